@@ -1,0 +1,63 @@
+//! Arguments and printing. Diagnostics go to stderr, and stdout carries only data.
+
+mod check;
+mod demo;
+mod serve;
+mod table;
+
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A reverse proxy that times LLM streams and flags upstream buffering.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Proxy and measure traffic
+    Serve(serve::Arguments),
+    /// Validate a config file and the files that it names, without using the network
+    Check(check::Arguments),
+    /// Run the proxy in front of simulated providers, with no key and no network
+    Demo(demo::Arguments),
+}
+
+/// Runs the `streamgauge` command with the process's arguments.
+pub fn run() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Serve(arguments) => block_on(serve::run(arguments)),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Demo(arguments) => block_on(demo::run(arguments)),
+    };
+    result.unwrap_or_else(|error| {
+        tell(&format!("error: {error:#}\n"));
+        ExitCode::FAILURE
+    })
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(command);
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to stderr. Unlike `eprint!`, it does not panic if that has been closed.
+fn tell(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// An address to which a client on this machine can connect.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}

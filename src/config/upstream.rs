@@ -1,0 +1,79 @@
+//! The URL of an upstream.
+
+use std::fmt;
+use std::str::FromStr;
+
+use http::Uri;
+use http::uri::{Authority, Scheme};
+use rustls::pki_types::ServerName;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Upstream {
+    /// The scheme and the authority, with no path.
+    pub origin: Uri,
+    pub authority: Authority,
+    pub server_name: ServerName<'static>,
+    /// Empty, or a path with no trailing slash.
+    pub base_path: String,
+}
+
+impl Upstream {
+    pub fn is_https(&self) -> bool {
+        self.origin.scheme() == Some(&Scheme::HTTPS)
+    }
+}
+
+impl FromStr for Upstream {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // These two may hold a key, so the message does not repeat them.
+        if text.contains(['?', '#']) {
+            return Err(
+                "the URL has a query or a fragment: remove it, and let clients send theirs".into(),
+            );
+        }
+        let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
+        if rest.split('/').next().is_some_and(|authority| authority.contains('@')) {
+            return Err("the URL has credentials: remove them, and let clients send theirs".into());
+        }
+        let scheme = match scheme.to_ascii_lowercase().as_str() {
+            "http" => Scheme::HTTP,
+            "https" => Scheme::HTTPS,
+            "" => {
+                return Err(format!(
+                    "`{text}` has no scheme: write `https://{text}` or `http://{text}`"
+                ));
+            }
+            other => {
+                return Err(format!("the scheme `{other}` is not supported: use `http` or `https`"));
+            }
+        };
+
+        let invalid = |cause: &dyn fmt::Display| {
+            format!("`{text}` is not a URL ({cause}): write one like `http://127.0.0.1:8000`")
+        };
+        let uri: Uri = text.parse().map_err(|error| invalid(&error))?;
+        let authority = uri.authority().ok_or_else(|| invalid(&"no host"))?.clone();
+        if authority.as_str() != authority.host()
+            && authority.port_u16().is_none_or(|port| port == 0)
+        {
+            return Err(invalid(&"the port is not between 1 and 65535"));
+        }
+        let host = authority.host().trim_matches(['[', ']']).to_owned();
+        let origin = Uri::builder().scheme(scheme).authority(authority.clone()).path_and_query("/");
+        Ok(Self {
+            origin: origin.build().map_err(|error| invalid(&error))?,
+            server_name: host.try_into().map_err(|error| invalid(&error))?,
+            authority,
+            base_path: uri.path().trim_end_matches('/').to_owned(),
+        })
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let scheme = if self.is_https() { "https" } else { "http" };
+        write!(f, "{scheme}://{}{}", self.authority, self.base_path)
+    }
+}

@@ -1,0 +1,59 @@
+//! The real proxy, between simulated providers and simulated clients, all on loopback.
+
+mod findings;
+mod providers;
+mod server;
+mod traffic;
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+
+pub use findings::{Finding, findings};
+
+use crate::config::Config;
+use crate::proxy::{BindError, bind};
+use crate::service::{Listeners, Service};
+use providers::PROVIDERS;
+
+const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+pub struct Demo {
+    pub service: Service,
+}
+
+impl Demo {
+    /// The providers and the clients run as tasks of the current runtime.
+    pub fn start(
+        listen: Option<SocketAddr>,
+        admin_listen: Option<SocketAddr>,
+    ) -> anyhow::Result<Self> {
+        let providers = tokio::net::TcpListener::from_std(bind("listen", ANY_PORT)?)?;
+        let config = config(providers.local_addr()?)?;
+        let listeners = Listeners {
+            proxy: bind_or_any("listen", listen, config.listen)?,
+            admin: bind_or_any("admin_listen", admin_listen, config.admin_listen)?,
+        };
+        let service = Service::start(config, listeners)?;
+        tokio::spawn(server::serve(providers));
+        traffic::start(service.address);
+        Ok(Self { service })
+    }
+}
+
+fn bind_or_any(
+    key: &'static str,
+    chosen: Option<SocketAddr>,
+    default: SocketAddr,
+) -> Result<TcpListener, BindError> {
+    match bind(key, chosen.unwrap_or(default)) {
+        Err(error) if chosen.is_none() && error.is_in_use() => bind(key, ANY_PORT),
+        bound => bound,
+    }
+}
+
+fn config(providers: SocketAddr) -> anyhow::Result<Config> {
+    let route = |name: &str| serde_json::json!({"name": name, "path_prefix": name, "upstream": format!("http://{providers}/{name}")});
+    let routes: Vec<_> = PROVIDERS.iter().map(|provider| route(provider.name)).collect();
+    let config = serde_json::json!({"request_log": "off", "routes": routes});
+    Ok(Config::parse(config.to_string().as_bytes(), Path::new(""))?)
+}

@@ -1,0 +1,105 @@
+//! What each simulated provider sends, and when. All speak OpenAI Chat.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+/// The size of nginx's default proxy buffer.
+const BUFFER: usize = 4096;
+const STALL: Duration = Duration::from_millis(1500);
+const WORDS: [&str; 8] = [" The", " river", " rose", " a", " little", " in", " the", " night."];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Habit {
+    Healthy,
+    /// A wrapper reads the whole reply before it answers.
+    Buffering,
+    /// A middlebox passes the reply on each time its buffer is full.
+    Bursty,
+    /// The model freezes in mid-answer.
+    Stalling,
+}
+
+pub struct Provider {
+    pub name: &'static str,
+    pub model: &'static str,
+    habit: Habit,
+}
+
+pub static PROVIDERS: [Provider; 4] = [
+    Provider { name: "healthy", model: "brook-8b", habit: Habit::Healthy },
+    Provider { name: "buffering", model: "brook-8b", habit: Habit::Buffering },
+    Provider { name: "bursty", model: "brook-8b", habit: Habit::Bursty },
+    Provider { name: "stalling", model: "river-70b", habit: Habit::Stalling },
+];
+
+/// Bytes, and when to write them, counting from the request.
+pub type Write = (Duration, Vec<u8>);
+
+impl Provider {
+    pub fn sends_content_length(&self) -> bool {
+        self.habit == Habit::Buffering
+    }
+
+    pub fn reply(&self, prompt_tokens: u64) -> Vec<Write> {
+        let writes = self.generate(prompt_tokens);
+        match self.habit {
+            Habit::Buffering => hold(writes, usize::MAX),
+            Habit::Bursty => hold(writes, BUFFER),
+            _ => writes,
+        }
+    }
+
+    /// The events, as the model makes them.
+    fn generate(&self, prompt_tokens: u64) -> Vec<Write> {
+        let mut writes =
+            vec![(Duration::ZERO, self.delta(&json!({"role": "assistant", "content": ""})))];
+        let mut at = Duration::from_millis(fastrand::u64(150..300) + prompt_tokens / 50);
+        let tokens = fastrand::usize(90..120);
+        for index in 0..tokens {
+            if self.habit == Habit::Stalling && index == tokens / 2 {
+                at += STALL;
+            }
+            writes.push((at, self.delta(&json!({"content": WORDS[index % WORDS.len()]}))));
+            at += Duration::from_micros(fastrand::u64(8_000..22_000));
+        }
+        let cached = if fastrand::bool() { prompt_tokens * 3 / 4 } else { 0 };
+        let usage = json!({
+            "prompt_tokens": prompt_tokens,
+            "prompt_tokens_details": {"cached_tokens": cached},
+            "completion_tokens": tokens,
+        });
+        let last = self.chunk(&json!({"index": 0, "delta": {}, "finish_reason": "stop"}), &usage);
+        writes.push((at, [&last[..], b"data: [DONE]\n\n"].concat()));
+        writes
+    }
+
+    fn delta(&self, delta: &Value) -> Vec<u8> {
+        self.chunk(&json!({"index": 0, "delta": delta, "finish_reason": null}), &Value::Null)
+    }
+
+    fn chunk(&self, choice: &Value, usage: &Value) -> Vec<u8> {
+        let chunk = json!({
+            "id": "chatcmpl-demo",
+            "object": "chat.completion.chunk",
+            "model": self.model,
+            "choices": [choice],
+            "usage": usage,
+        });
+        format!("data: {chunk}\n\n").into_bytes()
+    }
+}
+
+/// Passes writes through a buffer that is emptied only when it is full, or at the end.
+fn hold(writes: Vec<Write>, capacity: usize) -> Vec<Write> {
+    let (mut released, mut held, mut end) = (Vec::new(), Vec::new(), Duration::ZERO);
+    for (at, bytes) in writes {
+        held.extend(bytes);
+        if held.len() >= capacity {
+            released.push((at, held.drain(..capacity).collect()));
+        }
+        end = at;
+    }
+    released.push((end, held));
+    released
+}

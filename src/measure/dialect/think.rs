@@ -1,0 +1,55 @@
+//! Tells reasoning from answer in content that may open with `<think>…</think>`.
+
+use crate::measure::timeline::TokenKind;
+
+const OPEN: &[u8] = b"<think>";
+const CLOSE: &[u8] = b"</think>";
+
+/// The numbers say how much of a tag has been matched, since events may split it anywhere.
+#[derive(Clone, Copy)]
+pub enum ThinkTags {
+    Opening(usize),
+    Inside(usize),
+    /// In the blank lines between the closing tag and the answer.
+    Closed,
+    Answering,
+}
+
+impl Default for ThinkTags {
+    fn default() -> Self {
+        Self::Opening(0)
+    }
+}
+
+impl ThinkTags {
+    /// Reads one event's content, and says what it ends in.
+    pub fn classify(&mut self, content: &[u8]) -> TokenKind {
+        for &byte in content {
+            *self = match *self {
+                Self::Answering => break,
+                Self::Opening(0) | Self::Closed if byte.is_ascii_whitespace() => *self,
+                Self::Opening(matched) if byte == OPEN[matched] => {
+                    if matched + 1 == OPEN.len() {
+                        Self::Inside(0)
+                    } else {
+                        Self::Opening(matched + 1)
+                    }
+                }
+                Self::Inside(matched) if byte == CLOSE[matched] => {
+                    if matched + 1 == CLOSE.len() {
+                        Self::Closed
+                    } else {
+                        Self::Inside(matched + 1)
+                    }
+                }
+                Self::Inside(_) => Self::Inside(usize::from(byte == CLOSE[0])),
+                Self::Opening(_) | Self::Closed => Self::Answering,
+            };
+        }
+        match self {
+            Self::Opening(_) => TokenKind::Undecided,
+            Self::Inside(_) | Self::Closed => TokenKind::Reasoning,
+            Self::Answering => TokenKind::Answer,
+        }
+    }
+}

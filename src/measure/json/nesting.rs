@@ -1,0 +1,67 @@
+//! Finds where JSON values end, in input that comes in pieces, without keeping any of it.
+
+use memchr::memchr2;
+
+/// What ended a scan inside an object or array.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    /// The bracket that closes a value nested directly in it.
+    ValueClosed,
+    /// One of its own commas.
+    Comma,
+    /// Its own closing bracket.
+    End,
+}
+
+/// A position somewhere after the opening bracket of an object or array.
+#[derive(Default)]
+pub struct Nesting {
+    depth: u64,
+    in_string: bool,
+    after_backslash: bool,
+}
+
+impl Nesting {
+    /// Advances to the next stop, and returns it with the index of its byte.
+    pub fn scan(&mut self, bytes: &[u8]) -> Option<(Stop, usize)> {
+        let mut at = 0;
+        loop {
+            if self.in_string {
+                at += self.string_end(&bytes[at..])? + 1;
+                self.in_string = false;
+            }
+            match (*bytes.get(at)?, self.depth) {
+                (b'"', _) => self.in_string = true,
+                (b'{' | b'[', _) => self.depth += 1,
+                (b'}' | b']', 0) => return Some((Stop::End, at)),
+                (b'}' | b']', depth) => {
+                    self.depth -= 1;
+                    if depth == 1 {
+                        return Some((Stop::ValueClosed, at));
+                    }
+                }
+                (b',', 0) => return Some((Stop::Comma, at)),
+                _ => {}
+            }
+            at += 1;
+        }
+    }
+
+    /// The index of the quote that closes the current string.
+    fn string_end(&mut self, bytes: &[u8]) -> Option<usize> {
+        let mut at = 0;
+        while at < bytes.len() {
+            if std::mem::take(&mut self.after_backslash) {
+                at += 1;
+                continue;
+            }
+            at += memchr2(b'"', b'\\', &bytes[at..])?;
+            if bytes[at] == b'"' {
+                return Some(at);
+            }
+            self.after_backslash = true;
+            at += 1;
+        }
+        None
+    }
+}

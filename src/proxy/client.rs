@@ -1,0 +1,142 @@
+//! The state of one client connection, and the socket wrapper that keeps it current.
+
+use std::cell::Cell;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::Notify;
+
+use super::transport::Transport;
+
+/// Outlasts the idle timeouts of load balancers (60 s, or 600 s at Google), so that they close first.
+const KEEP_ALIVE: Duration = Duration::from_mins(11);
+const HEAD_DEADLINE: Duration = Duration::from_secs(30);
+/// How long a client may hold a request up, by not sending its body or not reading the response.
+pub const PATIENCE: Duration = Duration::from_mins(15);
+
+pub struct Client {
+    open_requests: Cell<usize>,
+    idle_since: Cell<Instant>,
+    /// Since when a request's head has been awaited.
+    head_since: Cell<Option<Instant>>,
+    /// Since when the socket has taken no more bytes.
+    blocked_since: Cell<Option<Instant>>,
+    /// A request was answered before all of its body had been read.
+    pub has_unread_upload: Cell<bool>,
+    dismissed: Notify,
+}
+
+impl Client {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self {
+            open_requests: Cell::new(0),
+            idle_since: Cell::new(now),
+            head_since: Cell::new(Some(now)),
+            blocked_since: Cell::new(None),
+            has_unread_upload: Cell::new(false),
+            dismissed: Notify::new(),
+        }
+    }
+
+    pub fn begin_request(&self) {
+        self.open_requests.update(|open| open + 1);
+        self.head_since.set(None);
+    }
+
+    pub fn end_request(&self) {
+        self.open_requests.update(|open| open - 1);
+        self.idle_since.set(Instant::now());
+    }
+
+    /// Whether bytes for the client are waiting for room in its socket.
+    pub fn is_blocked(&self) -> bool {
+        self.blocked_since.get().is_some()
+    }
+
+    /// Dismisses a client that has overstayed.
+    pub fn sweep(&self, now: Instant) {
+        let exceeds = |since: Option<Instant>, limit| {
+            since.is_some_and(|since| now.saturating_duration_since(since) >= limit)
+        };
+        let is_idle = self.open_requests.get() == 0 && !self.is_blocked();
+        if exceeds(self.blocked_since.get(), PATIENCE)
+            || exceeds(self.head_since.get(), HEAD_DEADLINE)
+            || exceeds(is_idle.then(|| self.idle_since.get()), KEEP_ALIVE)
+        {
+            self.dismissed.notify_one();
+        }
+    }
+
+    /// Completes when the connection is to be dropped.
+    pub async fn dismissal(&self) {
+        self.dismissed.notified().await;
+    }
+}
+
+pub struct ClientIo {
+    pub transport: Transport,
+    pub client: Rc<Client>,
+}
+
+impl ClientIo {
+    fn note_write<T>(&self, result: Poll<T>) -> Poll<T> {
+        let blocked_since = &self.client.blocked_since;
+        blocked_since
+            .set(result.is_pending().then(|| blocked_since.get().unwrap_or_else(Instant::now)));
+        result
+    }
+}
+
+impl AsyncRead for ClientIo {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let result = Pin::new(&mut self.transport).poll_read(cx, buffer);
+        let client = &self.client;
+        if result.is_ready() && client.open_requests.get() == 0 && client.head_since.get().is_none()
+        {
+            client.head_since.set(Some(Instant::now()));
+        }
+        result
+    }
+}
+
+impl AsyncWrite for ClientIo {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.transport).poll_write(cx, bytes);
+        self.note_write(result)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.transport).poll_write_vectored(cx, slices);
+        self.note_write(result)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.transport.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        let result = Pin::new(&mut self.transport).poll_flush(cx);
+        self.note_write(result)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_shutdown(cx)
+    }
+}

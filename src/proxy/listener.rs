@@ -1,0 +1,80 @@
+//! Listening sockets.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::transport::{KEEPALIVE_AFTER, KEEPALIVE_INTERVAL};
+use crate::telemetry::Throttle;
+
+/// The usual 128 drops connections when a load balancer shifts its traffic. The kernel may cap this.
+const BACKLOG: i32 = 8192;
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{key}: cannot listen on {address}: {}", self.explanation())]
+pub struct BindError {
+    key: &'static str,
+    address: SocketAddr,
+    cause: io::Error,
+}
+
+impl BindError {
+    pub fn is_in_use(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::AddrInUse
+    }
+
+    fn explanation(&self) -> String {
+        let setting = format!("`{}` or `--{}`", self.key, self.key.replace('_', "-"));
+        match self.cause.kind() {
+            io::ErrorKind::AddrInUse => {
+                format!(
+                    "the port is already in use. Stop what holds it, or choose another with {setting}"
+                )
+            }
+            _ => format!("{}. Choose another address with {setting}", self.cause),
+        }
+    }
+}
+
+/// Binds the address that the config has under `key`.
+pub fn bind(key: &'static str, address: SocketAddr) -> Result<std::net::TcpListener, BindError> {
+    let listen = || {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        Ok(socket.into())
+    };
+    listen().map_err(|cause| BindError { key, address, cause })
+}
+
+/// The next connection. Errors, such as running out of descriptors, are waited out.
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    static WARNINGS: LazyLock<Throttle> = LazyLock::new(Throttle::default);
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                let keepalive = TcpKeepalive::new()
+                    .with_time(KEEPALIVE_AFTER)
+                    .with_interval(KEEPALIVE_INTERVAL);
+                // These fail only on a socket that is already dead, which its first read will show.
+                let _ = socket.set_nodelay(true);
+                let _ = SockRef::from(&socket).set_tcp_keepalive(&keepalive);
+                return socket;
+            }
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                if WARNINGS.allows() {
+                    tracing::warn!("Cannot accept connections for now: {error}");
+                }
+                tokio::time::sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! An HTTP/1.1 connection to an upstream.
+//!
+//! It has no task of its own: the client's task drives it. So a token goes from one socket to the
+//! other in a single wake-up, and is stamped as it is read.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
+use hyper::client::conn::http1::{Builder, Connection, SendRequest};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::wakes::Wakes;
+use crate::proxy::transport::{MAX_BUFFER, Transport};
+use crate::proxy::upload::Upload;
+
+pub struct Http1 {
+    pub peer: Option<SocketAddr>,
+    pub opened: Instant,
+    sender: SendRequest<Upload>,
+    /// `None` once it has closed.
+    connection: Option<Connection<TokioIo<ReadFirst>, Upload>>,
+    wakes: Wakes,
+}
+
+impl Http1 {
+    pub async fn handshake(
+        transport: Transport,
+        peer: Option<SocketAddr>,
+    ) -> hyper::Result<Box<Self>> {
+        let io = TokioIo::new(ReadFirst(transport));
+        let (sender, connection) = Builder::new()
+            .preserve_header_case(true)
+            .max_buf_size(MAX_BUFFER)
+            .handshake(io)
+            .await?;
+        Ok(Box::new(Self {
+            peer,
+            opened: Instant::now(),
+            sender,
+            connection: Some(connection),
+            wakes: Wakes::new(),
+        }))
+    }
+
+    /// Runs the connection for the sake of `poll`, which waits on something that it produces.
+    pub fn drive<T>(
+        &mut self,
+        cx: &mut Context,
+        mut poll: impl FnMut(&mut SendRequest<Upload>, &mut Context) -> Poll<T>,
+    ) -> Poll<T> {
+        self.wakes.poll(cx, |cx| {
+            // An error reaches the response or its body as well.
+            if self
+                .connection
+                .as_mut()
+                .is_some_and(|connection| connection.poll_without_shutdown(cx).is_ready())
+            {
+                self.connection = None;
+            }
+            poll(&mut self.sender, cx)
+        })
+    }
+
+    /// Catches up on what happened while idle, such as the upstream closing its end.
+    fn refresh(&mut self) {
+        let _ = self.drive(&mut Context::from_waker(Waker::noop()), |_, _| Poll::Ready(()));
+    }
+
+    pub fn is_ready(&mut self) -> bool {
+        !self.is_closed() && self.sender.is_ready()
+    }
+
+    pub fn is_closed(&mut self) -> bool {
+        self.refresh();
+        self.connection.is_none()
+    }
+
+    pub async fn send(
+        &mut self,
+        request: Request<Upload>,
+    ) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
+        let mut response = pin!(self.sender.try_send_request(request));
+        poll_fn(|cx| self.drive(cx, |_, cx| response.as_mut().poll(cx))).await
+    }
+}
+
+/// Leaves a broken connection for the read side to report. An upstream that refuses a request in
+/// mid-upload answers and closes, and its answer must win over the write that then fails.
+struct ReadFirst(Transport);
+
+fn hold_back<T>(result: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+    match &result {
+        Poll::Ready(Err(error))
+            if matches!(
+                error.kind(),
+                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+            ) =>
+        {
+            Poll::Pending
+        }
+        _ => result,
+    }
+}
+
+impl AsyncRead for ReadFirst {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        match Pin::new(&mut self.0).poll_read(cx, buffer) {
+            // Many servers close TLS without a farewell. HTTP's own framing shows a real cut.
+            Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Poll::Ready(Ok(()))
+            }
+            result => result,
+        }
+    }
+}
+
+impl AsyncWrite for ReadFirst {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        hold_back(Pin::new(&mut self.0).poll_write(cx, bytes))
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        hold_back(Pin::new(&mut self.0).poll_write_vectored(cx, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        hold_back(Pin::new(&mut self.0).poll_flush(cx))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,143 @@
+//! The series of one model on one route.
+
+use enum_map::{Enum, EnumMap};
+use parking_lot::Mutex;
+use prometheus::{Histogram, IntCounter, IntGauge};
+use strum::IntoStaticStr;
+
+use super::buckets;
+use super::group::{About, Group};
+use crate::measure::{Delivery, Outcome, Summary};
+
+/// Status codes with a series of their own; later ones count as `other`.
+const MAX_CODES: usize = 15;
+
+const TTFT: About = About("ttft_seconds", "Time from the request's head to the first token event.");
+const TIME_TO_ANSWER: About =
+    About("time_to_answer_seconds", "Time to the first token event that is not reasoning.");
+const ITL: About = About("itl_seconds", "Time between consecutive token events.");
+const MAX_GAP: About =
+    About("max_gap_seconds", "The longest silence in a stream, after its first token.");
+const TPOT: About =
+    About("tpot_seconds", "A stream's mean time per output token, after the first.");
+const TOKENS_PER_SECOND: About =
+    About("tokens_per_second", "A stream's output rate, after its first token.");
+const OUTPUT_TOKENS: About = About("output_tokens", "Output tokens in a response that ended well.");
+const DURATION: About = About("duration_seconds", "Time to the end of a response that ended well.");
+const REQUESTS: About = About("requests_total", "Requests that have ended, by outcome.");
+const RESPONSES: About =
+    About("responses_total", "Responses by the status that the client was sent.");
+const STREAMS: About = About("streams_total", "Streams that have ended, by delivery verdict.");
+const TOKENS: About =
+    About("tokens_total", "Tokens by kind. Input includes cached, and output includes reasoning.");
+const IN_FLIGHT: About = About("in_flight", "Open requests, before and after their first token.");
+
+#[derive(Clone, Copy, Debug, PartialEq, Enum, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Phase {
+    Waiting,
+    Streaming,
+}
+
+#[derive(Clone, Copy, Enum, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum TokenCount {
+    Input,
+    Cached,
+    Output,
+    Reasoning,
+}
+
+pub struct ModelSeries {
+    pub class: String,
+    pub group: Group,
+    pub ttft: Histogram,
+    pub time_to_answer: Histogram,
+    pub itl: Histogram,
+    pub in_flight: EnumMap<Phase, IntGauge>,
+    max_gap: Histogram,
+    tpot: Histogram,
+    tokens_per_second: Histogram,
+    output_tokens: Histogram,
+    /// By whether the response was a stream.
+    duration: EnumMap<bool, Histogram>,
+    requests: EnumMap<Outcome, IntCounter>,
+    streams: EnumMap<Delivery, IntCounter>,
+    tokens: EnumMap<TokenCount, IntCounter>,
+    responses: Mutex<Vec<(Option<u16>, IntCounter)>>,
+}
+
+impl ModelSeries {
+    pub fn new(route: &str, class: &str, model: &str) -> Self {
+        let group = Group::new(&[("route", route), ("class", class), ("model", model)]);
+        let histogram = |about, bounds| group.histogram(about, &[], bounds);
+        let by_phase =
+            |about| EnumMap::from_fn(|phase: Phase| group.gauge(about, &[("phase", phase.into())]));
+        Self {
+            class: class.to_owned(),
+            ttft: histogram(TTFT, buckets::TTFT),
+            time_to_answer: histogram(TIME_TO_ANSWER, buckets::TTFT),
+            itl: histogram(ITL, buckets::ITL),
+            in_flight: by_phase(IN_FLIGHT),
+            max_gap: histogram(MAX_GAP, buckets::MAX_GAP),
+            tpot: histogram(TPOT, buckets::TPOT),
+            tokens_per_second: histogram(TOKENS_PER_SECOND, buckets::TOKENS_PER_SECOND),
+            output_tokens: histogram(OUTPUT_TOKENS, buckets::OUTPUT_TOKENS),
+            duration: EnumMap::from_fn(|streamed: bool| {
+                group.histogram(DURATION, &[("streamed", &streamed.to_string())], buckets::DURATION)
+            }),
+            requests: group.counters(REQUESTS, "outcome"),
+            streams: group.counters(STREAMS, "delivery"),
+            tokens: group.counters(TOKENS, "kind"),
+            responses: Mutex::default(),
+            group,
+        }
+    }
+
+    /// Counts a request that has ended.
+    pub fn count(&self, status: Option<u16>, summary: &Summary) {
+        self.requests[summary.outcome].inc();
+        if let Some(status) = status {
+            self.count_response(status);
+        }
+        if let Some(delivery) = summary.delivery {
+            self.streams[delivery].inc();
+        }
+        if let Some((gap, _)) = summary.max_gap {
+            self.max_gap.observe(gap.as_secs_f64());
+        }
+        if let Some(rate) = summary.tokens_per_second() {
+            self.tokens_per_second.observe(rate);
+            self.tpot.observe(rate.recip());
+        }
+        let usage = summary.usage;
+        for (counter, count) in
+            self.tokens.values().zip([usage.input, usage.cached, usage.output, usage.reasoning])
+        {
+            if let Some(count) = count {
+                counter.inc_by(count);
+            }
+        }
+        // A quick failure must not make responses look short and fast.
+        if summary.outcome == Outcome::Ok {
+            self.duration[summary.streamed].observe(summary.duration.as_secs_f64());
+            if let Some(output) = usage.output {
+                self.output_tokens.observe(output as f64);
+            }
+        }
+    }
+
+    fn count_response(&self, status: u16) {
+        let mut responses = self.responses.lock();
+        let has_room =
+            responses.len() < MAX_CODES || responses.iter().any(|(code, _)| *code == Some(status));
+        let code = has_room.then_some(status);
+        if let Some((_, counter)) = responses.iter().find(|(known, _)| *known == code) {
+            return counter.inc();
+        }
+        let label = code.map_or_else(|| "other".to_owned(), |code| code.to_string());
+        let counter = self.group.counter(RESPONSES, &[("code", &label)]);
+        counter.inc();
+        responses.push((code, counter));
+    }
+}
