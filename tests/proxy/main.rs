@@ -1,0 +1,12 @@
+//! The `streamgauge` binary, tested from outside over real sockets.
+//!
+//! A test plays both the client and the upstream, in lock step and in raw bytes. So no client
+//! library tidies the evidence, and no result depends on how fast the machine is.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod commands;
+mod endings;
+mod metrics;
+mod rig;
+mod routing;
+mod transparency;

@@ -1,0 +1,140 @@
+//! The proxy under test, an upstream for it, and the bytes that tests send through it.
+
+mod process;
+mod tls;
+mod wire;
+
+use std::net::TcpListener;
+use std::time::{Duration, Instant};
+
+pub use process::{Proxy, command};
+pub use tls::Certificates;
+pub use wire::Wire;
+
+/// How long anything may take before its test fails.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub const CHAT: &str = "/v1/chat/completions";
+pub const ASK: &str = r#"{"messages":[{"role":"user","content":"Hi"}],"model":"m","stream":true}"#;
+pub const SSE_HEAD: &str =
+    "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
+pub const ROLE: &str = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\"}}]}\n\n";
+pub const WORD: &str = "data: {\"choices\":[{\"delta\":{\"content\":\" word\"}}]}\n\n";
+pub const END: &str =
+    "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n";
+
+pub fn post(target: &str, body: &str) -> String {
+    format!("POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+}
+
+/// Polls until `probe` has something.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub struct Upstream {
+    listener: TcpListener,
+    pub port: u16,
+}
+
+impl Upstream {
+    pub fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        Self { port: listener.local_addr().unwrap().port(), listener }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    #[track_caller]
+    pub fn accept(&self) -> Wire {
+        Wire::new(eventually("the proxy to connect", || self.listener.accept().ok()).0)
+    }
+
+    pub fn has_caller(&self) -> bool {
+        self.listener.accept().is_ok()
+    }
+}
+
+/// A proxy with one route, `r`, to one upstream.
+pub struct Rig {
+    pub proxy: Proxy,
+    pub upstream: Upstream,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        Self::with("", "")
+    }
+
+    /// With further top-level lines, and further keys of the route in YAML's flow style.
+    pub fn with(top: &str, route: &str) -> Self {
+        let upstream = Upstream::new();
+        let config = format!("{top}\nroutes: [{{name: r, upstream: '{}', {route}}}]", upstream.url());
+        Self { proxy: Proxy::start(&config), upstream }
+    }
+
+    /// Sends a request, and returns the client and the upstream once that has read it.
+    #[track_caller]
+    pub fn ask(&self, body: &str) -> (Wire, Wire) {
+        let client = self.proxy.send(&post(CHAT, body));
+        let mut upstream = self.upstream.accept();
+        assert_eq!(upstream.message().1, body.as_bytes());
+        (client, upstream)
+    }
+
+    /// A stream whose head has reached the client.
+    #[track_caller]
+    pub fn stream(&self) -> Stream {
+        self.stream_for(ASK)
+    }
+
+    #[track_caller]
+    pub fn stream_for(&self, body: &str) -> Stream {
+        let (client, upstream) = self.ask(body);
+        Stream::begin(client, upstream)
+    }
+}
+
+pub struct Stream {
+    pub client: Wire,
+    pub upstream: Wire,
+}
+
+impl Stream {
+    /// The upstream will close the connection afterwards, so that each request opens its own.
+    #[track_caller]
+    pub fn begin(mut client: Wire, mut upstream: Wire) -> Self {
+        upstream.send(SSE_HEAD.replace("OK\r\n", "OK\r\nConnection: close\r\n"));
+        assert!(client.head().starts_with("HTTP/1.1 200"));
+        Self { client, upstream }
+    }
+
+    /// Sends one chunk, and waits for the client to have it.
+    #[track_caller]
+    pub fn pass(&mut self, data: impl AsRef<[u8]>) -> &mut Self {
+        self.upstream.send_chunk(data.as_ref());
+        let mut received = Vec::new();
+        while received.len() < data.as_ref().len() {
+            received.extend(self.client.chunk().expect("the response was cut"));
+        }
+        assert_eq!(received, data.as_ref());
+        self
+    }
+
+    #[track_caller]
+    pub fn finish(&mut self) {
+        self.pass(END).upstream.send_chunk(b"");
+        assert_eq!(self.client.chunk(), Some(Vec::new()));
+    }
+}

@@ -1,0 +1,111 @@
+//! A running `streamgauge serve`, and what can be seen of it from outside.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpStream};
+use std::process::{Child, Command};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Wire, eventually};
+
+/// The binary, with no egress proxy from the environment.
+pub fn command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
+    for name in ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"] {
+        command.env_remove(name).env_remove(name.to_lowercase());
+    }
+    command
+}
+
+pub struct Proxy {
+    pub address: SocketAddr,
+    pub folder: TempDir,
+    admin_address: SocketAddr,
+    child: Child,
+    records_read: Cell<usize>,
+}
+
+impl Proxy {
+    pub fn start(config: &str) -> Self {
+        Self::launch(command(), config)
+    }
+
+    /// The listeners and the log are added to `config`.
+    pub fn launch(mut command: Command, config: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        write_config(&folder, config);
+        let errors = folder.path().join("stderr");
+        command.args(["serve", "--config"]).arg(folder.path().join("config.yaml"));
+        let mut child = command.stderr(File::create(&errors).unwrap()).spawn().unwrap();
+        let [address, admin_address] = ["listening on ", "Metrics: http://"].map(|lead| {
+            eventually("the proxy to start", || {
+                let text = fs::read_to_string(&errors).unwrap();
+                assert!(child.try_wait().unwrap().is_none(), "{text}");
+                text.split_once(lead)?.1.split_once(['\n', '/'])?.0.parse().ok()
+            })
+        });
+        Self { address, folder, admin_address, child, records_read: Cell::new(0) }
+    }
+
+    pub fn connect(&self) -> Wire {
+        Wire::new(TcpStream::connect(self.address).unwrap())
+    }
+
+    pub fn send(&self, request: &str) -> Wire {
+        let mut client = self.connect();
+        client.send(request);
+        client
+    }
+
+    pub fn file(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.path().join(name)).unwrap_or_default()
+    }
+
+    /// The next line of the request log.
+    #[track_caller]
+    pub fn record(&self) -> Value {
+        let index = self.records_read.replace(self.records_read.get() + 1);
+        eventually("a log line", || serde_json::from_str(self.file("log").lines().nth(index)?).ok())
+    }
+
+    /// The status and the body of a page of the admin listener.
+    pub fn admin(&self, path: &str) -> (u16, String) {
+        let mut client = Wire::new(TcpStream::connect(self.admin_address).unwrap());
+        client.send(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
+        let (head, body) = client.message();
+        (head[9..12].parse().unwrap(), String::from_utf8(body).unwrap())
+    }
+
+    /// The sum of the series that match a selector such as `requests_total outcome=ok`.
+    pub fn metric(&self, selector: &str) -> Option<f64> {
+        let mut words = selector.split(' ');
+        let name = format!("streamgauge_{}", words.next().unwrap());
+        let labels: Vec<_> = words.map(|pair| format!("{}\"", pair.replacen('=', "=\"", 1))).collect();
+        let text = self.admin("/metrics").1;
+        let lines = text.lines().filter(|line| {
+            line.split(['{', ' ']).next() == Some(&name) && labels.iter().all(|label| line.contains(label))
+        });
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).reduce(|a: f64, b| a + b)
+    }
+
+    /// Waits for [`Self::metric`] to have a value.
+    #[track_caller]
+    pub fn expect(&self, selector: &str, value: impl Into<f64>) {
+        let value = Some(value.into());
+        eventually(&format!("{selector} = {value:?}"), || (self.metric(selector) == value).then_some(()));
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn write_config(folder: &TempDir, config: &str) {
+    let text = format!("listen: 127.0.0.1:0\nadmin_listen: 127.0.0.1:0\nrequest_log: log\n{config}");
+    fs::write(folder.path().join("config.yaml"), text).unwrap();
+}
