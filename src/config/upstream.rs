@@ -46,7 +46,9 @@ impl FromStr for Upstream {
                 ));
             }
             other => {
-                return Err(format!("the scheme `{other}` is not supported: use `http` or `https`"));
+                return Err(format!(
+                    "the scheme `{other}` is not supported: use `http` or `https`"
+                ));
             }
         };
 

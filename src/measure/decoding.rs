@@ -2,7 +2,10 @@
 
 use std::io::Write;
 
+use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc};
 use flate2::write::MultiGzDecoder;
+use flate2::{Decompress, FlushDecompress};
+use zstd::stream::raw::{DParameter, Decoder as ZstdDecoder, Operation};
 
 use super::Unmeasured;
 use super::budget::{Budget, Claim, MAX_EVENT};
@@ -13,6 +16,8 @@ const MAX_ALLOWANCE: usize = 2 * MAX_EVENT;
 const MAX_RATIO: usize = 256;
 /// Output comes in pieces of this size at most.
 const PIECE: usize = 16 << 10;
+/// The largest zstd window that HTTP allows (RFC 9659), as a power of two.
+const ZSTD_WINDOW_LOG: u32 = 23;
 
 pub struct Decoder {
     codec: Codec,
@@ -27,6 +32,12 @@ impl Decoder {
         let codec = match encoding.trim_ascii().to_ascii_lowercase().as_slice() {
             b"" | b"identity" | b"none" => return Ok(None),
             b"gzip" | b"x-gzip" => Codec::Gzip(Box::new(MultiGzDecoder::new(Vec::new()))),
+            b"deflate" => Codec::Deflate(None),
+            b"br" => {
+                let [a, b, c] = [StandardAlloc::default(); 3];
+                Codec::Brotli(Box::new(BrotliState::new_strict(a, b, c)))
+            }
+            b"zstd" => Codec::zstd().map_err(|_| Unmeasured::InternalError)?,
             _ => return Err(Unmeasured::UnknownEncoding),
         };
         let window = Claim::new(budget.clone());
@@ -44,9 +55,6 @@ impl Decoder {
         let mut output = [0; PIECE];
         loop {
             let step = self.codec.step(input, &mut output).ok_or(Unmeasured::CorruptEncoding)?;
-            if step.read == 0 && step.written == 0 {
-                return Ok(());
-            }
             input = &input[step.read..];
             self.allowance =
                 self.allowance.checked_sub(step.written).ok_or(Unmeasured::DecodeLimit)?;
@@ -54,12 +62,21 @@ impl Decoder {
             self.decoded = self.decoded.saturating_add(step.written);
             self.window.cover(self.decoded.min(self.codec.max_window()))?;
             emit(&output[..step.written]);
+            // zstd takes many calls without progress for an error, so none is made in vain.
+            let is_drained = input.is_empty() && step.written < PIECE;
+            if is_drained || step.read + step.written == 0 {
+                return Ok(());
+            }
         }
     }
 }
 
 enum Codec {
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
+    /// Servers send it with and without the zlib wrapper, so it waits for the first byte.
+    Deflate(Option<Decompress>),
+    Brotli(Box<BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>>),
+    Zstd(ZstdDecoder<'static>),
 }
 
 struct Step {
@@ -68,6 +85,12 @@ struct Step {
 }
 
 impl Codec {
+    fn zstd() -> std::io::Result<Self> {
+        let mut decoder = ZstdDecoder::new()?;
+        decoder.set_parameter(DParameter::WindowLogMax(ZSTD_WINDOW_LOG))?;
+        Ok(Self::Zstd(decoder))
+    }
+
     /// Decodes a little. `None` means that the input is corrupt.
     fn step(&mut self, input: &[u8], output: &mut [u8]) -> Option<Step> {
         match self {
@@ -83,12 +106,43 @@ impl Codec {
                 ready.drain(..written);
                 Some(Step { read, written })
             }
+            Self::Deflate(None) if input.is_empty() => Some(Step { read: 0, written: 0 }),
+            Self::Deflate(inflater) => {
+                let is_zlib = input.first().is_some_and(|method| method & 0x8f == 0x08);
+                let inflater = inflater.get_or_insert_with(|| Decompress::new(is_zlib));
+                let (read, written) = (inflater.total_in(), inflater.total_out());
+                inflater.decompress(input, output, FlushDecompress::None).ok()?;
+                Some(Step {
+                    read: (inflater.total_in() - read) as usize,
+                    written: (inflater.total_out() - written) as usize,
+                })
+            }
+            Self::Brotli(state) => {
+                let (mut read, mut written) = (0, 0);
+                let result = BrotliDecompressStream(
+                    &mut input.len(),
+                    &mut read,
+                    input,
+                    &mut output.len(),
+                    &mut written,
+                    output,
+                    &mut 0,
+                    state,
+                );
+                (!matches!(result, BrotliResult::ResultFailure)).then_some(Step { read, written })
+            }
+            Self::Zstd(decoder) => {
+                let status = decoder.run_on_buffers(input, output).ok()?;
+                Some(Step { read: status.bytes_read, written: status.bytes_written })
+            }
         }
     }
 
     fn max_window(&self) -> usize {
         match self {
-            Self::Gzip(_) => 32 << 10,
+            Self::Gzip(_) | Self::Deflate(_) => 32 << 10,
+            Self::Brotli(_) => 16 << 20,
+            Self::Zstd(_) => 1 << ZSTD_WINDOW_LOG,
         }
     }
 }

@@ -24,6 +24,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod transcript;
 
 use std::time::Duration;
 
@@ -55,6 +56,8 @@ pub enum Observation {
     FirstAnswer(Duration),
     /// The time between two consecutive token events.
     Gap(Duration),
+    /// A batch of the output, for a tokenizer. The last one is in the [`Summary`].
+    Text(String),
 }
 
 /// Why a response, or a part of it, could not be measured.

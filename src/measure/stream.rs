@@ -19,6 +19,8 @@ pub struct Stream {
     unknown_events: usize,
     /// Events that are tokens only if the stream proves to be in no known dialect.
     in_doubt: Vec<Arrival>,
+    /// Events in no known dialect had structure, so which part of them was output is unknown.
+    pub text_is_unknown: bool,
     pub reading: Reading,
     pub timeline: Timeline,
     pub pattern: Pattern,
@@ -65,9 +67,7 @@ impl Stream {
             self.skipped.get_or_insert(Unmeasured::MalformedEvent);
         }
         self.announce_model(observe);
-        if let Some(kind) = self.reading.take_kind() {
-            self.token(arrival, kind, observe);
-        }
+        self.end_event(arrival, observe);
     }
 
     pub fn announce_model(&mut self, observe: &mut impl FnMut(Observation)) {
@@ -96,29 +96,36 @@ impl Stream {
             return;
         }
         self.unknown_events += 1;
-        self.text(data, arrival, self.suggested.is_some(), observe);
+        self.text_is_unknown |= event.json.is_object() || self.suggested.is_some();
+        if self.suggested.is_none() {
+            self.reading.answer_text(data);
+            self.end_event(arrival, observe);
+        } else if !data.is_empty() {
+            self.doubt(arrival);
+        }
         if self.unknown_events == MAX_UNKNOWN_EVENTS {
             self.resolve_doubt(observe);
         }
     }
 
-    /// Takes all of `text` as output; if `in_doubt`, only once [`Self::resolve_doubt`] says so.
-    pub fn text(
-        &mut self,
-        text: &[u8],
-        arrival: Arrival,
-        in_doubt: bool,
-        observe: &mut impl FnMut(Observation),
-    ) {
-        if in_doubt {
-            if !text.is_empty() && self.in_doubt.len() < MAX_UNKNOWN_EVENTS {
-                self.in_doubt.push(arrival);
-            }
-            return;
+    /// Notes an event that is a token only if [`Self::resolve_doubt`] says so.
+    pub fn doubt(&mut self, arrival: Arrival) {
+        if self.in_doubt.len() < MAX_UNKNOWN_EVENTS {
+            self.in_doubt.push(arrival);
         }
-        self.reading.answer_text(text);
+    }
+
+    pub fn dismiss_doubt(&mut self) {
+        self.in_doubt.clear();
+    }
+
+    /// Puts the output that was read since the last call, if any, on the timeline.
+    pub fn end_event(&mut self, arrival: Arrival, observe: &mut impl FnMut(Observation)) {
         if let Some(kind) = self.reading.take_kind() {
             self.token(arrival, kind, observe);
+        }
+        if let Some(transcript) = &mut self.reading.transcript {
+            transcript.spill(|batch| observe(Observation::Text(batch)));
         }
     }
 

@@ -51,6 +51,7 @@ impl Usage {
 #[serde(rename_all = "snake_case")]
 pub enum TokenSource {
     Usage,
+    Tokenizer,
     Events,
 }
 
@@ -69,6 +70,8 @@ pub struct Summary {
     /// Its `output` comes from wherever `token_source` says.
     pub usage: Usage,
     pub token_source: Option<TokenSource>,
+    /// The last batch of the output, if there is no usage and a tokenizer could count it all.
+    pub uncounted_text: Option<String>,
     pub delivery: Option<Delivery>,
     pub cause: Option<Cause>,
     pub unmeasured: Option<Unmeasured>,

@@ -83,6 +83,7 @@ async fn relay(
             headers::prepare_response(&mut head);
             let settings = Settings {
                 flag_buffering: route.config.flag_buffering,
+                keep_text: false,
                 budget: ticket.worker.shared.budget.clone(),
             };
             ticket.exchange.with(|exchange| exchange.answered(&head, settings));

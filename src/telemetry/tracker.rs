@@ -94,6 +94,7 @@ impl Tracker {
                 self.presence = Presence::new(series.clone(), Phase::Streaming);
             }
             Observation::FirstAnswer(wait) => series.time_to_answer.observe(wait.as_secs_f64()),
+            Observation::Text(_) => {}
             Observation::Model(model) => self.move_to(self.admit(&model)),
         }
     }

@@ -26,7 +26,10 @@ fn a_port_in_use_is_named_with_the_way_out() {
     let taken = Upstream::new();
     let address = format!("localhost:{}", taken.port);
     let (succeeded, _, stderr) = run(&["serve", "--upstream", &taken.url(), "--listen", &address]);
-    assert!(!succeeded && stderr.contains("already in use") && stderr.contains("--listen"), "{stderr}");
+    assert!(
+        !succeeded && stderr.contains("already in use") && stderr.contains("--listen"),
+        "{stderr}"
+    );
 }
 
 #[test]
@@ -39,7 +42,9 @@ fn a_key_in_an_upstream_url_is_refused_and_not_repeated() {
 fn the_demo_tells_its_providers_apart() {
     let (succeeded, stdout, stderr) = run(&["demo", "--duration", "8s"]);
     assert!(succeeded && stderr.contains("/metrics"), "{stderr}");
-    for (provider, verdict) in [("healthy", "smooth"), ("buffering", "buffered"), ("bursty", "bursty (")] {
+    for (provider, verdict) in
+        [("healthy", "smooth"), ("buffering", "buffered"), ("bursty", "bursty (")]
+    {
         let row = stdout.lines().rfind(|line| line.trim_start().starts_with(provider)).unwrap();
         assert!(row.contains(verdict), "{stdout}");
     }

@@ -120,7 +120,8 @@ fn silence_in_a_stream_cuts_it() {
 #[test]
 fn a_refusal_in_mid_upload_reaches_the_client() {
     let rig = Rig::new();
-    let mut client = rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n{");
+    let mut client =
+        rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n{");
     let mut upstream = rig.upstream.accept();
     upstream.head();
     upstream.send("HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno");

@@ -56,7 +56,8 @@ fn only_accepted_names_get_a_label_and_only_while_there_is_room() {
 fn no_query_credential_prompt_or_output_is_recorded() {
     let rig = Rig::new();
     let body = r#"{"model":"m","prompt":"SECRET"}"#;
-    let request = post("/v1/completions?key=SECRET", body).replace("Host", "Authorization: SECRET\r\nHost");
+    let request =
+        post("/v1/completions?key=SECRET", body).replace("Host", "Authorization: SECRET\r\nHost");
     let client = rig.proxy.send(&request);
     let mut upstream = rig.upstream.accept();
     upstream.message();
@@ -71,13 +72,16 @@ fn no_query_credential_prompt_or_output_is_recorded() {
 fn a_log_line_has_every_field_even_when_little_is_known() {
     let rig = Rig::new();
     let trace = "0af7651916cd43dd8448eb211c80319c";
-    let request = format!("GET /.. HTTP/1.1\r\nHost: x\r\ntraceparent: 00-{trace}-b7ad6b7169203331-01\r\n\r\n");
+    let request = format!(
+        "GET /.. HTTP/1.1\r\nHost: x\r\ntraceparent: 00-{trace}-b7ad6b7169203331-01\r\n\r\n"
+    );
     rig.proxy.send(&request).refusal();
     let record = rig.proxy.record();
     assert_eq!(record["trace_id"], trace);
     let manual = include_str!("../../docs/request-log.md");
     let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(" |").next());
-    let mut documented: Vec<_> = rows.flat_map(|cell| cell.split(", ")).map(|name| name.trim_matches('`')).collect();
+    let mut documented: Vec<_> =
+        rows.flat_map(|cell| cell.split(", ")).map(|name| name.trim_matches('`')).collect();
     documented.sort_unstable();
     assert_eq!(record.as_object().unwrap().keys().collect::<Vec<_>>(), documented);
 }

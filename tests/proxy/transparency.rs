@@ -26,7 +26,8 @@ fn heads_keep_their_order_case_and_duplicates() {
 #[test]
 fn each_piece_of_both_bodies_is_passed_on_before_the_next_is_sent() {
     let rig = Rig::new();
-    let mut client = rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n");
+    let mut client =
+        rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n");
     let mut upstream = rig.upstream.accept();
     upstream.head();
     for piece in [&b"{\"mod"[..], b"el\":\"late\"}", b""] {
@@ -49,7 +50,10 @@ fn only_a_stream_is_marked_for_nginx_and_only_if_it_is_not_already() {
         let (mut client, mut upstream) = rig.ask(ASK);
         upstream.send(format!("HTTP/1.1 200 OK\r\n{headers}\r\nConnection: close\r\n\r\n"));
         let head = client.head().to_lowercase();
-        assert_eq!(head.lines().find_map(|line| line.strip_prefix("x-accel-buffering: ")), expected);
+        assert_eq!(
+            head.lines().find_map(|line| line.strip_prefix("x-accel-buffering: ")),
+            expected
+        );
     }
 }
 

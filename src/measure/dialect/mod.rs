@@ -1,16 +1,37 @@
 //! What each provider's events mean. A new provider is one file, and one entry in [`ALL`].
 
 mod anthropic;
+mod bedrock;
+mod cohere;
+mod gemini;
+mod headers;
+mod llama_cpp;
+mod ollama;
 mod openai_chat;
+mod openai_completions;
+mod openai_responses;
 mod reading;
+mod tgi;
 mod think;
 
+pub use headers::read_headers;
 pub use reading::{Progress, Reading};
 
 use super::json::Json;
 
 /// Where two dialects could claim an event, the more particular one comes first.
-static ALL: [&Dialect; 2] = [&openai_chat::DIALECT, &anthropic::DIALECT];
+static ALL: [&Dialect; 10] = [
+    &openai_chat::DIALECT,
+    &openai_completions::DIALECT,
+    &openai_responses::DIALECT,
+    &anthropic::DIALECT,
+    &gemini::DIALECT,
+    &bedrock::DIALECT,
+    &ollama::DIALECT,
+    &cohere::DIALECT,
+    &tgi::DIALECT,
+    &llama_cpp::DIALECT,
+];
 
 /// One event of a stream.
 #[derive(Clone, Copy)]
@@ -24,7 +45,7 @@ pub struct Dialect {
     pub name: &'static str,
     /// How the paths that speak it end.
     paths: &'static [&'static str],
-    /// Whether its endpoints stream unless told not to.
+    /// Whether its endpoints stream, in lines of JSON, unless told not to.
     pub streams_by_default: bool,
     /// Whether an event is unmistakably of this dialect.
     recognises: fn(Event) -> bool,

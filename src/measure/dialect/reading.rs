@@ -3,6 +3,7 @@
 use super::think::ThinkTags;
 use crate::measure::json::Json;
 use crate::measure::timeline::TokenKind;
+use crate::measure::transcript::Transcript;
 use crate::measure::{Usage, bounded_name};
 
 /// How close the response says that it is to its end.
@@ -26,6 +27,8 @@ pub struct Reading {
     /// Fresh, cache-read and cache-written input tokens, where a provider counts them apart.
     input_parts: [Option<u64>; 3],
     pub answer_bytes: usize,
+    /// The output's text, if a tokenizer may need it.
+    pub transcript: Option<Transcript>,
     pub usage: Usage,
     pub model: Option<String>,
     pub progress: Progress,
@@ -81,6 +84,9 @@ impl Reading {
             return;
         }
         self.mark(kind);
+        if let Some(transcript) = &mut self.transcript {
+            transcript.push(text);
+        }
         if kind == TokenKind::Answer {
             self.answer_bytes = self.answer_bytes.saturating_add(text.len());
         }

@@ -1,12 +1,18 @@
 //! Cuts a decoded body into events. Any split of the bytes gives the same events.
 
+mod array;
+mod aws;
+mod lines;
 mod sniff;
 mod sse;
 
-pub use sniff::{Format, Sniffer};
+pub use sniff::{Expected, Format, Sniffer};
 
 use super::Unmeasured;
 use super::budget::{Budget, EventBuffer};
+use array::Array;
+use aws::EventStream;
+use lines::Lines;
 use sse::Sse;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,10 +34,16 @@ impl<'a> Frame<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Framing {
     Sse,
+    Lines,
+    Array,
+    Aws,
 }
 
 pub enum Framer {
     Sse(Sse),
+    Lines(Lines),
+    Array(Array),
+    Aws(EventStream),
 }
 
 impl Framer {
@@ -39,6 +51,9 @@ impl Framer {
         let buffer = EventBuffer::new(budget);
         match framing {
             Framing::Sse => Self::Sse(Sse::new(buffer)),
+            Framing::Lines => Self::Lines(Lines::new(buffer)),
+            Framing::Array => Self::Array(Array::new(buffer)),
+            Framing::Aws => Self::Aws(EventStream::new(buffer)),
         }
     }
 
@@ -46,6 +61,9 @@ impl Framer {
     pub fn feed(&mut self, bytes: &[u8], emit: &mut impl FnMut(Frame)) -> Result<(), Unmeasured> {
         match self {
             Self::Sse(framer) => framer.feed(bytes, emit),
+            Self::Lines(framer) => framer.feed(bytes, emit),
+            Self::Array(framer) => framer.feed(bytes, emit),
+            Self::Aws(framer) => framer.feed(bytes, emit)?,
         }
         Ok(())
     }
@@ -54,6 +72,8 @@ impl Framer {
     pub fn finish(&mut self, emit: &mut impl FnMut(Frame)) {
         match self {
             Self::Sse(framer) => framer.feed(b"\n\n\n", emit),
+            Self::Lines(framer) => framer.feed(b"\n", emit),
+            Self::Array(_) | Self::Aws(_) => {}
         }
     }
 }

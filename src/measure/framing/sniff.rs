@@ -1,7 +1,7 @@
 //! Tells a body's format from its content type and its first bytes, since the type can mislead.
 
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 
 use super::Framing;
 
@@ -9,9 +9,24 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const SSE_OPENINGS: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
 const LONGEST_OPENING: usize = 6;
 
+const TYPES: [(&str, Format); 10] = [
+    ("text/event-stream", Format::Events(Framing::Sse)),
+    ("application/json", Format::Document),
+    ("application/vnd.amazon.eventstream", Format::Events(Framing::Aws)),
+    ("application/x-ndjson", Format::Events(Framing::Lines)),
+    ("application/ndjson", Format::Events(Framing::Lines)),
+    ("application/jsonl", Format::Events(Framing::Lines)),
+    ("application/jsonlines", Format::Events(Framing::Lines)),
+    ("application/x-jsonlines", Format::Events(Framing::Lines)),
+    ("application/stream+json", Format::Events(Framing::Lines)),
+    ("text/plain", Format::Text),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     Events(Framing),
+    /// Plain text of unknown length, in which each read is an event.
+    Text,
     /// One JSON document.
     Document,
     /// Nothing that can be measured, such as a file.
@@ -19,39 +34,49 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that a response's content type declares.
+    /// The format that a response's headers declare.
     pub fn declared(headers: &HeaderMap) -> Self {
         let value = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
         let essence = value.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii();
-        let is = |name: &str| essence.eq_ignore_ascii_case(name.as_bytes());
-        if is("text/event-stream") {
-            Self::Events(Framing::Sse)
-        } else if is("application/json") {
-            Self::Document
-        } else {
-            Self::Opaque
+        match TYPES.iter().find(|(name, _)| essence.eq_ignore_ascii_case(name.as_bytes())) {
+            Some((_, Self::Text)) if headers.contains_key(CONTENT_LENGTH) => Self::Opaque,
+            Some((_, format)) => *format,
+            None => Self::Opaque,
         }
     }
 
     pub fn is_stream(self) -> bool {
-        matches!(self, Self::Events(_))
+        matches!(self, Self::Events(_) | Self::Text)
     }
 }
 
+/// What the request leads one to expect.
+#[derive(Clone, Copy, Default)]
+pub struct Expected {
+    pub stream: bool,
+    /// The path is that of a known API, all of which speak JSON.
+    pub json: bool,
+    /// That API streams lines of JSON, and this reply could be such a stream.
+    pub lines: bool,
+}
+
 pub struct Sniffer {
-    pub declared: Format,
+    declared: Format,
+    expected: Expected,
     /// The first bytes after any byte-order mark and white space.
     opening: Vec<u8>,
 }
 
 impl Sniffer {
-    pub fn new(declared: Format) -> Self {
-        Self { declared, opening: Vec::new() }
+    pub fn new(declared: Format, expected: Expected) -> Self {
+        Self { declared, expected, opening: Vec::new() }
     }
 
     /// Looks at more of the body. Once the format is clear, returns it with the body so far, in
     /// two parts.
-    pub fn feed<'a>(&mut self, mut bytes: &'a [u8]) -> Option<(Format, Vec<u8>, &'a [u8])> {
+    pub fn feed<'a>(&mut self, whole: &'a [u8]) -> Option<(Format, Vec<u8>, &'a [u8])> {
+        let held = self.opening.len();
+        let mut bytes = whole;
         while let [first, rest @ ..] = bytes {
             bytes = rest;
             // Some providers keep a connection alive with blank lines before a JSON reply.
@@ -62,7 +87,14 @@ impl Sniffer {
             if self.opening == BYTE_ORDER_MARK {
                 self.opening.clear();
             } else if let Some(format) = self.decide() {
-                return Some((format, std::mem::take(&mut self.opening), rest));
+                // In plain text, white space is output like any other.
+                let is_verbatim = format == Format::Text && held == 0;
+                let opening = std::mem::take(&mut self.opening);
+                return Some(if is_verbatim {
+                    (format, Vec::new(), whole)
+                } else {
+                    (format, opening, rest)
+                });
             }
         }
         None
@@ -78,7 +110,11 @@ impl Sniffer {
             return None;
         }
         Some(match (self.declared, opening) {
+            (Format::Text, _) if !self.expected.json => Format::Text,
+            (Format::Events(Framing::Lines), _) => self.declared,
+            (_, b"{") if self.expected.lines => Format::Events(Framing::Lines),
             (_, b"{") => Format::Document,
+            (_, b"[") if self.expected.stream => Format::Events(Framing::Array),
             (Format::Document, _) => Format::Opaque,
             (declared, _) => declared,
         })

@@ -5,4 +5,5 @@ mod nesting;
 mod view;
 
 pub use digest::Digest;
+pub use nesting::{Nesting, Stop};
 pub use view::{Json, lossy};

@@ -24,7 +24,10 @@ pub const END: &str =
     "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n";
 
 pub fn post(target: &str, body: &str) -> String {
-    format!("POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "POST {target} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 /// Polls until `probe` has something.
@@ -80,7 +83,8 @@ impl Rig {
     /// With further top-level lines, and further keys of the route in YAML's flow style.
     pub fn with(top: &str, route: &str) -> Self {
         let upstream = Upstream::new();
-        let config = format!("{top}\nroutes: [{{name: r, upstream: '{}', {route}}}]", upstream.url());
+        let config =
+            format!("{top}\nroutes: [{{name: r, upstream: '{}', {route}}}]", upstream.url());
         Self { proxy: Proxy::start(&config), upstream }
     }
 

@@ -82,19 +82,25 @@ impl Proxy {
     pub fn metric(&self, selector: &str) -> Option<f64> {
         let mut words = selector.split(' ');
         let name = format!("streamgauge_{}", words.next().unwrap());
-        let labels: Vec<_> = words.map(|pair| format!("{}\"", pair.replacen('=', "=\"", 1))).collect();
+        let labels: Vec<_> =
+            words.map(|pair| format!("{}\"", pair.replacen('=', "=\"", 1))).collect();
         let text = self.admin("/metrics").1;
         let lines = text.lines().filter(|line| {
-            line.split(['{', ' ']).next() == Some(&name) && labels.iter().all(|label| line.contains(label))
+            line.split(['{', ' ']).next() == Some(&name)
+                && labels.iter().all(|label| line.contains(label))
         });
-        lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).reduce(|a: f64, b| a + b)
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+            .reduce(|a: f64, b| a + b)
     }
 
     /// Waits for [`Self::metric`] to have a value.
     #[track_caller]
     pub fn expect(&self, selector: &str, value: impl Into<f64>) {
         let value = Some(value.into());
-        eventually(&format!("{selector} = {value:?}"), || (self.metric(selector) == value).then_some(()));
+        eventually(&format!("{selector} = {value:?}"), || {
+            (self.metric(selector) == value).then_some(())
+        });
     }
 }
 
@@ -106,6 +112,7 @@ impl Drop for Proxy {
 }
 
 fn write_config(folder: &TempDir, config: &str) {
-    let text = format!("listen: 127.0.0.1:0\nadmin_listen: 127.0.0.1:0\nrequest_log: log\n{config}");
+    let text =
+        format!("listen: 127.0.0.1:0\nadmin_listen: 127.0.0.1:0\nrequest_log: log\n{config}");
     fs::write(folder.path().join("config.yaml"), text).unwrap();
 }
