@@ -1,10 +1,15 @@
 //! YAML in, validated types out. Every file that the config names is read here, and no network is.
 
+mod buckets;
+mod class;
 mod error;
 mod file;
+mod route;
+mod slo;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod tokenizer;
 mod upstream;
 mod values;
 
@@ -13,7 +18,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use buckets::Buckets;
+pub use class::Class;
 pub use error::{ConfigError, Problem};
+pub use slo::{Slo, Targets};
+pub use tokenizer::Tokenizer;
 pub use upstream::Upstream;
 pub use values::{Address, Limit};
 
@@ -23,6 +32,7 @@ pub struct Config {
     pub admin_listen: SocketAddr,
     pub request_log: LogTarget,
     pub max_models: usize,
+    pub buckets: Buckets,
     pub routes: Vec<Route>,
 }
 
@@ -45,7 +55,10 @@ pub struct Route {
     pub tls: Option<Arc<rustls::ClientConfig>>,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
-    pub flag_buffering: bool,
+    pub tokenizer: Option<Arc<Tokenizer>>,
+    /// The first that matches a model wins.
+    pub classes: Vec<Class>,
+    pub default_class: Class,
 }
 
 impl Config {

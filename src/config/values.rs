@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
+use super::Problem;
+
 /// Keeps every sum of a time and a duration far from overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -126,4 +128,24 @@ impl FromStr for Address {
             format!("`{text}` is not an IP address and a port: write one like `127.0.0.1:8484`, `localhost:8484` or `:8484`")
         })
     }
+}
+
+pub fn limit(given: Option<Typed<Limit>>, default: Duration) -> Duration {
+    given.map_or(default, |Typed(Limit(duration))| duration)
+}
+
+/// A `name`, which becomes a metric label. Those that start with `_` are the proxy's own.
+pub fn label(name: &str) -> Result<String, Problem> {
+    let name = name.trim();
+    if name.is_empty()
+        || name.len() > 64
+        || name.starts_with('_')
+        || name.contains(char::is_control)
+    {
+        let message = format!(
+            "{name:?} cannot be a name: use 1 to 64 printable bytes, not starting with `_`"
+        );
+        return Err(Problem::at("name", message));
+    }
+    Ok(name.to_owned())
 }

@@ -12,6 +12,10 @@ pub struct Asked {
     pub model: Option<String>,
     /// Whether a stream was asked for.
     pub stream: bool,
+    /// The body has not all been seen, and has not said whether it wants a stream.
+    pub is_partial: bool,
+    /// The length of the body so far.
+    pub bytes: u64,
     pub reasoning_effort: Option<String>,
     /// The dialect that the path suggests. The events have the last word.
     pub(super) dialect: Option<&'static Dialect>,
@@ -28,22 +32,27 @@ const MEMBERS: [&str; 7] = [
 ];
 
 /// Reads a request body of any size in constant memory.
-pub struct RequestScanner(Digest);
+pub struct RequestScanner {
+    digest: Digest,
+    bytes: u64,
+}
 
 impl Default for RequestScanner {
     fn default() -> Self {
-        Self(Digest::new(|key| MEMBERS.iter().any(|name| name.as_bytes() == key)))
+        let digest = Digest::new(|key| MEMBERS.iter().any(|name| name.as_bytes() == key));
+        Self { digest, bytes: 0 }
     }
 }
 
 impl RequestScanner {
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.0.feed(bytes);
+        self.digest.feed(bytes);
+        self.bytes += bytes.len() as u64;
     }
 
     /// What is known so far. `path` and `query` are the ones sent upstream.
     pub fn asked(&self, path: &str, query: &str) -> Asked {
-        let members = self.0.object();
+        let members = self.digest.object();
         let [model, stream, effort, reasoning, output_config, think, generation] =
             Json::new(&members).fields(MEMBERS);
         let level = generation.get("thinkingConfig").get("thinkingLevel");
@@ -58,6 +67,8 @@ impl RequestScanner {
             stream: only_streams(path)
                 || query.split('&').any(|pair| pair == "stream=true")
                 || stream.flag().unwrap_or(streams_by_default),
+            is_partial: self.digest.is_open() && !stream.exists(),
+            bytes: self.bytes,
             reasoning_effort: name(effort.or(level).or(think)),
             dialect,
         }

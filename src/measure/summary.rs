@@ -76,7 +76,7 @@ pub struct Summary {
     pub cause: Option<Cause>,
     pub unmeasured: Option<Unmeasured>,
     /// The time over which the tokens that make up the rate arrived, if they have a true rate.
-    pub(super) rate_span: Option<Duration>,
+    pub rate_span: Option<Duration>,
 }
 
 impl Summary {

@@ -12,8 +12,8 @@ use http::{Method, StatusCode, response};
 use super::client::PATIENCE;
 use super::clock::Clock;
 use super::failure::Failure;
-use crate::measure::{Arrival, Meter, Outcome, RequestScanner, Settings, Summary};
-use crate::telemetry::{Telemetry, Tracker};
+use crate::measure::{Arrival, Budget, Meter, Outcome, RequestScanner, Summary};
+use crate::telemetry::{Tracker, Wait};
 
 /// An exchange that several parties hold, until one of them finishes it.
 #[derive(Clone)]
@@ -122,7 +122,7 @@ impl Exchange {
         self.tracker.trip.connect = took;
     }
 
-    pub fn answered(&mut self, head: &response::Parts, settings: Settings) {
+    pub fn answered(&mut self, head: &response::Parts, budget: Budget) {
         let now = self.progress();
         self.end_scan();
         self.tracker.trip.answered(head, self.clock.read(now));
@@ -133,6 +133,7 @@ impl Exchange {
                 status = StatusCode::NO_CONTENT;
             }
         }
+        let settings = self.tracker.settings(budget);
         self.meter = Some(Meter::new(self.tracker.asked(), status, &head.headers, settings));
     }
 
@@ -165,9 +166,28 @@ impl Exchange {
         self.timed_out.take().map_or(Poll::Pending, Poll::Ready)
     }
 
+    /// `None` unless the upstream owes a token event, and nothing on our side is in its way.
+    fn wait(&self, now: Instant) -> Option<Wait> {
+        if self.handed_over.is_some() || self.clock.stopped_since().is_some() {
+            return None;
+        }
+        let at = self.clock.read(now);
+        match &self.meter {
+            Some(meter) => Some(Wait {
+                since_start: at.saturating_sub(meter.client_wait()),
+                since_last_token: meter.silence(at)?,
+            }),
+            None => self
+                .tracker
+                .asked()
+                .stream
+                .then_some(Wait { since_start: at, since_last_token: at }),
+        }
+    }
+
     pub fn sweep(&mut self, now: Instant) {
         self.learn();
-        self.tracker.tick();
+        self.tracker.tick(self.wait(now));
         let exceeds = |since: Instant, limit| now.saturating_duration_since(since) >= limit;
         self.timed_out = match self.clock.stopped_since() {
             Some(since) => exceeds(since, PATIENCE).then_some(Failure::UploadTimeout),
@@ -181,7 +201,7 @@ impl Exchange {
     }
 
     /// `ending` is what happened to the connection; the response's content may overrule it.
-    pub fn finish(mut self, ending: Outcome, telemetry: &Telemetry) {
+    pub fn finish(mut self, ending: Outcome) {
         self.resume();
         let now = self.progress();
         self.end_scan();
@@ -193,6 +213,6 @@ impl Exchange {
             None => Summary::unanswered(ending, at),
         };
         self.tracker.trip.client_upload = self.clock.stopped_for();
-        self.tracker.finish(summary, telemetry);
+        self.tracker.finish(summary);
     }
 }

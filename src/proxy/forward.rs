@@ -21,7 +21,7 @@ use super::ticket::Ticket;
 use super::upload::Upload;
 use super::upstream;
 use super::worker::Worker;
-use crate::measure::{Outcome, Settings};
+use crate::measure::Outcome;
 use crate::telemetry::{Tracker, Trip};
 
 /// The upstream's body, or one of the proxy's own.
@@ -43,7 +43,8 @@ pub async fn forward(
         Ok((route, target)) => (&route.telemetry, target.clone(), route.config.idle_timeout),
         Err(_) => (&router.generation.unmatched, PathAndQuery::from_static("/"), Duration::MAX),
     };
-    let tracker = Tracker::new(telemetry.clone(), Trip::new(&head));
+    let tracker =
+        Tracker::new(worker.shared.telemetry.clone(), telemetry.clone(), Trip::new(&head));
     drop(router);
     let ticket =
         Ticket::open(worker, client.clone(), Exchange::new(now, tracker, target, idle_timeout));
@@ -81,12 +82,8 @@ async fn relay(
         Ok((response, lease)) => {
             let (mut head, incoming) = response.into_parts();
             headers::prepare_response(&mut head);
-            let settings = Settings {
-                flag_buffering: route.config.flag_buffering,
-                keep_text: false,
-                budget: ticket.worker.shared.budget.clone(),
-            };
-            ticket.exchange.with(|exchange| exchange.answered(&head, settings));
+            let budget = ticket.worker.shared.budget.clone();
+            ticket.exchange.with(|exchange| exchange.answered(&head, budget));
             Response::from_parts(head, Either::Left(Download::new(incoming, lease, ticket)))
         }
         Err(_) if ticket.exchange.with(|exchange| exchange.has_upload_failed) == Some(true) => {

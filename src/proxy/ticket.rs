@@ -31,7 +31,7 @@ impl Ticket {
     /// Only the first call counts.
     pub fn finish(&self, ending: Outcome) {
         if let Some(exchange) = self.exchange.take() {
-            exchange.finish(ending, &self.worker.shared.telemetry);
+            exchange.finish(ending);
         }
     }
 }

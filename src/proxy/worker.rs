@@ -144,6 +144,7 @@ impl Worker {
         loop {
             let beat = self.pulse.next(self.exchanges.borrow().is_empty());
             let beat = beat.await;
+            self.shared.telemetry.metrics.scheduler_lag.observe(beat.due.elapsed().as_secs_f64());
             let (exchanges, clients) = (self.exchanges.borrow(), self.clients.borrow());
             for exchange in beat.slice(exchanges.capacity()).filter_map(|key| exchanges.get(key)) {
                 exchange.with(|exchange| exchange.sweep(beat.due));

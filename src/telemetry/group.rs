@@ -10,7 +10,7 @@ use enum_map::{Enum, EnumMap};
 use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
-use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge, Opts};
+use prometheus::{Gauge, Histogram, HistogramOpts, IntCounter, IntGauge, Opts};
 
 /// A metric's name, without the prefix, and its help text.
 #[derive(Clone, Copy)]
@@ -45,6 +45,10 @@ impl Group {
 
     pub fn gauge(&self, about: About, labels: Labels) -> IntGauge {
         self.add(IntGauge::with_opts(self.opts(about, labels)))
+    }
+
+    pub fn constant(&self, about: About, labels: Labels, value: f64) {
+        self.add(Gauge::with_opts(self.opts(about, labels))).set(value);
     }
 
     pub fn histogram(&self, about: About, labels: Labels, bounds: &[f64]) -> Histogram {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use prometheus::{IntCounter, TextEncoder};
+use prometheus::{Histogram, IntCounter, TextEncoder};
 
 use super::group::{About, Families, Group};
-use super::route::{RouteSeries, RouteTelemetry};
-use crate::config::{Config, Route};
+use super::route::RouteSeries;
+use super::scope::RouteTelemetry;
+use crate::config::{Buckets, Config, Route};
 
 /// The `route` label of requests that were refused before any route took them.
 pub const UNMATCHED: &str = "_unmatched";
@@ -16,28 +18,47 @@ pub const UNMATCHED: &str = "_unmatched";
 const BUILD_INFO: About = About("build_info", "Always 1, with the version as a label.");
 const LOG_DROPPED: About =
     About("request_log_dropped_total", "Request log lines lost to a full queue or a failed write.");
+const SCHEDULER_LAG: About = About(
+    "scheduler_lag_seconds",
+    "How late the forwarding threads run: the error bar of every time.",
+);
 
 pub struct Metrics {
+    buckets: Arc<Buckets>,
+    pub scheduler_lag: Histogram,
     group: Group,
     pub(super) log_dropped: IntCounter,
     routes: Mutex<BTreeMap<String, Arc<RouteSeries>>>,
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(buckets: &Buckets) -> Self {
         let group = Group::default();
         group.gauge(BUILD_INFO, &[("version", env!("CARGO_PKG_VERSION"))]).set(1);
-        Self { log_dropped: group.counter(LOG_DROPPED, &[]), routes: Mutex::default(), group }
+        Self {
+            buckets: Arc::new(buckets.clone()),
+            scheduler_lag: group.histogram(SCHEDULER_LAG, &[], &buckets.scheduler_lag_seconds),
+            log_dropped: group.counter(LOG_DROPPED, &[]),
+            routes: Mutex::default(),
+            group,
+        }
     }
 
     /// The telemetry for each of the config's routes, in order, and for requests that match none.
     pub fn configure(&self, config: &Config) -> (Vec<Arc<RouteTelemetry>>, Arc<RouteTelemetry>) {
         let mut known = self.routes.lock();
+        // A route that is gone keeps its counts, but has no SLO to be alerted on.
+        for (name, series) in known.iter() {
+            if config.routes.iter().all(|route| route.name != *name) {
+                series.slos.set_targets(std::iter::empty());
+            }
+        }
         let mut telemetry = |route: Option<&Route>| {
             let name = route.map_or(UNMATCHED, |route| &route.name);
-            let series =
-                known.entry(name.to_owned()).or_insert_with(|| Arc::new(RouteSeries::new(name)));
-            Arc::new(RouteTelemetry::new(series.clone(), config.max_models))
+            let series = known
+                .entry(name.to_owned())
+                .or_insert_with(|| Arc::new(RouteSeries::new(name, &self.buckets)));
+            Arc::new(RouteTelemetry::new(series.clone(), route, config.max_models))
         };
         (config.routes.iter().map(|route| telemetry(Some(route))).collect(), telemetry(None))
     }
@@ -53,6 +74,7 @@ impl Metrics {
         }
         let routes: Vec<_> = self.routes.lock().values().cloned().collect();
         for route in routes {
+            route.models.expire(Instant::now());
             route.collect(&mut families);
         }
         TextEncoder::new().encode_to_string(&families.into_sorted())

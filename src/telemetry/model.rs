@@ -5,9 +5,11 @@ use parking_lot::Mutex;
 use prometheus::{Histogram, IntCounter, IntGauge};
 use strum::IntoStaticStr;
 
-use super::buckets;
+use super::Record;
 use super::group::{About, Group};
-use crate::measure::{Delivery, Outcome, Summary};
+use super::prompt::ByPrompt;
+use crate::config::Buckets;
+use crate::measure::{Delivery, Outcome};
 
 /// Status codes with a series of their own; later ones count as `other`.
 const MAX_CODES: usize = 15;
@@ -31,6 +33,11 @@ const STREAMS: About = About("streams_total", "Streams that have ended, by deliv
 const TOKENS: About =
     About("tokens_total", "Tokens by kind. Input includes cached, and output includes reasoning.");
 const IN_FLIGHT: About = About("in_flight", "Open requests, before and after their first token.");
+const STALLED: About = About("stalled", "Open streams that have had no token event for too long.");
+const ABANDONED_WAIT: About = About(
+    "abandoned_wait_seconds",
+    "The wait of streams that were left or timed out with no token.",
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Enum, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -55,6 +62,9 @@ pub struct ModelSeries {
     pub time_to_answer: Histogram,
     pub itl: Histogram,
     pub in_flight: EnumMap<Phase, IntGauge>,
+    pub stalled: EnumMap<Phase, IntGauge>,
+    by_prompt: ByPrompt,
+    abandoned_wait: Histogram,
     max_gap: Histogram,
     tpot: Histogram,
     tokens_per_second: Histogram,
@@ -68,23 +78,30 @@ pub struct ModelSeries {
 }
 
 impl ModelSeries {
-    pub fn new(route: &str, class: &str, model: &str) -> Self {
+    pub fn new(route: &str, class: &str, model: &str, buckets: &Buckets) -> Self {
         let group = Group::new(&[("route", route), ("class", class), ("model", model)]);
-        let histogram = |about, bounds| group.histogram(about, &[], bounds);
+        let histogram = |about, bounds: &[f64]| group.histogram(about, &[], bounds);
         let by_phase =
             |about| EnumMap::from_fn(|phase: Phase| group.gauge(about, &[("phase", phase.into())]));
         Self {
             class: class.to_owned(),
-            ttft: histogram(TTFT, buckets::TTFT),
-            time_to_answer: histogram(TIME_TO_ANSWER, buckets::TTFT),
-            itl: histogram(ITL, buckets::ITL),
+            ttft: histogram(TTFT, &buckets.ttft_seconds),
+            time_to_answer: histogram(TIME_TO_ANSWER, &buckets.time_to_answer_seconds),
+            itl: histogram(ITL, &buckets.itl_seconds),
             in_flight: by_phase(IN_FLIGHT),
-            max_gap: histogram(MAX_GAP, buckets::MAX_GAP),
-            tpot: histogram(TPOT, buckets::TPOT),
-            tokens_per_second: histogram(TOKENS_PER_SECOND, buckets::TOKENS_PER_SECOND),
-            output_tokens: histogram(OUTPUT_TOKENS, buckets::OUTPUT_TOKENS),
+            stalled: by_phase(STALLED),
+            by_prompt: ByPrompt::new(&buckets.ttft_by_prompt_seconds),
+            abandoned_wait: histogram(ABANDONED_WAIT, &buckets.abandoned_wait_seconds),
+            max_gap: histogram(MAX_GAP, &buckets.max_gap_seconds),
+            tpot: histogram(TPOT, &buckets.tpot_seconds),
+            tokens_per_second: histogram(TOKENS_PER_SECOND, &buckets.tokens_per_second),
+            output_tokens: histogram(OUTPUT_TOKENS, &buckets.output_tokens),
             duration: EnumMap::from_fn(|streamed: bool| {
-                group.histogram(DURATION, &[("streamed", &streamed.to_string())], buckets::DURATION)
+                group.histogram(
+                    DURATION,
+                    &[("streamed", &streamed.to_string())],
+                    &buckets.duration_seconds,
+                )
             }),
             requests: group.counters(REQUESTS, "outcome"),
             streams: group.counters(STREAMS, "delivery"),
@@ -94,14 +111,25 @@ impl ModelSeries {
         }
     }
 
+    pub fn ended_requests(&self) -> u64 {
+        self.requests.values().map(IntCounter::get).sum()
+    }
+
     /// Counts a request that has ended.
-    pub fn count(&self, status: Option<u16>, summary: &Summary) {
+    pub fn count(&self, record: &Record) {
+        let Record { asked, trip, summary, .. } = record;
         self.requests[summary.outcome].inc();
-        if let Some(status) = status {
+        if let Some(status) = trip.status {
             self.count_response(status);
         }
         if let Some(delivery) = summary.delivery {
             self.streams[delivery].inc();
+        }
+        let gave_up = matches!(summary.outcome, Outcome::ClientCancelled | Outcome::Timeout);
+        if let Some(ttft) = summary.ttft {
+            self.by_prompt.observe(&self.group, ttft, summary.usage, asked.bytes);
+        } else if gave_up && record.may_stream() && summary.unmeasured.is_none() {
+            self.abandoned_wait.observe(summary.duration.as_secs_f64());
         }
         if let Some((gap, _)) = summary.max_gap {
             self.max_gap.observe(gap.as_secs_f64());

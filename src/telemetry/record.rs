@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, Method};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::RouteTelemetry;
 use super::labels::UNKNOWN;
-use crate::measure::{Asked, Summary, bounded_name};
+use super::scope::{ClassTelemetry, RouteTelemetry};
+use crate::config::Slo;
+use crate::measure::{Asked, Outcome, Summary, bounded_name};
 
 /// Where providers put their id for a request. One that passes through a gateway may have several.
 const REQUEST_ID_HEADERS: [&str; 8] = [
@@ -73,6 +74,8 @@ fn trace_id(headers: &HeaderMap) -> Option<String> {
 
 pub struct Record {
     pub(super) route: Arc<RouteTelemetry>,
+    pub(super) class: Arc<ClassTelemetry>,
+    pub(super) slo_missed: Vec<Slo>,
     pub(super) asked: Asked,
     pub trip: Trip,
     pub summary: Summary,
@@ -85,6 +88,12 @@ impl Record {
 
     pub fn model(&self) -> &str {
         self.asked.model.as_deref().or(self.summary.response_model.as_deref()).unwrap_or(UNKNOWN)
+    }
+
+    /// False only if it is known that no stream was asked for, and none came.
+    pub(super) fn may_stream(&self) -> bool {
+        let was_cut_short = self.asked.is_partial && self.summary.outcome != Outcome::Ok;
+        self.asked.stream || self.summary.streamed || was_cut_short
     }
 
     pub(super) fn to_line(&self) -> Vec<u8> {
@@ -114,7 +123,7 @@ impl Serialize for Record {
         line.serialize_field("outcome", &summary.outcome)?;
         line.serialize_field("model", self.model())?;
         line.serialize_field("response_model", &summary.response_model)?;
-        line.serialize_field("class", "default")?;
+        line.serialize_field("class", &self.class.config.name)?;
         line.serialize_field("reasoning_effort", &asked.reasoning_effort)?;
         line.serialize_field("dialect", &summary.dialect)?;
         line.serialize_field("streamed", &summary.streamed)?;
@@ -141,7 +150,7 @@ impl Serialize for Record {
         line.serialize_field("tpot_ms", &summary.tpot().map(ms))?;
         line.serialize_field("delivery", &summary.delivery)?;
         line.serialize_field("buffering_cause", &summary.cause)?;
-        line.serialize_field("slo_missed", &[(); 0])?;
+        line.serialize_field("slo_missed", &self.slo_missed)?;
         line.end()
     }
 }

@@ -1,15 +1,15 @@
-//! The series of one route, and the settings that say how its requests are counted.
+//! The series of one route, which outlive any one config.
 
 use std::sync::Arc;
 
 use enum_map::EnumMap;
 use prometheus::{Histogram, IntCounter};
 
-use super::buckets;
 use super::diagnostics::Throttle;
 use super::group::{About, Families, Group};
-use super::labels::{ModelLabels, OTHER, UNKNOWN};
-use super::model::ModelSeries;
+use super::labels::ModelLabels;
+use super::slo::SloSeries;
+use crate::config::Buckets;
 use crate::measure::{Cause, Delivery, Summary, Unmeasured};
 
 const CONNECT: About =
@@ -22,21 +22,23 @@ const UNMEASURED: About =
 pub struct RouteSeries {
     pub name: String,
     pub models: ModelLabels,
+    pub slos: SloSeries,
     pub connect: Histogram,
     group: Group,
     buffering: EnumMap<Cause, IntCounter>,
     unmeasured: EnumMap<Unmeasured, IntCounter>,
     buffering_warnings: EnumMap<Cause, Throttle>,
-    failure_warnings: Throttle,
+    pub failure_warnings: Throttle,
 }
 
 impl RouteSeries {
-    pub fn new(name: &str) -> Self {
+    pub fn new(name: &str, buckets: &Arc<Buckets>) -> Self {
         let group = Group::new(&[("route", name)]);
         Self {
             name: name.to_owned(),
-            models: ModelLabels::new(name),
-            connect: group.histogram(CONNECT, &[], buckets::CONNECT),
+            models: ModelLabels::new(name, buckets.clone()),
+            slos: SloSeries::new(name),
+            connect: group.histogram(CONNECT, &[], &buckets.connect_seconds),
             buffering: group.counters(BUFFERING, "cause"),
             unmeasured: group.counters(UNMEASURED, "reason"),
             buffering_warnings: EnumMap::default(),
@@ -67,30 +69,9 @@ impl RouteSeries {
 
     pub fn collect(&self, families: &mut Families) {
         self.group.collect(families);
+        self.slos.collect(families);
         for model in self.models.all() {
             model.group.collect(families);
-        }
-    }
-}
-
-/// A route under one config.
-pub struct RouteTelemetry {
-    pub(super) series: Arc<RouteSeries>,
-    pub(super) max_models: usize,
-    pub(super) unknown: Arc<ModelSeries>,
-    pub(super) other: Arc<ModelSeries>,
-}
-
-impl RouteTelemetry {
-    pub(super) fn new(series: Arc<RouteSeries>, max_models: usize) -> Self {
-        let [unknown, other] = [UNKNOWN, OTHER].map(|model| series.models.pin("default", model));
-        Self { series, max_models, unknown, other }
-    }
-
-    /// Reports a failure of the upstream, unless one was reported lately.
-    pub fn warn(&self, failure: &dyn std::fmt::Display) {
-        if self.series.failure_warnings.allows() {
-            tracing::warn!(route = self.series.name, "{failure}");
         }
     }
 }

@@ -1,52 +1,91 @@
 //! Keeps the metrics up to date with one request, from its head to its end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prometheus::local::LocalHistogram;
 
+use super::counting::Tally;
 use super::model::{ModelSeries, Phase};
-use super::route::RouteTelemetry;
+use super::scope::{ClassTelemetry, RouteTelemetry};
+use super::scorecard::{Ending, Scorecard};
 use super::{Record, Telemetry, Trip};
-use crate::measure::{Asked, Observation, Summary};
+use crate::config::Slo;
+use crate::measure::{Asked, Budget, Observation, Settings, Summary, TokenSource};
 
 /// A request's place in the gauges, given up on drop.
 struct Presence {
     series: Arc<ModelSeries>,
     phase: Phase,
+    is_stalled: bool,
 }
 
 impl Presence {
     fn new(series: Arc<ModelSeries>, phase: Phase) -> Self {
         series.in_flight[phase].inc();
-        Self { series, phase }
+        Self { series, phase, is_stalled: false }
+    }
+
+    fn set_stalled(&mut self, is_stalled: bool) {
+        if std::mem::replace(&mut self.is_stalled, is_stalled) != is_stalled {
+            self.series.stalled[self.phase].add(if is_stalled { 1 } else { -1 });
+        }
     }
 }
 
 impl Drop for Presence {
     fn drop(&mut self) {
+        self.set_stalled(false);
         self.series.in_flight[self.phase].dec();
     }
 }
 
+/// How long a stream has kept its client waiting, less any time that the client itself took.
+#[derive(Clone, Copy)]
+pub struct Wait {
+    pub since_start: Duration,
+    pub since_last_token: Duration,
+}
+
 pub struct Tracker {
+    telemetry: Arc<Telemetry>,
     route: Arc<RouteTelemetry>,
+    class: Arc<ClassTelemetry>,
     asked: Asked,
     presence: Presence,
     /// The model is counted as `other` until an upstream accepts it.
     awaits_label: bool,
     /// Spares each token the atomic updates of a histogram that all threads share.
     gaps: Option<LocalHistogram>,
+    scorecard: Scorecard,
+    tally: Option<Tally>,
     pub trip: Trip,
 }
 
 impl Tracker {
-    pub fn new(route: Arc<RouteTelemetry>, trip: Trip) -> Self {
-        let presence = Presence::new(route.unknown.clone(), Phase::Waiting);
-        Self { route, asked: Asked::default(), presence, awaits_label: false, gaps: None, trip }
+    pub fn new(telemetry: Arc<Telemetry>, route: Arc<RouteTelemetry>, trip: Trip) -> Self {
+        Self {
+            telemetry,
+            class: route.default_class.clone(),
+            asked: Asked::default(),
+            presence: Presence::new(route.default_class.unknown.clone(), Phase::Waiting),
+            awaits_label: false,
+            gaps: None,
+            scorecard: Scorecard::default(),
+            tally: route.tokenizer.clone().map(Tally::new),
+            trip,
+            route,
+        }
     }
 
     pub fn asked(&self) -> &Asked {
         &self.asked
+    }
+
+    /// How this request's response is to be measured.
+    pub fn settings(&self, budget: Budget) -> Settings {
+        let flag_buffering = self.class.config.flag_buffering;
+        Settings { flag_buffering, keep_text: self.tally.is_some(), budget }
     }
 
     /// Takes in what is known of the request so far.
@@ -54,9 +93,10 @@ impl Tracker {
         if asked.model != self.asked.model
             && let Some(model) = &asked.model
         {
-            let labelled = self.route.series.models.find("default", model);
+            self.class = self.route.class_of(model).clone();
+            let labelled = self.route.series.models.find(&self.class.config.name, model);
             self.awaits_label = labelled.is_none();
-            self.move_to(labelled.unwrap_or_else(|| self.route.other.clone()));
+            self.move_to(labelled.unwrap_or_else(|| self.class.other.clone()));
         }
         self.asked = asked;
     }
@@ -66,55 +106,100 @@ impl Tracker {
         if std::mem::take(&mut self.awaits_label)
             && let Some(model) = &self.asked.model
         {
-            self.move_to(self.admit(model));
+            self.move_to(self.route.admit(&self.class, model));
         }
-    }
-
-    fn admit(&self, model: &str) -> Arc<ModelSeries> {
-        let labels = &self.route.series.models;
-        let labelled = labels
-            .find("default", model)
-            .or_else(|| labels.admit("default", model, self.route.max_models));
-        labelled.unwrap_or_else(|| self.route.other.clone())
     }
 
     fn move_to(&mut self, series: Arc<ModelSeries>) {
         self.gaps = None;
+        let was_stalled = self.presence.is_stalled;
         self.presence = Presence::new(series, self.presence.phase);
+        self.presence.set_stalled(was_stalled);
     }
 
     pub fn observe(&mut self, observation: Observation) {
         let series = &self.presence.series;
         match observation {
             Observation::Gap(gap) => {
-                self.gaps.get_or_insert_with(|| series.itl.local()).observe(gap.as_secs_f64())
+                self.gaps.get_or_insert_with(|| series.itl.local()).observe(gap.as_secs_f64());
+                self.presence.set_stalled(false);
             }
             Observation::FirstToken(ttft) => {
                 series.ttft.observe(ttft.as_secs_f64());
                 self.presence = Presence::new(series.clone(), Phase::Streaming);
+                self.grade(Slo::Ttft, ttft);
             }
-            Observation::FirstAnswer(wait) => series.time_to_answer.observe(wait.as_secs_f64()),
-            Observation::Text(_) => {}
-            Observation::Model(model) => self.move_to(self.admit(&model)),
+            Observation::FirstAnswer(wait) => {
+                series.time_to_answer.observe(wait.as_secs_f64());
+                self.grade(Slo::TimeToAnswer, wait);
+            }
+            Observation::Model(model) => self.move_to(self.route.admit(&self.class, &model)),
+            Observation::Text(batch) => {
+                if let Some(tally) = &self.tally {
+                    self.telemetry.counting.count(tally, batch);
+                }
+            }
         }
     }
 
-    /// To be called a few times a second, while the request lasts.
-    pub fn tick(&mut self) {
+    fn grade(&mut self, slo: Slo, value: Duration) {
+        let ClassTelemetry { config, slos, .. } = &*self.class;
+        self.scorecard.measured(&config.slos, slo, value, &|slo, grade| slos.count(slo, grade));
+    }
+
+    /// To be called a few times a second. `wait` is `None` while no token event is owed.
+    pub fn tick(&mut self, wait: Option<Wait>) {
         if let Some(gaps) = &self.gaps {
             gaps.flush();
         }
+        let ClassTelemetry { config, slos, .. } = &*self.class;
+        self.presence
+            .set_stalled(wait.is_some_and(|wait| wait.since_last_token >= config.stall_after));
+        if let Some(Wait { since_start, .. }) = wait {
+            self.scorecard.waiting(&config.slos, since_start, &|slo, grade| slos.count(slo, grade));
+        }
     }
 
-    pub fn finish(self, summary: Summary, telemetry: &Telemetry) {
-        let Self { route, asked, presence, gaps, trip, .. } = self;
+    pub fn finish(self, mut summary: Summary) {
+        let Self { telemetry, route, class, asked, presence, gaps, scorecard, tally, trip, .. } =
+            self;
         let series = presence.series.clone();
         drop((presence, gaps));
-        series.count(trip.status, &summary);
-        route.series.count(&summary);
-        if let Some(connect) = trip.connect {
-            route.series.connect.observe(connect.as_secs_f64());
-        }
-        telemetry.publish(Record { route, asked, trip, summary });
+        let uncounted = tally.zip(summary.uncounted_text.take());
+        let mut record = Record { route, class, asked, trip, summary, slo_missed: Vec::new() };
+        let Some((tally, text)) = uncounted else {
+            return account(record, &series, scorecard, &telemetry);
+        };
+        telemetry.counting.count(&tally, text);
+        telemetry.clone().counting.then(move |is_complete| {
+            // Audio and images are output with no text.
+            if let Some(total @ 1..) = tally.total().filter(|_| is_complete) {
+                record.summary.usage.output = Some(total);
+                record.summary.token_source = Some(TokenSource::Tokenizer);
+            }
+            account(record, &series, scorecard, &telemetry);
+        });
     }
+}
+
+/// Counts and logs a request of which all is known.
+fn account(
+    mut record: Record,
+    series: &ModelSeries,
+    mut scorecard: Scorecard,
+    telemetry: &Telemetry,
+) {
+    let Record { route, class, trip, summary, .. } = &record;
+    let ending = Ending { status: trip.status, may_stream: record.may_stream(), summary };
+    let count = |slo, grade| class.slos.count(slo, grade);
+    if let Some(grade) = scorecard.close(&class.config.slos, ending, &count) {
+        class.slos.count_all(grade, summary.usage.output.unwrap_or(0));
+    }
+    series.count(&record);
+    route.series.count(summary);
+    if let Some(connect) = trip.connect {
+        route.series.connect.observe(connect.as_secs_f64());
+    }
+    record.slo_missed = scorecard.missed();
+    telemetry.publish(record);
 }

@@ -66,6 +66,11 @@ impl Digest {
         self.state == State::After
     }
 
+    /// Whether the object has begun and not ended.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Key | State::Keeping | State::Skipping)
+    }
+
     /// Whether the input has shown itself to be something else.
     pub fn is_foreign(&self) -> bool {
         self.state == State::NotOneObject

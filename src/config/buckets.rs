@@ -1,0 +1,122 @@
+//! Histogram bounds. The defaults are round, and independent of any SLO, so that replicas with
+//! different configs can still be summed.
+
+use std::ops::Deref;
+
+use serde::Deserialize;
+
+const MAX_BOUNDS: usize = 64;
+
+/// From 0.1 to 60 s neighbours differ by a third at most, so that an interpolated p99 is close.
+const TTFT: &[f64] = &[
+    0.01, 0.025, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.75, 1.0, 1.25,
+    1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 7.5, 10.0, 12.5, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0,
+    90.0, 120.0, 180.0, 300.0, 600.0,
+];
+
+const ITL: &[f64] = &[
+    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5,
+    1.0, 2.5, 5.0, 15.0, 60.0,
+];
+
+const MAX_GAP: &[f64] = &[
+    0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0,
+    20.0, 30.0, 60.0, 120.0, 300.0,
+];
+
+const TPOT: &[f64] = &[
+    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5,
+    1.0,
+];
+
+const TOKENS_PER_SECOND: &[f64] = &[
+    2.0, 5.0, 10.0, 15.0, 20.0, 30.0, 40.0, 50.0, 75.0, 100.0, 150.0, 200.0, 300.0, 500.0, 1000.0,
+    2500.0,
+];
+
+const OUTPUT_TOKENS: &[f64] = &[
+    1.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0, 1000.0, 2500.0, 5000.0, 10000.0, 25000.0, 100000.0,
+];
+
+const DURATION: &[f64] =
+    &[0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 10.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0];
+
+const CONNECT: &[f64] = &[0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+
+const TTFT_BY_PROMPT: &[f64] = &[0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0];
+
+const ABANDONED_WAIT: &[f64] =
+    &[0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0];
+
+const SCHEDULER_LAG: &[f64] =
+    &[0.001, 0.002, 0.003, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0];
+
+/// The bounds of each histogram, under the metric's name.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "lists of bounds, such as `{itl_seconds: [0.01, 0.1]}`"
+)]
+pub struct Buckets {
+    pub ttft_seconds: Bounds,
+    pub time_to_answer_seconds: Bounds,
+    pub itl_seconds: Bounds,
+    pub max_gap_seconds: Bounds,
+    pub tpot_seconds: Bounds,
+    pub tokens_per_second: Bounds,
+    pub output_tokens: Bounds,
+    pub duration_seconds: Bounds,
+    pub ttft_by_prompt_seconds: Bounds,
+    pub abandoned_wait_seconds: Bounds,
+    pub connect_seconds: Bounds,
+    pub scheduler_lag_seconds: Bounds,
+}
+
+impl Default for Buckets {
+    fn default() -> Self {
+        let bounds = |defaults: &[f64]| Bounds(defaults.to_vec());
+        Self {
+            ttft_seconds: bounds(TTFT),
+            time_to_answer_seconds: bounds(TTFT),
+            itl_seconds: bounds(ITL),
+            max_gap_seconds: bounds(MAX_GAP),
+            tpot_seconds: bounds(TPOT),
+            tokens_per_second: bounds(TOKENS_PER_SECOND),
+            output_tokens: bounds(OUTPUT_TOKENS),
+            duration_seconds: bounds(DURATION),
+            ttft_by_prompt_seconds: bounds(TTFT_BY_PROMPT),
+            abandoned_wait_seconds: bounds(ABANDONED_WAIT),
+            connect_seconds: bounds(CONNECT),
+            scheduler_lag_seconds: bounds(SCHEDULER_LAG),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Vec<f64>")]
+pub struct Bounds(Vec<f64>);
+
+impl TryFrom<Vec<f64>> for Bounds {
+    type Error = String;
+
+    fn try_from(bounds: Vec<f64>) -> Result<Self, String> {
+        let is_valid = (1..=MAX_BOUNDS).contains(&bounds.len())
+            && bounds.iter().all(|bound| bound.is_finite() && *bound > 0.0)
+            && bounds.is_sorted_by(|lower, higher| lower < higher);
+        if !is_valid {
+            return Err(format!(
+                "{bounds:?} cannot be bounds: list 1 to {MAX_BOUNDS} numbers above 0, in rising order"
+            ));
+        }
+        Ok(Self(bounds))
+    }
+}
+
+impl Deref for Bounds {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        &self.0
+    }
+}

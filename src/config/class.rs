@@ -1,0 +1,101 @@
+//! Classes: the models on a route from which the same is expected.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::Problem;
+use super::slo::{SloEntry, Targets};
+use super::values::{Limit, Typed, label, limit};
+use crate::measure::MAX_NAME;
+
+#[derive(Clone, Debug)]
+pub struct Class {
+    pub name: String,
+    models: Vec<WildMatch>,
+    pub slos: Targets,
+    pub stall_after: Duration,
+    pub flag_buffering: bool,
+}
+
+impl Default for Class {
+    fn default() -> Self {
+        Self {
+            name: "default".into(),
+            models: Vec::new(),
+            slos: Targets::default(),
+            stall_after: Duration::from_secs(30),
+            flag_buffering: true,
+        }
+    }
+}
+
+impl Class {
+    pub fn matches(&self, model: &str) -> bool {
+        self.models.iter().any(|pattern| pattern.matches(model))
+    }
+
+    /// The names that it lists with no wildcard.
+    pub fn exact_models(&self) -> impl Iterator<Item = String> {
+        self.models.iter().map(WildMatch::pattern).filter(|name| !name.contains(['*', '?']))
+    }
+
+    /// This class, with whichever of these are given in place of its own.
+    pub(super) fn overridden(
+        &self,
+        slo: Option<SloEntry>,
+        stall_after: Option<Typed<Limit>>,
+        flag_buffering: Option<bool>,
+    ) -> Self {
+        Self {
+            slos: slo.map_or(self.slos, SloEntry::targets),
+            stall_after: limit(stall_after, self.stall_after),
+            flag_buffering: flag_buffering.unwrap_or(self.flag_buffering),
+            ..self.clone()
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a class, with a `name` and `models`")]
+pub struct ClassEntry {
+    name: String,
+    models: Vec<String>,
+    slo: Option<SloEntry>,
+    stall_after: Option<Typed<Limit>>,
+    flag_buffering: Option<bool>,
+}
+
+/// What a class leaves out, it takes from `default`.
+pub fn classes(entries: Vec<ClassEntry>, default: &Class) -> Result<Vec<Class>, Problem> {
+    let mut classes = Vec::new();
+    for (index, entry) in entries.into_iter().enumerate() {
+        let class = entry.validate(default, &classes);
+        classes.push(class.map_err(|problem| problem.within(format!("classes[{index}]")))?);
+    }
+    Ok(classes)
+}
+
+impl ClassEntry {
+    fn validate(self, default: &Class, earlier: &[Class]) -> Result<Class, Problem> {
+        let name = label(&self.name)?;
+        if name == default.name {
+            let message = "`default` is the class of all other models: set its keys on the route";
+            return Err(Problem::at("name", message));
+        }
+        if earlier.iter().any(|class| class.name == name) {
+            let message = format!("`{name}` is the name of an earlier class too: rename one");
+            return Err(Problem::at("name", message));
+        }
+        let patterns = self.models.iter().map(|pattern| pattern.trim());
+        if self.models.is_empty() || patterns.clone().any(|p| p.is_empty() || p.len() > MAX_NAME) {
+            let message =
+                format!("list names or patterns of 1 to {MAX_NAME} bytes, like `[\"o3*\", gpt-5]`");
+            return Err(Problem::at("models", message));
+        }
+        let models = patterns.map(WildMatch::new).collect();
+        let class = default.overridden(self.slo, self.stall_after, self.flag_buffering);
+        Ok(Class { name, models, ..class })
+    }
+}

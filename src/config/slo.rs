@@ -1,0 +1,124 @@
+//! Service level objectives: a threshold for a number, and the share of requests that must meet it.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use enum_map::{Enum, EnumMap, enum_map};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::values::{Limit, Typed};
+
+const DEFAULT_OBJECTIVE: f64 = 0.99;
+
+#[derive(Clone, Copy, Debug, PartialEq, Enum, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Slo {
+    Ttft,
+    TimeToAnswer,
+    Tpot,
+    MaxGap,
+    Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Target {
+    pub threshold: Duration,
+    pub objective: f64,
+}
+
+pub type Targets = EnumMap<Slo, Option<Target>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "thresholds, such as `{ttft: 1s}`")]
+pub struct SloEntry {
+    objective: Option<Typed<Objective>>,
+    ttft: Option<TargetEntry>,
+    time_to_answer: Option<TargetEntry>,
+    tpot: Option<TargetEntry>,
+    max_gap: Option<TargetEntry>,
+    duration: Option<TargetEntry>,
+}
+
+impl SloEntry {
+    pub fn targets(self) -> Targets {
+        let target = |entry: Option<TargetEntry>| {
+            let TargetEntry(Detailed { threshold: Typed(Limit(threshold)), objective }) = entry?;
+            let objective = objective.or(self.objective);
+            let objective = objective.map_or(DEFAULT_OBJECTIVE, |Typed(Objective(share))| share);
+            Some(Target { threshold, objective })
+        };
+        enum_map! {
+            Slo::Ttft => target(self.ttft),
+            Slo::TimeToAnswer => target(self.time_to_answer),
+            Slo::Tpot => target(self.tpot),
+            Slo::MaxGap => target(self.max_gap),
+            Slo::Duration => target(self.duration),
+        }
+    }
+}
+
+/// `0.99` or `99%`.
+#[derive(Clone, Copy)]
+struct Objective(f64);
+
+impl FromStr for Objective {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // Parsed with an exponent, since dividing would make 99.9% into 0.9990000000000001.
+        let number = text.strip_suffix('%').map(|percent| format!("{}e-2", percent.trim()));
+        match number.as_deref().unwrap_or(text).parse::<f64>() {
+            Ok(share) if share > 0.0 && share < 1.0 => Ok(Self(share)),
+            _ => Err(format!(
+                "`{text}` is not a share above 0 and below 1: write one like `0.99` or `99%`"
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Detailed {
+    threshold: Typed<Limit>,
+    objective: Option<Typed<Objective>>,
+}
+
+/// A bare threshold, or a [`Detailed`] one. An untagged enum would hide what is wrong with either.
+#[derive(Clone, Copy)]
+struct TargetEntry(Detailed);
+
+impl<'de> Deserialize<'de> for TargetEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TargetVisitor).map(Self)
+    }
+}
+
+struct TargetVisitor;
+
+impl<'de> Visitor<'de> for TargetVisitor {
+    type Value = Detailed;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a duration such as `1s`, or `{threshold: 1s, objective: 0.95}`")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Detailed, E> {
+        Ok(Detailed { threshold: Typed(text.trim().parse().map_err(E::custom)?), objective: None })
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Detailed, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Detailed, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Detailed, M::Error> {
+        Detailed::deserialize(MapAccessDeserializer::new(map))
+    }
+}
