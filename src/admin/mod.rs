@@ -51,6 +51,10 @@ impl Admin {
         Ok(admin)
     }
 
+    pub fn fail_readiness(&self) {
+        self.is_ready.store(false, Relaxed);
+    }
+
     async fn serve(self: Arc<Self>, listener: TcpListener) {
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(place) = places.clone().acquire_owned().await {

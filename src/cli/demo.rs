@@ -59,12 +59,19 @@ struct Screen {
 impl Screen {
     /// On a terminal, each table replaces the last.
     fn show(&mut self, recent: &Recent) -> std::io::Result<()> {
-        let mut rows =
-            vec![table::row(["PROVIDER", "STREAMS", "TTFT", "MAX GAP", "TOKENS/S", "DELIVERY"])];
+        let mut rows = vec![table::row([
+            "PROVIDER",
+            "STREAMS",
+            "TTFT",
+            "TO ANSWER",
+            "MAX GAP",
+            "TOKENS/S",
+            "DELIVERY",
+        ])];
         rows.extend(findings(&recent.list()).iter().map(row));
         let text = format!(
             "{}\n  Medians of what the proxy measured in the latest streams.\n\n",
-            table::render(&rows, 1..5)
+            table::render(&rows, 1..6)
         );
         let mut stdout = std::io::stdout().lock();
         if stdout.is_terminal() && self.lines_shown > 0 {
@@ -87,6 +94,7 @@ fn row(finding: &Finding) -> Vec<String> {
         finding.provider.to_owned(),
         finding.streams.to_string(),
         table::time(finding.ttft),
+        table::time(finding.time_to_answer),
         table::time(finding.max_gap),
         table::number(finding.tokens_per_second),
         delivery,

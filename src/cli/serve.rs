@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::anyhow;
 
@@ -55,7 +56,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         admin: bind("admin_listen", config.admin_listen)?,
     };
     let _diagnostics = Diagnostics::install(tracing::Level::INFO)?;
-    let service = Service::start(config.clone(), listeners)?;
+    let service = Service::start(config.clone(), Arc::new(move || arguments.load()), listeners)?;
     tell(&format!(
         "streamgauge {} is listening on {}\n\n{}\n  Metrics: http://{}/metrics\n\n",
         env!("CARGO_PKG_VERSION"),
@@ -70,6 +71,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 /// The routes, each with the base URL to give an SDK.
 pub fn describe_routes(config: &Config, listen: SocketAddr) -> String {
     let listen = reachable(listen);
+    let scheme = if config.tls.is_some() { "https" } else { "http" };
     let mut rows = vec![table::row(["ROUTE", "BASE URL", "UPSTREAM"])];
     for route in &config.routes {
         let authority = route
@@ -78,7 +80,7 @@ pub fn describe_routes(config: &Config, listen: SocketAddr) -> String {
             .map_or_else(|| listen.to_string(), |host| format!("{host}:{}", listen.port()));
         rows.push(vec![
             route.name.clone(),
-            format!("http://{authority}{}", route.path_prefix),
+            format!("{scheme}://{authority}{}", route.path_prefix),
             route.upstream.to_string(),
         ]);
     }

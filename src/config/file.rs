@@ -1,12 +1,15 @@
 //! The file as written: its encoding, its top-level keys and their defaults.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::route::{RouteEntry, routes};
-use super::values::{Address, Typed};
+use super::tls::TlsEntry;
+use super::values::{Address, Span, Typed, span};
 use super::{Buckets, Config, LogTarget, Problem, Upstream};
 
 #[derive(Default, Deserialize)]
@@ -15,6 +18,10 @@ pub struct ConfigFile {
     listen: Option<Typed<Address>>,
     admin_listen: Option<Typed<Address>>,
     request_log: Option<String>,
+    tls: Option<TlsEntry>,
+    drain_timeout: Option<Typed<Span>>,
+    drain_delay: Option<Typed<Span>>,
+    max_in_flight: Option<NonZeroUsize>,
     max_models: Option<usize>,
     buckets: Option<Buckets>,
     routes: Option<Vec<RouteEntry>>,
@@ -52,6 +59,14 @@ impl ConfigFile {
             listen,
             admin_listen,
             request_log: log_target(self.request_log.as_deref(), folder)?,
+            tls: self
+                .tls
+                .map(|tls| tls.load(folder))
+                .transpose()
+                .map_err(|problem| problem.within("tls"))?,
+            drain_timeout: span(self.drain_timeout, Duration::from_mins(10)),
+            drain_delay: span(self.drain_delay, Duration::from_secs(1)),
+            max_in_flight: self.max_in_flight.map_or(20_000, usize::from),
             max_models: self.max_models.unwrap_or(50),
             buckets: self.buckets.unwrap_or_default(),
             routes: routes(self.routes.unwrap_or_default(), folder)?,

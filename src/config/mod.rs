@@ -2,6 +2,7 @@
 
 mod buckets;
 mod class;
+mod egress;
 mod error;
 mod file;
 mod route;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 pub use buckets::Buckets;
 pub use class::Class;
+pub use egress::Egress;
 pub use error::{ConfigError, Problem};
 pub use slo::{Slo, Targets};
 pub use tokenizer::Tokenizer;
@@ -31,6 +33,11 @@ pub struct Config {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub request_log: LogTarget,
+    /// Present if `listen` takes TLS.
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub drain_timeout: Duration,
+    pub drain_delay: Duration,
+    pub max_in_flight: usize,
     pub max_models: usize,
     pub buckets: Buckets,
     pub routes: Vec<Route>,
@@ -53,8 +60,12 @@ pub struct Route {
     pub upstream: Upstream,
     /// Present for an `https` upstream.
     pub tls: Option<Arc<rustls::ClientConfig>>,
+    pub egress: Option<Egress>,
+    pub http2: bool,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
+    pub pool_idle_timeout: Duration,
+    pub pool_max_age: Duration,
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// The first that matches a model wins.
     pub classes: Vec<Class>,

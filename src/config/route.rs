@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::class::{Class, ClassEntry, classes};
 use super::slo::SloEntry;
 use super::tls::{self, SystemRoots};
-use super::values::{Limit, Typed, label, limit};
-use super::{Problem, Route, Tokenizer, Upstream};
+use super::values::{Limit, Span, Typed, label, limit, span};
+use super::{Egress, Problem, Route, Tokenizer, Upstream};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a route, with a `name` and an `upstream`")]
@@ -23,6 +23,9 @@ pub struct RouteEntry {
     ca_file: Option<PathBuf>,
     connect_timeout: Option<Typed<Limit>>,
     idle_timeout: Option<Typed<Limit>>,
+    pool_idle_timeout: Option<Typed<Span>>,
+    pool_max_age: Option<Typed<Span>>,
+    http2: Option<bool>,
     tokenizer: Option<String>,
     slo: Option<SloEntry>,
     stall_after: Option<Typed<Limit>>,
@@ -84,10 +87,16 @@ impl RouteEntry {
             name: label(&self.name)?,
             path_prefix: path_prefix(self.path_prefix.as_deref().unwrap_or_default())?,
             host: self.host.as_deref().map(host).transpose()?,
+            egress: Egress::from_environment(&upstream)
+                .map_err(|message| Problem::at("upstream", message))?,
             upstream,
+            http2: self.http2.unwrap_or(false),
             tls: tls.map_err(|message| Problem::at("ca_file", message))?,
             connect_timeout: limit(self.connect_timeout, Duration::from_secs(10)),
             idle_timeout: limit(self.idle_timeout, Duration::from_mins(15)),
+            // uvicorn, and so vLLM, closes an idle connection after 5 s.
+            pool_idle_timeout: span(self.pool_idle_timeout, Duration::from_secs(4)),
+            pool_max_age: span(self.pool_max_age, Duration::from_mins(5)),
             tokenizer: tokenizer
                 .transpose()
                 .map_err(|message| Problem::at("tokenizer", message))?,

@@ -1,13 +1,16 @@
 //! Reads certificates and keys into rustls settings.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::crypto::ring::default_provider;
-use rustls::pki_types::CertificateDer;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use serde::Deserialize;
+
+use super::Problem;
 
 /// The system's root certificates, read when first needed.
 #[derive(Default)]
@@ -35,15 +38,44 @@ impl SystemRoots {
                     .into(),
             );
         }
-        let builder = ClientConfig::builder_with_provider(Arc::new(default_provider()))
-            .with_safe_default_protocol_versions();
-        let mut config = builder
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        let builder = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| error.to_string())?;
+        Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `cert` and a `key`, each a PEM file")]
+pub struct TlsEntry {
+    cert: PathBuf,
+    key: PathBuf,
+}
+
+impl TlsEntry {
+    pub fn load(self, folder: &Path) -> Result<Arc<ServerConfig>, Problem> {
+        let chain = certificates(&folder.join(self.cert))
+            .map_err(|message| Problem::at("cert", message))?;
+        let key =
+            private_key(&folder.join(self.key)).map_err(|message| Problem::at("key", message))?;
+        let config = ServerConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
+        let mut config = config.map_err(|error| {
+            Problem::at(
+                "key",
+                format!("cannot be used with `cert` ({error}): name the certificate's own key"),
+            )
+        })?;
+        config.alpn_protocols = ["h2", "http/1.1", "http/1.0"].map(Vec::from).into();
         Ok(Arc::new(config))
     }
+}
+
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
+    PrivateKeyDer::from_pem_slice(&read(path)?).map_err(|_| {
+        format!("{} holds no private key: it must be PEM, with no passphrase", path.display())
+    })
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {

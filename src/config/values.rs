@@ -130,6 +130,10 @@ impl FromStr for Address {
     }
 }
 
+pub fn span(given: Option<Typed<Span>>, default: Duration) -> Duration {
+    given.map_or(default, |Typed(Span(duration))| duration)
+}
+
 pub fn limit(given: Option<Typed<Limit>>, default: Duration) -> Duration {
     given.map_or(default, |Typed(Limit(duration))| duration)
 }

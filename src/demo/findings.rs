@@ -11,6 +11,7 @@ pub struct Finding {
     pub provider: &'static str,
     pub streams: usize,
     pub ttft: Option<f64>,
+    pub time_to_answer: Option<f64>,
     pub max_gap: Option<f64>,
     pub tokens_per_second: Option<f64>,
     pub delivery: Option<(Delivery, Option<Cause>)>,
@@ -32,6 +33,7 @@ pub fn findings(records: &[Arc<Record>]) -> Vec<Finding> {
             provider,
             streams: streams.len(),
             ttft: median(|stream| Some(stream.ttft?.as_secs_f64())),
+            time_to_answer: median(|stream| Some(stream.time_to_answer?.as_secs_f64())),
             max_gap: median(|stream| Some(stream.max_gap?.0.as_secs_f64())),
             tokens_per_second: median(Summary::tokens_per_second),
             delivery: verdicts

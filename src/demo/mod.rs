@@ -7,6 +7,9 @@ mod traffic;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
 
 pub use findings::{Finding, findings};
 
@@ -33,7 +36,8 @@ impl Demo {
             proxy: bind_or_any("listen", listen, config.listen)?,
             admin: bind_or_any("admin_listen", admin_listen, config.admin_listen)?,
         };
-        let service = Service::start(config, listeners)?;
+        let service =
+            Service::start(config.clone(), Arc::new(move || Ok(config.clone())), listeners)?;
         tokio::spawn(server::serve(providers));
         traffic::start(service.address);
         Ok(Self { service })
@@ -52,8 +56,16 @@ fn bind_or_any(
 }
 
 fn config(providers: SocketAddr) -> anyhow::Result<Config> {
-    let route = |name: &str| serde_json::json!({"name": name, "path_prefix": name, "upstream": format!("http://{providers}/{name}")});
+    let route = |name: &str| {
+        json!({
+            "name": name,
+            "path_prefix": name,
+            "upstream": format!("http://{providers}/{name}"),
+            "stall_after": "1s",
+            "slo": {"ttft": "1s", "max_gap": "1s", "tpot": "50ms"},
+        })
+    };
     let routes: Vec<_> = PROVIDERS.iter().map(|provider| route(provider.name)).collect();
-    let config = serde_json::json!({"request_log": "off", "routes": routes});
+    let config = json!({"request_log": "off", "drain_timeout": "0s", "routes": routes});
     Ok(Config::parse(config.to_string().as_bytes(), Path::new(""))?)
 }

@@ -18,6 +18,8 @@ enum Habit {
     Bursty,
     /// The model freezes in mid-answer.
     Stalling,
+    /// The model thinks aloud before it answers.
+    Reasoning,
 }
 
 pub struct Provider {
@@ -26,11 +28,12 @@ pub struct Provider {
     habit: Habit,
 }
 
-pub static PROVIDERS: [Provider; 4] = [
+pub static PROVIDERS: [Provider; 5] = [
     Provider { name: "healthy", model: "brook-8b", habit: Habit::Healthy },
     Provider { name: "buffering", model: "brook-8b", habit: Habit::Buffering },
     Provider { name: "bursty", model: "brook-8b", habit: Habit::Bursty },
     Provider { name: "stalling", model: "river-70b", habit: Habit::Stalling },
+    Provider { name: "reasoning", model: "delta-r1", habit: Habit::Reasoning },
 ];
 
 /// Bytes, and when to write them, counting from the request.
@@ -56,11 +59,13 @@ impl Provider {
             vec![(Duration::ZERO, self.delta(&json!({"role": "assistant", "content": ""})))];
         let mut at = Duration::from_millis(fastrand::u64(150..300) + prompt_tokens / 50);
         let tokens = fastrand::usize(90..120);
+        let thoughts = if self.habit == Habit::Reasoning { tokens * 2 / 3 } else { 0 };
         for index in 0..tokens {
             if self.habit == Habit::Stalling && index == tokens / 2 {
                 at += STALL;
             }
-            writes.push((at, self.delta(&json!({"content": WORDS[index % WORDS.len()]}))));
+            let field = if index < thoughts { "reasoning_content" } else { "content" };
+            writes.push((at, self.delta(&json!({field: WORDS[index % WORDS.len()]}))));
             at += Duration::from_micros(fastrand::u64(8_000..22_000));
         }
         let cached = if fastrand::bool() { prompt_tokens * 3 / 4 } else { 0 };
@@ -68,6 +73,7 @@ impl Provider {
             "prompt_tokens": prompt_tokens,
             "prompt_tokens_details": {"cached_tokens": cached},
             "completion_tokens": tokens,
+            "completion_tokens_details": {"reasoning_tokens": thoughts},
         });
         let last = self.chunk(&json!({"index": 0, "delta": {}, "finish_reason": "stop"}), &usage);
         writes.push((at, [&last[..], b"data: [DONE]\n\n"].concat()));

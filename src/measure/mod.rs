@@ -26,6 +26,7 @@ mod tests;
 mod timeline;
 mod transcript;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 pub use budget::Budget;
@@ -73,6 +74,11 @@ pub enum Unmeasured {
     OversizedEvent,
     MemoryLimit,
     InternalError,
+}
+
+/// `None` if `measure` panics. A bug in measuring may cost a stream's numbers, never the stream.
+fn contain<T>(measure: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(measure)).ok()
 }
 
 /// A peer's text as a string of bounded length. One that was cut ends in `…`, past [`MAX_NAME`].

@@ -2,9 +2,9 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::bounded_name;
 use super::dialect::{self, Dialect};
 use super::json::{Digest, Json};
+use super::{bounded_name, contain};
 
 /// The facts of a request that bear on measuring it. A body that cannot be read just has none.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,12 +46,18 @@ impl Default for RequestScanner {
 
 impl RequestScanner {
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.digest.feed(bytes);
+        if contain(|| self.digest.feed(bytes)).is_none() {
+            self.digest = Digest::new(|_| false);
+        }
         self.bytes += bytes.len() as u64;
     }
 
     /// What is known so far. `path` and `query` are the ones sent upstream.
     pub fn asked(&self, path: &str, query: &str) -> Asked {
+        contain(|| self.interpret(path, query)).unwrap_or_default()
+    }
+
+    fn interpret(&self, path: &str, query: &str) -> Asked {
         let members = self.digest.object();
         let [model, stream, effort, reasoning, output_config, think, generation] =
             Json::new(&members).fields(MEMBERS);

@@ -17,8 +17,14 @@ const KEEP_ALIVE: Duration = Duration::from_mins(11);
 const HEAD_DEADLINE: Duration = Duration::from_secs(30);
 /// How long a client may hold a request up, by not sending its body or not reading the response.
 pub const PATIENCE: Duration = Duration::from_mins(15);
+/// During a drain, how long a connection with no request is kept: one that is between requests,
+/// one whose request may be on its way, and one that has yet to acknowledge a GOAWAY.
+const CLOSING_IDLE: Duration = Duration::from_millis(100);
+const CLOSING_HEAD: Duration = Duration::from_secs(1);
+const CLOSING_HTTP2: Duration = Duration::from_secs(10);
 
 pub struct Client {
+    is_http2: Cell<bool>,
     open_requests: Cell<usize>,
     idle_since: Cell<Instant>,
     /// Since when a request's head has been awaited.
@@ -28,6 +34,7 @@ pub struct Client {
     /// A request was answered before all of its body had been read.
     pub has_unread_upload: Cell<bool>,
     dismissed: Notify,
+    last_call: Notify,
 }
 
 impl Client {
@@ -40,7 +47,19 @@ impl Client {
             blocked_since: Cell::new(None),
             has_unread_upload: Cell::new(false),
             dismissed: Notify::new(),
+            last_call: Notify::new(),
+            is_http2: Cell::new(false),
         }
+    }
+
+    /// Reads between its requests are then no sign of a head on its way.
+    pub fn speaks_http2(&self) {
+        self.is_http2.set(true);
+        self.head_since.set(None);
+    }
+
+    pub fn is_http2(&self) -> bool {
+        self.is_http2.get()
     }
 
     pub fn begin_request(&self) {
@@ -59,17 +78,31 @@ impl Client {
     }
 
     /// Dismisses a client that has overstayed.
-    pub fn sweep(&self, now: Instant) {
+    pub fn sweep(&self, now: Instant, is_closing: bool) {
         let exceeds = |since: Option<Instant>, limit| {
             since.is_some_and(|since| now.saturating_duration_since(since) >= limit)
         };
         let is_idle = self.open_requests.get() == 0 && !self.is_blocked();
+        let (head_limit, idle_limit) = match (is_closing, self.head_since.get()) {
+            (false, _) => (HEAD_DEADLINE, KEEP_ALIVE),
+            (true, Some(_)) => (CLOSING_HEAD, KEEP_ALIVE),
+            (true, None) if self.is_http2() => (CLOSING_HEAD, CLOSING_HTTP2),
+            (true, None) => (CLOSING_HEAD, CLOSING_IDLE),
+        };
+        if is_closing {
+            self.last_call.notify_one();
+        }
         if exceeds(self.blocked_since.get(), PATIENCE)
-            || exceeds(self.head_since.get(), HEAD_DEADLINE)
-            || exceeds(is_idle.then(|| self.idle_since.get()), KEEP_ALIVE)
+            || exceeds(self.head_since.get(), head_limit)
+            || exceeds(is_idle.then(|| self.idle_since.get()), idle_limit)
         {
             self.dismissed.notify_one();
         }
+    }
+
+    /// Completes when the client is to be told to start no more requests.
+    pub async fn last_call(&self) {
+        self.last_call.notified().await;
     }
 
     /// Completes when the connection is to be dropped.
@@ -100,8 +133,8 @@ impl AsyncRead for ClientIo {
     ) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.transport).poll_read(cx, buffer);
         let client = &self.client;
-        if result.is_ready() && client.open_requests.get() == 0 && client.head_since.get().is_none()
-        {
+        let is_between_requests = client.open_requests.get() == 0 && !client.is_http2();
+        if result.is_ready() && is_between_requests && client.head_since.get().is_none() {
             client.head_since.set(Some(Instant::now()));
         }
         result

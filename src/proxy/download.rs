@@ -10,6 +10,7 @@ use tokio::time::Sleep;
 
 use super::exchange::Exchange;
 use super::ticket::Ticket;
+use super::transport::is_spent;
 use super::upstream::Lease;
 use crate::measure::Outcome;
 
@@ -33,7 +34,7 @@ pub struct Download {
 
 impl Download {
     pub fn new(incoming: Incoming, lease: Lease, ticket: Ticket) -> Self {
-        let is_empty = incoming.is_end_stream();
+        let is_empty = is_spent(&incoming);
         let mut download = Self { state: State::Relaying(incoming, lease), ticket };
         if is_empty {
             download.end();
@@ -52,7 +53,8 @@ impl Download {
     }
 
     fn cut(&mut self, ending: Outcome) {
-        let wait = Duration::from_millis(1);
+        // hyper does not show what HTTP/2 flow control holds back, so that gets a round trip.
+        let wait = Duration::from_millis(if self.ticket.client.is_http2() { 100 } else { 1 });
         self.state = State::Cutting(Box::pin(tokio::time::sleep(wait)), wait);
         let has_client_failed =
             self.ticket.exchange.with(|exchange| exchange.has_upload_failed) == Some(true);
@@ -80,7 +82,7 @@ impl Body for Download {
                             this.ticket.exchange.with(|exchange| exchange.read(data, now, lag));
                         }
                         // hyper drops a body that it knows to be over, without polling it again.
-                        if frame.is_trailers() || incoming.is_end_stream() {
+                        if frame.is_trailers() || is_spent(incoming) {
                             this.end();
                         }
                         return Poll::Ready(Some(Ok(frame)));

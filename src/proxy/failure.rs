@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 use humantime::format_duration;
 
@@ -20,6 +20,10 @@ pub enum Failure {
     BadPath,
     #[error("CONNECT is not supported: this is a reverse proxy, so use it as the base URL")]
     ConnectMethod,
+    #[error("the proxy already has max_in_flight ({0}) requests open")]
+    Overloaded(usize),
+    #[error("the proxy has run out of file descriptors: raise its hard limit")]
+    OutOfDescriptors,
     #[error("the request's body broke off, or was malformed")]
     UploadFailed,
     #[error("the request's body stopped coming")]
@@ -42,6 +46,7 @@ impl Failure {
             Self::NoRoute => StatusCode::NOT_FOUND,
             Self::BadPath | Self::UploadFailed => StatusCode::BAD_REQUEST,
             Self::ConnectMethod => StatusCode::METHOD_NOT_ALLOWED,
+            Self::Overloaded(_) | Self::OutOfDescriptors => StatusCode::SERVICE_UNAVAILABLE,
             Self::UploadTimeout => StatusCode::REQUEST_TIMEOUT,
             Self::UpstreamUnreachable(_) | Self::UpstreamTls(_) | Self::UpstreamFailed(_) => {
                 StatusCode::BAD_GATEWAY
@@ -52,7 +57,11 @@ impl Failure {
 
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::NoRoute | Self::BadPath | Self::ConnectMethod => Outcome::Rejected,
+            Self::NoRoute
+            | Self::BadPath
+            | Self::ConnectMethod
+            | Self::Overloaded(_)
+            | Self::OutOfDescriptors => Outcome::Rejected,
             Self::UploadFailed | Self::UploadTimeout => Outcome::ClientCancelled,
             Self::UpstreamUnreachable(_) | Self::UpstreamTls(_) | Self::UpstreamFailed(_) => {
                 Outcome::UpstreamFailed
@@ -68,12 +77,20 @@ impl Failure {
         let mut response = Response::new(Bytes::from(body.to_string()));
         *response.status_mut() = self.status();
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if self.status() == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
         response
     }
 }
 
 /// An error with its causes, since the outermost is seldom the telling one.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+pub fn chain<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
 }

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::header::{CONNECTION, EXPECT};
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Request, Response, Version, request};
+use http::{HeaderValue, Request, Response, StatusCode, request, response};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 
+use super::Stage;
 use super::client::Client;
 use super::download::Download;
 use super::exchange::Exchange;
@@ -18,6 +19,7 @@ use super::failure::Failure;
 use super::headers;
 use super::routing::Route;
 use super::ticket::Ticket;
+use super::tunnel::Tunnel;
 use super::upload::Upload;
 use super::upstream;
 use super::worker::Worker;
@@ -27,15 +29,16 @@ use crate::telemetry::{Tracker, Trip};
 /// The upstream's body, or one of the proxy's own.
 pub type ResponseBody = Either<Download, Full<Bytes>>;
 
-pub async fn forward(
-    worker: Rc<Worker>,
-    client: Rc<Client>,
-    request: Request<Incoming>,
-) -> Response<ResponseBody> {
+pub struct Answer {
+    pub response: Response<ResponseBody>,
+    /// What the connection is to become once the response has been sent.
+    pub tunnel: Option<Box<Tunnel>>,
+}
+
+pub async fn forward(worker: Rc<Worker>, client: Rc<Client>, request: Request<Incoming>) -> Answer {
     let now = Instant::now();
     worker.pulse.rouse(now);
     let (head, incoming) = request.into_parts();
-    let is_http1 = head.version < Version::HTTP_2;
 
     let router = worker.router();
     let found = router.find(&head);
@@ -45,22 +48,25 @@ pub async fn forward(
     };
     let tracker =
         Tracker::new(worker.shared.telemetry.clone(), telemetry.clone(), Trip::new(&head));
+    let exchange = Exchange::new(now, tracker, target, idle_timeout);
+    let mut ticket = Ticket::open(worker.clone(), client.clone(), exchange);
+    let max_in_flight = router.generation.config.max_in_flight;
+    let admitted = found.and_then(|found| ticket.admit(max_in_flight).map(|()| found));
     drop(router);
-    let ticket =
-        Ticket::open(worker, client.clone(), Exchange::new(now, tracker, target, idle_timeout));
     let upload = Upload::new(incoming, head.headers.contains_key(EXPECT), &ticket);
 
-    let mut response = match found {
+    let mut answer = match admitted {
         Ok((route, target)) => relay(route, head, target, upload, ticket).await,
         Err(failure) => {
             Box::pin(upload.skim()).await;
             refuse(&failure, &ticket)
         }
     };
-    if is_http1 && client.has_unread_upload.get() {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    let is_last = client.has_unread_upload.get() || worker.stage.get() != Stage::Serving;
+    if is_last && !client.is_http2() && answer.tunnel.is_none() {
+        answer.response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    response
+    answer
 }
 
 async fn relay(
@@ -69,7 +75,8 @@ async fn relay(
     target: PathAndQuery,
     upload: Upload,
     ticket: Ticket,
-) -> Response<ResponseBody> {
+) -> Answer {
+    let wants_websocket = headers::asks_for_websocket(&head);
     let has_unsized_body = !upload.is_end_stream() && upload.size_hint().exact().is_none();
     headers::prepare_request(&mut head, target, &route.pool.host, has_unsized_body);
 
@@ -78,28 +85,51 @@ async fn relay(
         answer = upstream::send(&route, Request::from_parts(head, upload), &ticket.exchange) => answer,
         timeout = poll_fn(|cx| ticket.poll_timeout(cx)) => Err(timeout),
     };
-    match answer {
+    let (mut head, incoming, lease) = match answer {
         Ok((response, lease)) => {
-            let (mut head, incoming) = response.into_parts();
-            headers::prepare_response(&mut head);
-            let budget = ticket.worker.shared.budget.clone();
-            ticket.exchange.with(|exchange| exchange.answered(&head, budget));
-            Response::from_parts(head, Either::Left(Download::new(incoming, lease, ticket)))
+            let (head, incoming) = response.into_parts();
+            (head, incoming, lease)
         }
-        Err(_) if ticket.exchange.with(|exchange| exchange.has_upload_failed) == Some(true) => {
-            refuse(&Failure::UploadFailed, &ticket)
-        }
-        Err(failure) => {
-            if failure.outcome() != Outcome::ClientCancelled {
-                route.telemetry.warn(&format_args!("{}: {failure}", route.config.upstream));
-            }
-            refuse(&failure, &ticket)
-        }
+        Err(failure) => return fail(&route, &failure, &ticket),
+    };
+    if head.status == StatusCode::SWITCHING_PROTOCOLS {
+        let is_agreed = wants_websocket && headers::names_websocket(&head.headers);
+        let upgraded = if is_agreed { Box::pin(lease.upgrade()).await } else { None };
+        let Some((upstream, from_upstream)) = upgraded else {
+            let failure = Failure::UpstreamFailed("it switched protocols unasked".into());
+            return fail(&route, &failure, &ticket);
+        };
+        pass_on(&mut head, &ticket);
+        let tunnel = Some(Box::new(Tunnel { upstream, from_upstream, ticket }));
+        return Answer {
+            response: Response::from_parts(head, Either::Right(Full::default())),
+            tunnel,
+        };
     }
+    pass_on(&mut head, &ticket);
+    let body = Either::Left(Download::new(incoming, lease, ticket));
+    Answer { response: Response::from_parts(head, body), tunnel: None }
 }
 
-fn refuse(failure: &Failure, ticket: &Ticket) -> Response<ResponseBody> {
+fn pass_on(head: &mut response::Parts, ticket: &Ticket) {
+    headers::prepare_response(head);
+    let budget = ticket.worker.shared.budget.clone();
+    ticket.exchange.with(|exchange| exchange.answered(head, budget));
+}
+
+/// Answers a request that was to go upstream, and warns unless the client is to blame.
+fn fail(route: &Route, failure: &Failure, ticket: &Ticket) -> Answer {
+    if ticket.exchange.with(|exchange| exchange.has_upload_failed) == Some(true) {
+        return refuse(&Failure::UploadFailed, ticket);
+    }
+    if failure.outcome() != Outcome::ClientCancelled {
+        route.telemetry.warn(&format_args!("{}: {failure}", route.config.upstream));
+    }
+    refuse(failure, ticket)
+}
+
+fn refuse(failure: &Failure, ticket: &Ticket) -> Answer {
     ticket.exchange.with(|exchange| exchange.failed(failure));
     ticket.finish(failure.outcome());
-    failure.response().map(|body| Either::Right(Full::new(body)))
+    Answer { response: failure.response().map(|body| Either::Right(Full::new(body))), tunnel: None }
 }

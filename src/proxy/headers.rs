@@ -1,11 +1,11 @@
 //! The only changes that the proxy makes to a head.
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
     TRANSFER_ENCODING, UPGRADE,
 };
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, Version, request, response};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, request, response};
 
 use crate::measure::Meter;
 
@@ -19,13 +19,20 @@ pub fn prepare_request(
 ) {
     let accepts_trailers = lists(&head.headers, TE, b"trailers");
     let transfer_coding = head.headers.get(TRANSFER_ENCODING).cloned();
+    let is_websocket = asks_for_websocket(head);
     strip_hop_by_hop(&mut head.headers);
+    if head.version == Version::HTTP_2 {
+        join_cookies(&mut head.headers);
+    }
     head.uri = target.into();
     head.version = Version::HTTP_11;
     head.headers.insert(HOST, host.clone());
     if accepts_trailers {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
         head.headers.insert(CONNECTION, HeaderValue::from_static("te"));
+    }
+    if is_websocket {
+        name_websocket(&mut head.headers);
     }
     // Left to itself, hyper would drop a GET's body of unknown length.
     if has_unsized_body {
@@ -39,14 +46,44 @@ pub fn prepare_request(
 pub fn prepare_response(head: &mut response::Parts) {
     strip_hop_by_hop(&mut head.headers);
     head.version = Version::HTTP_11;
+    if head.status == StatusCode::SWITCHING_PROTOCOLS {
+        name_websocket(&mut head.headers);
+    }
     // nginx consumes this header, so an nginx in front of us would start to buffer.
     if Meter::declares_stream(&head.headers) {
         head.headers.entry(X_ACCEL_BUFFERING).or_insert(HeaderValue::from_static("no"));
     }
 }
 
+/// The one upgrade that is passed on. After any other, such as `h2c`, a client could send
+/// requests that no route has checked.
+pub fn asks_for_websocket(head: &request::Parts) -> bool {
+    head.version == Version::HTTP_11
+        && names_websocket(&head.headers)
+        && lists(&head.headers, CONNECTION, b"upgrade")
+}
+
+pub fn names_websocket(headers: &HeaderMap) -> bool {
+    lists(headers, UPGRADE, b"websocket")
+}
+
+fn name_websocket(headers: &mut HeaderMap) {
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+    headers.append(CONNECTION, HeaderValue::from_static("Upgrade"));
+}
+
+/// HTTP/2 may split the one `Cookie` header that HTTP/1.1 allows (RFC 9113, 8.2.3).
+fn join_cookies(headers: &mut HeaderMap) {
+    let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if crumbs.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, joined);
+    }
+}
+
 /// Whether a comma-separated header holds `token`.
-pub fn lists(headers: &HeaderMap, name: HeaderName, token: &[u8]) -> bool {
+fn lists(headers: &HeaderMap, name: HeaderName, token: &[u8]) -> bool {
     headers.get_all(name).iter().flat_map(tokens).any(|listed| listed.eq_ignore_ascii_case(token))
 }
 
@@ -59,7 +96,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let is_chunked = headers.contains_key(TRANSFER_ENCODING);
     let is_hop_by_hop = |name: &HeaderName| {
         [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE, PROXY_AUTHORIZATION, PROXY_AUTHENTICATE].contains(name)
-            || matches!(name.as_str(), "keep-alive" | "proxy-connection")
+            || matches!(name.as_str(), "keep-alive" | "proxy-connection" | "http2-settings")
             // Chunking overrides a length, which would mislead the next hop.
             || (is_chunked && name == CONTENT_LENGTH)
             || named.iter().flat_map(tokens).any(|token| token.eq_ignore_ascii_case(name.as_ref()))

@@ -59,15 +59,7 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
     static WARNINGS: LazyLock<Throttle> = LazyLock::new(Throttle::default);
     loop {
         match listener.accept().await {
-            Ok((socket, _)) => {
-                let keepalive = TcpKeepalive::new()
-                    .with_time(KEEPALIVE_AFTER)
-                    .with_interval(KEEPALIVE_INTERVAL);
-                // These fail only on a socket that is already dead, which its first read will show.
-                let _ = socket.set_nodelay(true);
-                let _ = SockRef::from(&socket).set_tcp_keepalive(&keepalive);
-                return socket;
-            }
+            Ok((socket, _)) => return tune(socket),
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 if WARNINGS.allows() {
@@ -77,4 +69,25 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
             }
         }
     }
+}
+
+/// Closes the listener, and returns the connections that the kernel had already accepted.
+pub fn close(listener: TcpListener) -> Vec<TcpStream> {
+    let Ok(listener) = listener.into_std() else {
+        return Vec::new();
+    };
+    let waiting = listener.incoming().take(BACKLOG as usize).map_while(Result::ok);
+    let adopt = |socket: std::net::TcpStream| {
+        socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)).ok()
+    };
+    waiting.filter_map(adopt).map(tune).collect()
+}
+
+fn tune(socket: TcpStream) -> TcpStream {
+    let keepalive =
+        TcpKeepalive::new().with_time(KEEPALIVE_AFTER).with_interval(KEEPALIVE_INTERVAL);
+    // These fail only on a socket that is already dead, which its first read will show.
+    let _ = socket.set_nodelay(true);
+    let _ = SockRef::from(&socket).set_tcp_keepalive(&keepalive);
+    socket
 }

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use hyper::body::{Body, Incoming};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
@@ -15,6 +16,11 @@ pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Caps each read and write buffer of an HTTP/1 connection, and with it the size of a head.
 pub const MAX_BUFFER: usize = 64 << 10;
+
+/// Whether a body has given all of its data. In HTTP/2, its formal end may come a frame later.
+pub fn is_spent(body: &Incoming) -> bool {
+    body.is_end_stream() || body.size_hint().exact() == Some(0)
+}
 
 pub enum Transport {
     Plain(TcpStream),

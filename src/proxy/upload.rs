@@ -13,6 +13,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use super::client::Client;
 use super::exchange::{Exchange, SharedExchange};
 use super::ticket::Ticket;
+use super::transport::is_spent;
 
 /// Reading ahead stops at this many bytes or frames, whichever comes first.
 const MAX_AHEAD_BYTES: usize = 64 << 10;
@@ -80,7 +81,7 @@ impl Upload {
         self.awaits_continue = false;
         let next = ready!(Pin::new(&mut self.incoming).poll_frame(cx));
         self.is_read = match &next {
-            Some(Ok(frame)) => frame.is_trailers() || self.incoming.is_end_stream(),
+            Some(Ok(frame)) => frame.is_trailers() || is_spent(&self.incoming),
             Some(Err(_)) => false,
             None => true,
         };

@@ -19,7 +19,7 @@ use super::client::Client;
 use super::exchange::SharedExchange;
 use super::pulse::Pulse;
 use super::routing::Router;
-use super::{Orders, Shared, connection};
+use super::{Orders, Shared, Stage, connection};
 
 /// Accepted connections that a worker has yet to pick up. Beyond it they wait in the kernel.
 const INBOX: usize = 1024;
@@ -84,13 +84,22 @@ impl WorkerHandle {
     }
 }
 
+/// Lets hyper spawn HTTP/2's tasks on the worker that asks.
+#[derive(Clone, Copy)]
+pub struct LocalTasks;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalTasks {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}
+
 /// A worker, as its own tasks see it.
 pub struct Worker {
     pub(super) shared: Arc<Shared>,
     pub pulse: Pulse,
     pub exchanges: RefCell<Slab<SharedExchange>>,
-    /// Requests that end from now on were cut by the proxy, not left by their clients.
-    pub is_stopping: Cell<bool>,
+    pub(super) stage: Cell<Stage>,
     clients: RefCell<Slab<Rc<Client>>>,
     router: RefCell<Rc<Router>>,
 }
@@ -100,32 +109,44 @@ async fn run(
     mut orders: watch::Receiver<Orders>,
     mut sockets: mpsc::Receiver<(std::net::TcpStream, Load)>,
 ) {
-    let router = Router::new(orders.borrow_and_update().generation.clone());
+    let Orders { generation, stage } = orders.borrow_and_update().clone();
     let worker = Rc::new(Worker {
         shared,
         pulse: Pulse::default(),
         exchanges: RefCell::default(),
-        is_stopping: Cell::new(false),
+        stage: Cell::new(stage),
         clients: RefCell::default(),
-        router: RefCell::new(Rc::new(router)),
+        router: RefCell::new(Rc::new(Router::new(generation))),
     });
     tokio::task::spawn_local(worker.clone().sweep());
     loop {
         tokio::select! {
+            biased;
+            changed = orders.changed() => match changed {
+                Ok(()) => worker.obey(orders.borrow_and_update().clone()),
+                Err(_) => break,
+            },
             Some((socket, load)) = sockets.recv() => {
                 if let Ok(socket) = TcpStream::from_std(socket) {
                     tokio::task::spawn_local(worker.clone().serve(socket, load));
                 }
             }
-            _ = orders.changed() => break,
         }
     }
-    worker.is_stopping.set(true);
+    worker.stage.set(Stage::Stopped);
 }
 
 impl Worker {
     pub fn router(&self) -> Rc<Router> {
         self.router.borrow().clone()
+    }
+
+    /// Open requests keep the route that they started with.
+    fn obey(&self, Orders { generation, stage }: Orders) {
+        self.stage.set(stage);
+        if !Arc::ptr_eq(&generation, &self.router().generation) {
+            self.router.replace(Rc::new(Router::new(generation)));
+        }
     }
 
     async fn serve(self: Rc<Self>, socket: TcpStream, _load: Load) {
@@ -150,7 +171,7 @@ impl Worker {
                 exchange.with(|exchange| exchange.sweep(beat.due));
             }
             for client in beat.slice(clients.capacity()).filter_map(|key| clients.get(key)) {
-                client.sweep(beat.due);
+                client.sweep(beat.due, self.stage.get() == Stage::Closing);
             }
             if beat.starts_round() {
                 self.router().sweep(beat.due);

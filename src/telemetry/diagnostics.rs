@@ -24,6 +24,11 @@ impl Diagnostics {
             .with_writer(move || Message(queue.clone()))
             .try_init()
             .map_err(io::Error::other)?;
+        // A panic's message may quote a request, and the default hook may block on stderr.
+        std::panic::set_hook(Box::new(|panic| {
+            let location = panic.location().map(tracing::field::display);
+            tracing::error!(location, "A bug in streamgauge caused a panic");
+        }));
         Ok(Self(lines))
     }
 }

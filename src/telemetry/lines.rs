@@ -44,6 +44,7 @@ impl Sink {
 struct Queue {
     waiting: Vec<u8>,
     is_writing: bool,
+    next_sink: Option<Sink>,
 }
 
 struct Shared {
@@ -86,6 +87,11 @@ impl Lines {
         }
     }
 
+    /// Lines that are still waiting go to the new sink too.
+    pub fn redirect(&self, sink: Sink) {
+        self.0.queue.lock().next_sink = Some(sink);
+    }
+
     pub fn flush(&self) {
         let mut queue = self.0.queue.lock();
         self.0.changed.notify_all();
@@ -112,7 +118,9 @@ impl Writer {
             self.shared.changed.wait_for(&mut queue, INTERVAL);
             std::mem::swap(&mut queue.waiting, &mut batch);
             queue.is_writing = true;
+            let next_sink = queue.next_sink.take();
             drop(queue);
+            self.sink = next_sink.unwrap_or(self.sink);
             self.write(&batch);
             batch.clear();
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use prometheus::{Histogram, IntCounter, TextEncoder};
+use prometheus::{Histogram, IntCounter, IntGauge, TextEncoder};
 
 use super::group::{About, Families, Group};
 use super::route::RouteSeries;
@@ -18,6 +18,10 @@ pub const UNMATCHED: &str = "_unmatched";
 const BUILD_INFO: About = About("build_info", "Always 1, with the version as a label.");
 const LOG_DROPPED: About =
     About("request_log_dropped_total", "Request log lines lost to a full queue or a failed write.");
+const LAST_RELOAD: About = About(
+    "config_last_reload_successful",
+    "0 if the last reload failed, and an older config is running.",
+);
 const SCHEDULER_LAG: About = About(
     "scheduler_lag_seconds",
     "How late the forwarding threads run: the error bar of every time.",
@@ -25,6 +29,7 @@ const SCHEDULER_LAG: About = About(
 
 pub struct Metrics {
     buckets: Arc<Buckets>,
+    pub last_reload_successful: IntGauge,
     pub scheduler_lag: Histogram,
     group: Group,
     pub(super) log_dropped: IntCounter,
@@ -35,7 +40,10 @@ impl Metrics {
     pub(super) fn new(buckets: &Buckets) -> Self {
         let group = Group::default();
         group.gauge(BUILD_INFO, &[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        let last_reload_successful = group.gauge(LAST_RELOAD, &[]);
+        last_reload_successful.set(1);
         Self {
+            last_reload_successful,
             buckets: Arc::new(buckets.clone()),
             scheduler_lag: group.histogram(SCHEDULER_LAG, &[], &buckets.scheduler_lag_seconds),
             log_dropped: group.counter(LOG_DROPPED, &[]),

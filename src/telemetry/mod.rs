@@ -19,6 +19,7 @@ mod slo;
 mod tracker;
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use diagnostics::{Diagnostics, Throttle};
 pub use metrics::Metrics;
@@ -38,26 +39,39 @@ pub struct Telemetry {
     pub metrics: Metrics,
     pub recent: Recent,
     counting: Counting,
-    log: Option<Lines>,
+    log: Lines,
+    is_logging: AtomicBool,
 }
 
 impl Telemetry {
     pub fn new(config: &Config) -> io::Result<Self> {
         let metrics = Metrics::new(&config.buckets);
-        let sink = match &config.request_log {
-            LogTarget::Off => None,
-            LogTarget::Stdout => Some(Sink::Stdout),
-            LogTarget::File(path) => Some(Sink::open(path)?),
-        };
         let dropped = Some(metrics.log_dropped.clone());
-        let log =
-            sink.map(|sink| Lines::start("request-log", sink, LOG_QUEUE, dropped)).transpose()?;
-        Ok(Self { metrics, recent: Recent::default(), counting: Counting::start()?, log })
+        let telemetry = Self {
+            log: Lines::start("request-log", Sink::Stdout, LOG_QUEUE, dropped)?,
+            is_logging: AtomicBool::new(false),
+            recent: Recent::default(),
+            counting: Counting::start()?,
+            metrics,
+        };
+        telemetry.open_log(&config.request_log)?;
+        Ok(telemetry)
+    }
+
+    /// Sends the request log to `target` from now on, opening a file afresh.
+    pub fn open_log(&self, target: &LogTarget) -> io::Result<()> {
+        match target {
+            LogTarget::Off => {}
+            LogTarget::Stdout => self.log.redirect(Sink::Stdout),
+            LogTarget::File(path) => self.log.redirect(Sink::open(path)?),
+        }
+        self.is_logging.store(*target != LogTarget::Off, Relaxed);
+        Ok(())
     }
 
     fn publish(&self, record: Record) {
-        if let Some(log) = &self.log {
-            log.push(&record.to_line());
+        if self.is_logging.load(Relaxed) {
+            self.log.push(&record.to_line());
         }
         self.recent.push(record);
     }
@@ -65,8 +79,6 @@ impl Telemetry {
     /// Writes out what is queued, waiting a short while at most.
     pub fn flush(&self) {
         self.counting.flush();
-        if let Some(log) = &self.log {
-            log.flush();
-        }
+        self.log.flush();
     }
 }

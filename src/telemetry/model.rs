@@ -147,7 +147,7 @@ impl ModelSeries {
             }
         }
         // A quick failure must not make responses look short and fast.
-        if summary.outcome == Outcome::Ok {
+        if summary.outcome == Outcome::Ok && !record.is_tunnel() {
             self.duration[summary.streamed].observe(summary.duration.as_secs_f64());
             if let Some(output) = usage.output {
                 self.output_tokens.observe(output as f64);

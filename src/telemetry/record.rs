@@ -90,6 +90,11 @@ impl Record {
         self.asked.model.as_deref().or(self.summary.response_model.as_deref()).unwrap_or(UNKNOWN)
     }
 
+    /// A WebSocket is counted, but its length is no latency.
+    pub(super) fn is_tunnel(&self) -> bool {
+        self.trip.status == Some(101)
+    }
+
     /// False only if it is known that no stream was asked for, and none came.
     pub(super) fn may_stream(&self) -> bool {
         let was_cut_short = self.asked.is_partial && self.summary.outcome != Outcome::Ok;

@@ -192,7 +192,9 @@ fn account(
     let Record { route, class, trip, summary, .. } = &record;
     let ending = Ending { status: trip.status, may_stream: record.may_stream(), summary };
     let count = |slo, grade| class.slos.count(slo, grade);
-    if let Some(grade) = scorecard.close(&class.config.slos, ending, &count) {
+    if !record.is_tunnel()
+        && let Some(grade) = scorecard.close(&class.config.slos, ending, &count)
+    {
         class.slos.count_all(grade, summary.usage.output.unwrap_or(0));
     }
     series.count(&record);

@@ -10,7 +10,7 @@ const CLOSE: &[u8] = b"</think>";
 pub enum ThinkTags {
     Opening(usize),
     Inside(usize),
-    /// In the blank lines between the closing tag and the answer.
+    /// Right after the closing tag.
     Closed,
     Answering,
 }
@@ -27,7 +27,7 @@ impl ThinkTags {
         for &byte in content {
             *self = match *self {
                 Self::Answering => break,
-                Self::Opening(0) | Self::Closed if byte.is_ascii_whitespace() => *self,
+                Self::Opening(0) if byte.is_ascii_whitespace() => *self,
                 Self::Opening(matched) if byte == OPEN[matched] => {
                     if matched + 1 == OPEN.len() {
                         Self::Inside(0)

@@ -10,11 +10,25 @@ use crate::measure::json::Json;
 use crate::measure::stream::Stream;
 use crate::measure::timeline::TokenKind;
 use crate::measure::transcript::Transcript;
-use crate::measure::{Cause, Delivery, Observation, Outcome, Summary, TokenSource};
+use crate::measure::{
+    Cause, Delivery, Observation, Outcome, Summary, TokenSource, Unmeasured, contain,
+};
 
 impl Meter {
     /// Ends the measuring. `ending` is what happened to the connection: `Ok` for a clean end.
     pub fn finish(
+        &mut self,
+        ending: Outcome,
+        at: Duration,
+        observe: &mut impl FnMut(Observation),
+    ) -> Summary {
+        contain(|| self.conclude(ending, at, observe)).unwrap_or_else(|| Summary {
+            unmeasured: Some(Unmeasured::InternalError),
+            ..Summary::unanswered(ending, at)
+        })
+    }
+
+    fn conclude(
         &mut self,
         ending: Outcome,
         at: Duration,

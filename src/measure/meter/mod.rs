@@ -13,7 +13,7 @@ use super::framing::{Expected, Format, Framer, Sniffer};
 use super::json::Digest;
 use super::stream::Stream;
 use super::transcript::Transcript;
-use super::{Arrival, Asked, Budget, Observation, Unmeasured};
+use super::{Arrival, Asked, Budget, Observation, Unmeasured, contain};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -104,6 +104,17 @@ impl Meter {
 
     /// Takes in one read of the body, as it came over the wire.
     pub fn read(&mut self, bytes: &[u8], arrival: Arrival, observe: &mut impl FnMut(Observation)) {
+        if contain(|| self.read_encoded(bytes, arrival, observe)).is_none() {
+            self.give_up(Unmeasured::InternalError);
+        }
+    }
+
+    fn read_encoded(
+        &mut self,
+        bytes: &[u8],
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
         self.last_arrival = arrival;
         self.stream.pattern.read(arrival.at, bytes.len());
         match self.decoder.take() {
@@ -170,7 +181,7 @@ impl Meter {
     }
 
     /// Stops measuring. What was observed so far stands.
-    pub fn give_up(&mut self, reason: Unmeasured) {
+    fn give_up(&mut self, reason: Unmeasured) {
         self.decoder = None;
         if !matches!(self.body, Body::Unreadable(_)) {
             let expected_numbers = self.format != Format::Opaque || self.stream_asked;

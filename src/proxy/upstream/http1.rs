@@ -10,13 +10,14 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
+use bytes::Bytes;
 use http::{Request, Response};
 use hyper::body::Incoming;
-use hyper::client::conn::TrySendError;
-use hyper::client::conn::http1::{Builder, Connection, SendRequest};
+use hyper::client::conn::http1::{Builder, Connection, Parts, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::SendError;
 use super::wakes::Wakes;
 use crate::proxy::transport::{MAX_BUFFER, Transport};
 use crate::proxy::upload::Upload;
@@ -25,8 +26,10 @@ pub struct Http1 {
     pub peer: Option<SocketAddr>,
     pub opened: Instant,
     sender: SendRequest<Upload>,
-    /// `None` once it has closed.
+    /// `None` once it has failed or closed, which hands back any request that it has not sent.
     connection: Option<Connection<TokioIo<ReadFirst>, Upload>>,
+    /// What is left of it once it has stopped speaking HTTP.
+    remains: Option<(Transport, Bytes)>,
     wakes: Wakes,
 }
 
@@ -46,6 +49,7 @@ impl Http1 {
             opened: Instant::now(),
             sender,
             connection: Some(connection),
+            remains: None,
             wakes: Wakes::new(),
         }))
     }
@@ -58,12 +62,11 @@ impl Http1 {
     ) -> Poll<T> {
         self.wakes.poll(cx, |cx| {
             // An error reaches the response or its body as well.
-            if self
-                .connection
-                .as_mut()
-                .is_some_and(|connection| connection.poll_without_shutdown(cx).is_ready())
-            {
-                self.connection = None;
+            let is_over =
+                |connection: &mut Connection<_, _>| connection.poll_without_shutdown(cx).is_ready();
+            if let Some(connection) = self.connection.take_if(is_over) {
+                let Parts { io, read_buf, .. } = connection.into_parts();
+                self.remains = Some((io.into_inner().0, read_buf));
             }
             poll(&mut self.sender, cx)
         })
@@ -86,9 +89,22 @@ impl Http1 {
     pub async fn send(
         &mut self,
         request: Request<Upload>,
-    ) -> Result<Response<Incoming>, TrySendError<Request<Upload>>> {
+    ) -> Result<Response<Incoming>, SendError> {
         let mut response = pin!(self.sender.try_send_request(request));
-        poll_fn(|cx| self.drive(cx, |_, cx| response.as_mut().poll(cx))).await
+        let answer = poll_fn(|cx| self.drive(cx, |_, cx| response.as_mut().poll(cx))).await;
+        answer.map_err(|mut error| SendError {
+            unsent: error.take_message().map(Box::new),
+            cause: error.into_error(),
+        })
+    }
+
+    /// After a `101`, waits for hyper to let go of the transport.
+    pub async fn upgrade(mut self: Box<Self>) -> (Transport, Bytes) {
+        poll_fn(|cx| {
+            let _ = self.drive(cx, |_, _| Poll::<()>::Pending);
+            self.remains.take().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }
 

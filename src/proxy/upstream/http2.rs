@@ -1,0 +1,99 @@
+//! An HTTP/2 connection to an upstream, which many requests share.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Instant;
+
+use http::header::{CONNECTION, HOST, TRANSFER_ENCODING};
+use http::{Request, Response, Uri};
+use hyper::body::Incoming;
+use hyper::client::conn::http2::{Builder, Connection, SendRequest};
+use hyper_util::rt::TokioIo;
+
+use super::SendError;
+use crate::proxy::transport::{MAX_BUFFER, Transport};
+use crate::proxy::upload::Upload;
+use crate::proxy::worker::LocalTasks;
+
+const MAX_STREAMS: usize = 100;
+/// The most that is held for a client that does not read.
+const STREAM_WINDOW: u32 = 128 << 10;
+/// So far above the sum of the streams' windows that stalled streams can use up neither it nor
+/// the budget for small frames that h2 derives from it. It reserves no memory.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+
+type Driver = Connection<TokioIo<Transport>, Upload, LocalTasks>;
+
+pub struct Http2 {
+    pub peer: Option<SocketAddr>,
+    pub opened: Instant,
+    pub last_used: Cell<Instant>,
+    sender: SendRequest<Upload>,
+    /// Shared with the task that runs it, to ask for the upstream's limit. `None` once closed.
+    driver: Rc<RefCell<Option<Driver>>>,
+}
+
+impl Http2 {
+    pub async fn handshake(
+        transport: Transport,
+        peer: Option<SocketAddr>,
+    ) -> hyper::Result<Rc<Self>> {
+        let (sender, driver) = Builder::new(LocalTasks)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            // Until the upstream has stated its limit, a second stream might be refused.
+            .initial_max_send_streams(1)
+            .max_header_list_size(MAX_BUFFER as u32)
+            .max_send_buf_size(MAX_BUFFER)
+            .handshake(TokioIo::new(transport))
+            .await?;
+        let driver = Rc::new(RefCell::new(Some(driver)));
+        let running = driver.clone();
+        tokio::task::spawn_local(poll_fn(move |cx| {
+            let mut slot = running.borrow_mut();
+            if slot.as_mut().is_some_and(|driver| Pin::new(driver).poll(cx).is_pending()) {
+                return Poll::Pending;
+            }
+            *slot = None;
+            Poll::Ready(())
+        }));
+        let now = Instant::now();
+        Ok(Rc::new(Self { peer, opened: now, last_used: Cell::new(now), sender, driver }))
+    }
+
+    /// How many requests it can carry at once. Further ones would queue, unseen, in hyper.
+    pub fn capacity(&self) -> usize {
+        self.driver.borrow().as_ref().map_or(0, Driver::current_max_send_streams).min(MAX_STREAMS)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.sender.is_closed()
+    }
+
+    /// `request` is in HTTP/1.1's form, and so is one that comes back unsent.
+    pub async fn send(
+        &self,
+        origin: &Uri,
+        request: Request<Upload>,
+    ) -> Result<Response<Incoming>, SendError> {
+        let (original, body) = request.into_parts();
+        let mut head = original.clone();
+        let mut uri = origin.clone().into_parts();
+        uri.path_and_query = head.uri.path_and_query().cloned();
+        head.uri = Uri::from_parts(uri).unwrap_or(head.uri);
+        for name in [HOST, CONNECTION, TRANSFER_ENCODING] {
+            head.headers.remove(name);
+        }
+        let sent = self.sender.clone().try_send_request(Request::from_parts(head, body)).await;
+        sent.map_err(|mut error| SendError {
+            unsent: error
+                .take_message()
+                .map(|unsent| Box::new(Request::from_parts(original, unsent.into_body()))),
+            cause: error.into_error(),
+        })
+    }
+}
