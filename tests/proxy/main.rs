@@ -6,7 +6,12 @@
 
 mod commands;
 mod endings;
+mod http2;
+mod lifecycle;
+mod limits;
 mod metrics;
+mod protocols;
 mod rig;
 mod routing;
+mod slos;
 mod transparency;

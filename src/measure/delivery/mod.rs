@@ -112,7 +112,7 @@ impl Pattern {
             Delivery::Buffered
         } else if self.clumps.prose < MIN_EVENTS {
             return (Delivery::Undetermined, None);
-        } else if 2 * self.clumps.prose_after_pauses >= self.clumps.prose {
+        } else if 2 * self.clumps.prose_after_pauses >= self.clumps.prose && !self.is_one_hiccup() {
             Delivery::Bursty
         } else {
             return (Delivery::Smooth, None);
@@ -126,6 +126,16 @@ impl Pattern {
             rhythm => rhythm.unwrap_or(Cause::Unknown),
         };
         (delivery, Some(cause))
+    }
+
+    /// Whether the clumps hold less than a pause's worth of tokens, at the pace of the others. A
+    /// lost packet does that to the start of a short and very fast answer.
+    fn is_one_hiccup(&self) -> bool {
+        let clumped = self.clumps.prose_after_pauses;
+        let others = self.clumps.prose - clumped;
+        let span = self.last.saturating_sub(self.first.unwrap_or_default().0);
+        others >= MIN_EVENTS
+            && span.as_secs_f64() * (clumped as f64 / others as f64) < PAUSE.as_secs_f64()
     }
 
     fn is_buffered(&self, known: Circumstances) -> bool {

@@ -49,6 +49,27 @@ impl Proxy {
         Self { address, folder, admin_address, child, records_read: Cell::new(0) }
     }
 
+    /// Sends a signal, such as `TERM`.
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    /// Replaces the config, and waits for the reload to say `outcome`.
+    #[track_caller]
+    pub fn reload(&self, config: &str, outcome: &str) {
+        let said = || self.file("stderr").matches(outcome).count();
+        let before = said();
+        write_config(&self.folder, config);
+        self.signal("HUP");
+        eventually(outcome, || (said() > before).then_some(()));
+    }
+
+    #[track_caller]
+    pub fn expect_clean_exit(&mut self) {
+        assert!(eventually("the proxy to exit", || self.child.try_wait().unwrap()).success());
+    }
+
     pub fn connect(&self) -> Wire {
         Wire::new(TcpStream::connect(self.address).unwrap())
     }

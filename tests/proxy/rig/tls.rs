@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{
+    ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
+};
 use tempfile::TempDir;
 
 use super::Wire;
@@ -33,6 +35,28 @@ impl Certificates {
         let builder = ServerConfig::builder_with_provider(default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         builder.with_single_cert(vec![self.certificate.clone()], self.key.clone_key()).unwrap()
+    }
+
+    pub fn client_config(&self) -> ClientConfig {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.certificate.clone()).unwrap();
+        let builder = ClientConfig::builder_with_provider(default_provider().into());
+        builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth()
+    }
+
+    pub fn call(&self, wire: Wire) -> Wire {
+        let session =
+            ClientConnection::new(self.client_config().into(), "localhost".try_into().unwrap());
+        wire.wrap(|socket| StreamOwned::new(session.unwrap(), socket))
+    }
+
+    /// The top-level line that makes the proxy serve this certificate.
+    pub fn setting(&self) -> String {
+        format!("tls: {{cert: '{}', key: '{}'}}", self.path("cert.pem"), self.path("key.pem"))
     }
 
     pub fn serve(&self, wire: Wire) -> Wire {

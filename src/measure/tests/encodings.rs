@@ -1,0 +1,87 @@
+//! Compressed responses are timed on a decoded copy.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::{DeflateEncoder, GzEncoder, ZlibEncoder};
+
+use super::*;
+
+/// Each codec, with its `Content-Encoding`.
+pub const CODECS: [(&str, &str); 5] =
+    [("gzip", "gzip"), ("zlib", "deflate"), ("raw", "deflate"), ("brotli", "br"), ("zstd", "zstd")];
+
+struct Collector<'a>(&'a RefCell<Vec<u8>>);
+
+impl Write for Collector<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// One piece for each part, flushed as a streaming server would, and one for the trailer.
+pub fn compress(codec: &str, parts: &[&[u8]]) -> Vec<Vec<u8>> {
+    let collected = RefCell::default();
+    let sink = Collector(&collected);
+    let mut encoder: Box<dyn Write> = match codec {
+        "gzip" => Box::new(GzEncoder::new(sink, Compression::default())),
+        "zlib" => Box::new(ZlibEncoder::new(sink, Compression::default())),
+        "raw" => Box::new(DeflateEncoder::new(sink, Compression::default())),
+        "brotli" => Box::new(brotli::CompressorWriter::new(sink, 4096, 2, 22)),
+        _ => Box::new(zstd::Encoder::new(sink, 1).unwrap().auto_finish()),
+    };
+    let mut pieces = Vec::new();
+    for part in parts {
+        encoder.write_all(part).and_then(|()| encoder.flush()).unwrap();
+        pieces.push(collected.take());
+    }
+    drop(encoder);
+    pieces.push(collected.take());
+    pieces
+}
+
+fn replay(encoding: &str, pieces: Vec<Vec<u8>>) -> Summary {
+    let mut reply = Reply::to(CHAT, &[("content-type", SSE), ("content-encoding", encoding)]);
+    for (index, piece) in pieces.into_iter().enumerate() {
+        reply.read(10.0 * index as f64, piece);
+    }
+    reply.end()
+}
+
+#[test]
+fn each_token_is_timed_at_the_read_that_completes_it() {
+    let many = WORD.repeat(2000);
+    for (codec, encoding) in CODECS {
+        let summary =
+            replay(encoding, compress(codec, &[ROLE, WORD, &many, DONE].map(str::as_bytes)));
+        assert_eq!((summary.ttft, summary.token_events), (Some(ms(10.0)), Some(2001)), "{codec}");
+        assert_eq!(summary.max_gap.unwrap().0, ms(10.0), "{codec}");
+        assert_eq!((summary.outcome, summary.unmeasured), (Outcome::Ok, None), "{codec}");
+    }
+}
+
+#[test]
+fn a_bomb_is_not_decoded_to_its_end() {
+    let bomb = [b"data: ", &vec![b' '; 40 << 20][..]].concat();
+    let summary = replay("zstd", compress("zstd", &[&bomb]));
+    assert_eq!((summary.outcome, summary.unmeasured), (Outcome::Ok, Some(Unmeasured::DecodeLimit)));
+}
+
+#[test]
+fn what_cannot_be_decoded_is_counted_and_gets_no_numbers() {
+    let corrupt = CODECS.map(|(_, encoding)| (encoding, Unmeasured::CorruptEncoding));
+    for (encoding, reason) in corrupt.into_iter().chain([("lzma", Unmeasured::UnknownEncoding)]) {
+        let summary = replay(encoding, vec![vec![0xff; 64]]);
+        assert_eq!(
+            (summary.outcome, summary.unmeasured),
+            (Outcome::Ok, Some(reason)),
+            "{encoding}"
+        );
+        assert_eq!((summary.ttft, summary.delivery), (None, None));
+    }
+}

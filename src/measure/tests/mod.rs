@@ -1,0 +1,134 @@
+//! Whole responses through a [`Meter`], on a clock that the tests own.
+
+mod dialects;
+mod encodings;
+mod formats;
+mod properties;
+mod requests;
+mod simulation;
+mod timing;
+mod verdicts;
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, StatusCode};
+
+use super::*;
+
+const CHAT: &str = "/v1/chat/completions";
+const SSE: &str = "text/event-stream";
+const AWS: &str = "application/vnd.amazon.eventstream";
+const STREAM: &str = r#"{"model":"m","stream":true}"#;
+const ROLE: &str =
+    "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"}}]}\n\n";
+const WORD: &str = "data: {\"choices\":[{\"delta\":{\"content\":\" word\"}}]}\n\n";
+const THOUGHT: &str = "data: {\"choices\":[{\"delta\":{\"reasoning_content\":\" hm\"}}]}\n\n";
+const ARGUMENT: &str = "data: {\"choices\":[{\"delta\":{\"tool_calls\":[{\"function\":{\"arguments\":\"1,\"}}]}}]}\n\n";
+const DONE: &str = "data: [DONE]\n\n";
+
+fn ms(count: f64) -> Duration {
+    Duration::from_nanos((count * 1e6).round() as u64)
+}
+
+fn sse(data: &str) -> String {
+    format!("data: {data}\n\n")
+}
+
+fn usage(output: u64, reasoning: u64) -> String {
+    let details = format!(r#""completion_tokens_details":{{"reasoning_tokens":{reasoning}}}"#);
+    sse(&format!(r#"{{"choices":[],"usage":{{"completion_tokens":{output},{details}}}}}"#))
+}
+
+/// One message of an AWS event stream.
+fn aws(headers: &[(&str, &str)], payload: &str) -> Vec<u8> {
+    // A timestamp, to show that headers of other types are stepped over.
+    let mut head = b"\x04date\x08\0\0\0\0\0\0\0\x01".to_vec();
+    for (name, value) in headers {
+        let length = (value.len() as u16).to_be_bytes();
+        head.extend(
+            [&[name.len() as u8], name.as_bytes(), &[7], &length, value.as_bytes()].concat(),
+        );
+    }
+    let lengths = [16 + head.len() + payload.len(), head.len()];
+    let mut message = lengths.map(|length| (length as u32).to_be_bytes()).concat();
+    message.extend(crc32fast::hash(&message).to_be_bytes());
+    message.extend([&head, payload.as_bytes()].concat());
+    message.extend(crc32fast::hash(&message).to_be_bytes());
+    message
+}
+
+fn aws_event(name: &str, payload: &str) -> Vec<u8> {
+    aws(&[(":event-type", name), (":message-type", "event")], payload)
+}
+
+fn asked(path: &str, body: &str) -> Asked {
+    let mut scanner = RequestScanner::default();
+    scanner.feed(body.as_bytes());
+    scanner.asked(path, "")
+}
+
+/// A response in progress.
+struct Reply {
+    meter: Meter,
+    observed: Vec<Observation>,
+    now: Duration,
+}
+
+impl Reply {
+    fn with(asked: &Asked, headers: &[(&str, &str)], settings: Settings) -> Self {
+        let parse = |(name, value): &(&str, &str)| {
+            (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
+        };
+        let headers: HeaderMap = headers.iter().map(parse).collect();
+        let meter = Meter::new(asked, StatusCode::OK, &headers, settings);
+        Self { meter, observed: Vec::new(), now: Duration::ZERO }
+    }
+
+    /// To a request for a stream.
+    fn to(path: &str, headers: &[(&str, &str)]) -> Self {
+        Self::with(&asked(path, STREAM), headers, Settings::default())
+    }
+
+    fn chat() -> Self {
+        Self::to(CHAT, &[("content-type", SSE)])
+    }
+
+    fn read(&mut self, at: f64, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.read_late(at, 0.0, bytes)
+    }
+
+    fn read_late(&mut self, at: f64, lag: f64, bytes: impl AsRef<[u8]>) -> &mut Self {
+        self.now = ms(at);
+        let arrival = Arrival { at: self.now, lag: ms(lag) };
+        self.meter.read(bytes.as_ref(), arrival, &mut |seen| self.observed.push(seen));
+        self
+    }
+
+    /// `count` reads of `bytes`, from `start`, `step` apart.
+    fn paced(&mut self, start: f64, step: f64, count: u32, bytes: &str) -> &mut Self {
+        for index in 0..count {
+            self.read(start + step * f64::from(index), bytes);
+        }
+        self
+    }
+
+    fn end_as(&mut self, ending: Outcome, at: Duration) -> Summary {
+        self.meter.finish(ending, at, &mut |seen| self.observed.push(seen))
+    }
+
+    /// The body ends cleanly, right after its last read.
+    fn end(&mut self) -> Summary {
+        self.end_as(Outcome::Ok, self.now)
+    }
+
+    /// The same, after Chat's end marker.
+    fn done(&mut self) -> Summary {
+        self.read(self.now.as_secs_f64() * 1000.0, DONE).end()
+    }
+
+    fn gaps(&self) -> Vec<Duration> {
+        let gap =
+            |seen: &Observation| if let Observation::Gap(gap) = seen { Some(*gap) } else { None };
+        self.observed.iter().filter_map(gap).collect()
+    }
+}

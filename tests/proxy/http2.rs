@@ -1,0 +1,231 @@
+//! HTTP/2 on either side, with hyper as the peer.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Request, Response, Version};
+use http_body_util::BodyExt;
+use http_body_util::channel::{Channel, Sender};
+use hyper::body::Incoming;
+use hyper::client::conn as client;
+use hyper::server::conn as server;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::rig::*;
+
+trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
+
+/// A request that has reached the upstream.
+struct Call {
+    head: http::request::Parts,
+    reply: Sender<Bytes, std::io::Error>,
+    /// Which of the upstream's connections it came on.
+    connection: usize,
+}
+
+struct Pairing {
+    proxy: Proxy,
+    calls: mpsc::UnboundedReceiver<Call>,
+    certificates: Option<Certificates>,
+}
+
+impl Pairing {
+    /// With `tls`, both sides use it. The upstream takes two streams on each connection.
+    async fn start(upstream: Version, tls: bool) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (port, http2) = (listener.local_addr().unwrap().port(), upstream == Version::HTTP_2);
+        let certificates = tls.then(Certificates::new);
+        let proxy = Proxy::start(&match &certificates {
+            None => format!(
+                "routes: [{{name: r, upstream: 'http://127.0.0.1:{port}', http2: {http2}}}]"
+            ),
+            // HTTP/2 is offered either way, and the upstream decides.
+            Some(both) => format!(
+                "{}\nroutes: [{{name: r, upstream: 'https://localhost:{port}', http2: true, ca_file: '{}'}}]",
+                both.setting(),
+                both.path("cert.pem")
+            ),
+        });
+        let acceptor = certificates.as_ref().map(|certificates| {
+            let mut config = certificates.server_config();
+            config.alpn_protocols = vec![protocol(upstream)];
+            TlsAcceptor::from(std::sync::Arc::new(config))
+        });
+        let (report, calls) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            for connection in 0.. {
+                let socket = listener.accept().await.unwrap().0;
+                let socket: Box<dyn Socket> = match &acceptor {
+                    Some(acceptor) => Box::new(acceptor.accept(socket).await.unwrap()),
+                    None => Box::new(socket),
+                };
+                tokio::spawn(serve(socket, http2, connection, report.clone()));
+            }
+        });
+        Self { proxy, calls, certificates }
+    }
+
+    async fn connect(&self, version: Version) -> TokioIo<Box<dyn Socket>> {
+        let socket = TcpStream::connect(self.proxy.address).await.unwrap();
+        let Some(certificates) = &self.certificates else {
+            return TokioIo::new(Box::new(socket));
+        };
+        let mut config = certificates.client_config();
+        config.alpn_protocols = vec![protocol(version)];
+        let connecting = TlsConnector::from(std::sync::Arc::new(config))
+            .connect("localhost".try_into().unwrap(), socket);
+        TokioIo::new(Box::new(connecting.await.unwrap()))
+    }
+
+    async fn http2_client(&self) -> client::http2::SendRequest<String> {
+        let mut builder = client::http2::Builder::new(TokioExecutor::new());
+        builder.initial_stream_window_size(1 << 16).initial_connection_window_size(1 << 30);
+        let (sender, connection) =
+            builder.handshake(self.connect(Version::HTTP_2).await).await.unwrap();
+        tokio::spawn(connection);
+        sender
+    }
+
+    async fn ask(&mut self, version: Version) -> (Incoming, Call) {
+        let response = if version == Version::HTTP_2 {
+            self.http2_client().await.send_request(request()).await
+        } else {
+            let (mut sender, connection) =
+                client::http1::handshake(self.connect(version).await).await.unwrap();
+            tokio::spawn(connection);
+            sender.send_request(request()).await
+        };
+        (response.unwrap().into_body(), self.calls.recv().await.unwrap())
+    }
+}
+
+fn protocol(version: Version) -> Vec<u8> {
+    if version == Version::HTTP_2 { "h2".into() } else { "http/1.1".into() }
+}
+
+fn request() -> Request<String> {
+    let request = Request::post(format!("http://localhost{CHAT}?q"))
+        .header("cookie", "a=1")
+        .header("cookie", "b=2");
+    request.body(ASK.into()).unwrap()
+}
+
+async fn serve(
+    socket: Box<dyn Socket>,
+    http2: bool,
+    connection: usize,
+    report: mpsc::UnboundedSender<Call>,
+) {
+    let service = hyper::service::service_fn(move |request: Request<Incoming>| {
+        let report = report.clone();
+        async move {
+            let (head, body) = request.into_parts();
+            assert_eq!(body.collect().await.unwrap().to_bytes(), ASK);
+            let (reply, body) = Channel::new(1);
+            report.send(Call { head, reply, connection }).unwrap();
+            Ok::<_, Infallible>(
+                Response::builder().header("content-type", "text/event-stream").body(body).unwrap(),
+            )
+        }
+    });
+    let io = TokioIo::new(socket);
+    let _ = if http2 {
+        server::http2::Builder::new(TokioExecutor::new())
+            .max_concurrent_streams(2)
+            .serve_connection(io, service)
+            .await
+    } else {
+        server::http1::Builder::new().serve_connection(io, service).await
+    };
+}
+
+async fn pass(call: &mut Call, body: &mut Incoming, data: &'static str) {
+    call.reply.send_data(data.into()).await.unwrap();
+    let frame = tokio::time::timeout(Duration::from_secs(20), body.frame()).await.unwrap();
+    assert_eq!(frame.unwrap().unwrap().into_data().unwrap(), data);
+}
+
+#[tokio::test]
+async fn all_four_pairings_stream_measure_and_end_alike_with_and_without_tls() {
+    let versions = [Version::HTTP_11, Version::HTTP_2];
+    for (upstream, tls) in
+        versions.into_iter().flat_map(|version| [(version, false), (version, true)])
+    {
+        let mut pairing = Pairing::start(upstream, tls).await;
+        for client in versions {
+            let (mut body, mut call) = pairing.ask(client).await;
+            assert_eq!((call.head.version, call.head.uri.query()), (upstream, Some("q")));
+            if client == Version::HTTP_2 {
+                assert_eq!(call.head.headers["cookie"], "a=1; b=2");
+            }
+            for data in [ROLE, WORD, WORD, WORD, END] {
+                pass(&mut call, &mut body, data).await;
+            }
+            drop(call);
+            assert!(body.collect().await.unwrap().to_bytes().is_empty());
+            let record = pairing.proxy.record();
+            assert!(
+                record["outcome"] == "ok" && record["token_events"] == 3 && record["model"] == "m",
+                "{record}"
+            );
+            assert!(
+                record["ttft_ms"].is_number() && record["request_sent_ms"].is_number(),
+                "{record}"
+            );
+
+            let (mut body, mut call) = pairing.ask(client).await;
+            pass(&mut call, &mut body, WORD).await;
+            call.reply.abort(std::io::ErrorKind::Other.into());
+            assert!(body.collect().await.is_err());
+            assert_eq!(pairing.proxy.record()["outcome"], "truncated");
+
+            let (body, mut call) = pairing.ask(client).await;
+            drop(body);
+            while call.reply.send_data(": ping\n\n".into()).await.is_ok() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            assert_eq!(pairing.proxy.record()["outcome"], "client_cancelled");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stalled_stream_holds_up_no_other_and_a_full_connection_queues_nothing() {
+    let mut pairing = Pairing::start(Version::HTTP_2, false).await;
+    // One client connection, so that one worker and its pool take all three.
+    let mut client = pairing.http2_client().await;
+    let mut open = async || {
+        let body = client.send_request(request()).await.unwrap().into_body();
+        (body, pairing.calls.recv().await.unwrap())
+    };
+    let [(_unread, mut stalled), (mut body, mut call), (_, third)] =
+        [open().await, open().await, open().await];
+    assert_eq!([stalled.connection, call.connection, third.connection], [0, 0, 1]);
+
+    let patience = Duration::from_millis(500);
+    while tokio::time::timeout(patience, stalled.reply.send_data(WORD.into()))
+        .await
+        .is_ok_and(|sent| sent.is_ok())
+    {}
+    pass(&mut call, &mut body, WORD).await;
+}
+
+#[tokio::test]
+async fn a_drain_lets_an_http2_stream_finish() {
+    let mut pairing = Pairing::start(Version::HTTP_11, false).await;
+    let (mut body, mut call) = pairing.ask(Version::HTTP_2).await;
+    pairing.proxy.signal("INT");
+    eventually("the listener to close", || {
+        std::net::TcpStream::connect(pairing.proxy.address).err()
+    });
+    pass(&mut call, &mut body, END).await;
+    drop(call);
+    body.collect().await.unwrap();
+    tokio::task::spawn_blocking(move || pairing.proxy.expect_clean_exit()).await.unwrap();
+}

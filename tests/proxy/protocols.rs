@@ -1,0 +1,103 @@
+//! The less common ways to speak HTTP/1, on either side.
+
+use crate::rig::*;
+
+const SWITCH: &str =
+    "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n";
+
+#[test]
+fn a_websocket_is_tunnelled_with_whatever_follows_each_head() {
+    let rig = Rig::with("", "http2: true, slo: {duration: 1ms}");
+    let mut client =
+        rig.proxy.send("GET /realtime HTTP/1.1\r\nHost: x\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\nearly");
+    let mut upstream = rig.upstream.accept();
+    assert!(upstream.head().contains("Upgrade: websocket"));
+    upstream.send(format!("{SWITCH}hello"));
+    assert_eq!(client.head(), SWITCH);
+    assert_eq!((client.take(5), upstream.take(5)), (b"hello".into(), b"early".into()));
+    client.send("later");
+    assert_eq!(upstream.take(5), b"later");
+    drop(upstream);
+    assert!(client.is_closed());
+    drop(client);
+    rig.proxy.expect("responses_total code=101", 1);
+    rig.proxy.expect("duration_seconds_count", 0);
+    rig.proxy.expect("slo_requests_total", 0);
+}
+
+#[test]
+fn an_h2c_offer_is_dropped_and_its_body_is_kept() {
+    let rig = Rig::new();
+    let offer =
+        "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAAA\r\nHost:";
+    let mut client = rig.proxy.send(&post(CHAT, ASK).replace("Host:", offer));
+    let mut upstream = rig.upstream.accept();
+    let (head, body) = upstream.message();
+    assert!(!head.contains("h2c") && !head.contains("HTTP2") && body == ASK.as_bytes(), "{head}");
+    upstream.send(SWITCH);
+    assert_eq!(client.refusal(), (502, "upstream_failed".into()));
+}
+
+#[test]
+fn a_client_that_expects_100_continue_gets_it_once() {
+    let rig = Rig::new();
+    let mut client = rig.proxy.send(
+        post(CHAT, ASK).replace("Host:", "Expect: 100-continue\r\nHost:").trim_end_matches(ASK),
+    );
+    assert!(client.head().starts_with("HTTP/1.1 100"));
+    client.send(ASK);
+    let mut upstream = rig.upstream.accept();
+    assert_eq!(upstream.message().1, ASK.as_bytes());
+    upstream.send("HTTP/1.1 100 Continue\r\n\r\n");
+    Stream::begin(client, upstream).finish();
+}
+
+#[test]
+fn an_http_1_0_client_gets_a_stream_that_ends_with_the_connection() {
+    let rig = Rig::new();
+    let mut client = rig.proxy.send(&post(CHAT, ASK).replace("HTTP/1.1", "HTTP/1.0"));
+    let mut upstream = rig.upstream.accept();
+    upstream.message();
+    upstream.send(SSE_HEAD);
+    upstream.send_chunk(WORD.as_bytes());
+    assert!(!client.head().contains("chunked"));
+    assert_eq!(client.take(WORD.len()), WORD.as_bytes());
+    upstream.send_chunk(b"");
+    assert!(client.is_closed());
+}
+
+#[test]
+fn https_proxy_is_used_unless_no_proxy_lists_the_host() {
+    let (egress, upstream, certificates) = (Upstream::new(), Upstream::new(), Certificates::new());
+    let (port, ca_file) = (upstream.port, certificates.path("cert.pem"));
+    let config = format!(
+        "routes: [{{name: r, upstream: 'https://localhost:{port}', ca_file: '{ca_file}'}}]"
+    );
+    let start = |exceptions: &str| {
+        let mut command = command();
+        command
+            .env("https_proxy", format!("http://u:p@127.0.0.1:{}", egress.port))
+            .env("NO_PROXY", exceptions);
+        Proxy::launch(command, &config)
+    };
+    let serve = |client, wire| {
+        let mut secured = certificates.serve(wire);
+        assert!(!secured.message().0.to_lowercase().contains("proxy-authorization"));
+        Stream::begin(client, secured).finish();
+    };
+
+    let proxy = start("other.test");
+    let client = proxy.send(&post(CHAT, ASK));
+    let mut tunnel = egress.accept();
+    let head = tunnel.head();
+    assert!(
+        head.starts_with(&format!("CONNECT localhost:{port} ")) && head.contains("Basic dTpw"),
+        "{head}"
+    );
+    tunnel.send("HTTP/1.1 200 OK\r\n\r\n");
+    serve(client, tunnel);
+
+    let proxy = start("other.test, localhost");
+    serve(proxy.send(&post(CHAT, ASK)), upstream.accept());
+    assert!(!egress.has_caller());
+}
