@@ -39,6 +39,8 @@ pub struct Clumps {
     pub prose_after_pauses: u64,
     /// Events of any kind in a large clump.
     pub in_large: u64,
+    /// Events of any kind that came in no clump, before the first large one.
+    pub paced_opening: u64,
 }
 
 impl Clumps {
@@ -59,6 +61,7 @@ impl Clumps {
         let is_clump =
             |span| run.events >= MIN_CLUMP && spaced_within(span, run.events, CLUMP_SPACING);
         if !is_clump(span) {
+            self.paced_opening += if self.in_large == 0 { run.events } else { 0 };
             self.prose += run.prose;
             return;
         }

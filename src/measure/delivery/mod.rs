@@ -134,8 +134,7 @@ impl Pattern {
         let clumped = self.clumps.prose_after_pauses;
         let others = self.clumps.prose - clumped;
         let span = self.last.saturating_sub(self.first.unwrap_or_default().0);
-        others >= MIN_EVENTS
-            && span.as_secs_f64() * (clumped as f64 / others as f64) < PAUSE.as_secs_f64()
+        others >= MIN_EVENTS && span.mul_f64(clumped as f64 / others as f64) < PAUSE
     }
 
     fn is_buffered(&self, known: Circumstances) -> bool {
@@ -154,7 +153,9 @@ impl Pattern {
         let time_to_write = self.last.as_secs_f64() * (1.0 - known.hidden_share);
         let within_last = |share: f64| span.as_secs_f64() <= share * time_to_write;
         let at_once = spaced_within(span, self.events, CLUMP_SPACING);
-        let in_round_trips = 2 * self.clumps.in_large >= self.events;
+        // A lost packet makes one large clump too, but in a stream that was already flowing.
+        let in_round_trips =
+            2 * self.clumps.in_large >= self.events && self.clumps.paced_opening < MIN_EVENTS;
         // The fastest models do write at this pace, so it takes a far longer wait to suspect it.
         let replayed = spaced_within(span, self.events, REPLAY_SPACING) && within_last(0.02);
         within_last(0.1) && (at_once || in_round_trips || replayed)
