@@ -1,5 +1,12 @@
+# A Prometheus config for one proxy on the same machine. List every replica as a target.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [rules.yaml]
+
 scrape_configs:
+  # The alerts on a proxy being down look for a job with `streamgauge` in its name.
   - job_name: streamgauge
-    scrape_interval: 15s
     static_configs:
       - targets: [127.0.0.1:9484]

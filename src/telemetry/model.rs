@@ -12,7 +12,9 @@ use crate::config::Buckets;
 use crate::measure::{Delivery, Outcome};
 
 /// Status codes with a series of their own; later ones count as `other`.
-const MAX_CODES: usize = 15;
+const MAX_CODES: usize = 20;
+/// Alerts read these, and `increase()` would miss the first of a series that began at 1.
+const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 529];
 
 const TTFT: About = About("ttft_seconds", "Time from the request's head to the first token event.");
 const TIME_TO_ANSWER: About =
@@ -83,6 +85,8 @@ impl ModelSeries {
         let histogram = |about, bounds: &[f64]| group.histogram(about, &[], bounds);
         let by_phase =
             |about| EnumMap::from_fn(|phase: Phase| group.gauge(about, &[("phase", phase.into())]));
+        let responses =
+            |code: u16| (Some(code), group.counter(RESPONSES, &[("code", &code.to_string())]));
         Self {
             class: class.to_owned(),
             ttft: histogram(TTFT, &buckets.ttft_seconds),
@@ -106,7 +110,7 @@ impl ModelSeries {
             requests: group.counters(REQUESTS, "outcome"),
             streams: group.counters(STREAMS, "delivery"),
             tokens: group.counters(TOKENS, "kind"),
-            responses: Mutex::default(),
+            responses: Mutex::new(SERVER_ERRORS.map(responses).into()),
             group,
         }
     }

@@ -1,0 +1,115 @@
+"""What is in deploy/, checked by the tools that can be had without running containers."""
+
+import enum
+import json
+import re
+import subprocess
+import typing
+
+import kubernetes_validate
+import yaml
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.plugins import register_default_plugins
+from grafana_foundation_sdk.models.dashboard import Dashboard
+from rig import BINARY, ROOT, run
+
+DEPLOY = ROOT / "deploy"
+CHART = DEPLOY / "helm/streamgauge"
+RULES = yaml.safe_load((DEPLOY / "prometheus/rules.yaml").read_text())
+DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
+
+
+def test_the_rules_pass_their_own_tests():
+    assert "SUCCESS" in run("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yaml")
+    assert "SUCCESS" in run("promtool", "check", "rules", DEPLOY / "prometheus/rules.yaml")
+    assert "SUCCESS" in run("promtool", "test", "rules", DEPLOY / "prometheus/rules.test.yaml")
+
+
+def test_each_alert_has_a_firing_case_a_quiet_case_and_a_runbook_section():
+    tests = yaml.safe_load((DEPLOY / "prometheus/rules.test.yaml").read_text())["tests"]
+    cases = {(c["expr"].split('"')[1], bool(c["exp_samples"])) for test in tests for c in test["promql_expr_test"]}
+    headings = re.findall(r"^## (.*)", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    sections = {"docs/runbook.md#" + heading.lower().replace(" ", "-") for heading in headings}
+    alerts = [rule for rule in RULES["groups"][0]["rules"] if "alert" in rule]
+    assert cases == {(alert["alert"], fires) for alert in alerts for fires in (True, False)}
+    assert {alert["annotations"]["runbook"] for alert in alerts} == sections
+
+
+def assert_kept(ours, theirs, path):
+    """The SDK drops each key that its schema lacks."""
+    if isinstance(ours, dict):
+        for key, value in ours.items():
+            assert value is None or key in theirs, f"{path}.{key}"
+            assert_kept(value, theirs.get(key), f"{path}.{key}")
+    elif isinstance(ours, list):
+        for index, (mine, other) in enumerate(zip(ours, theirs, strict=True)):
+            assert_kept(mine, other, f"{path}[{index}]")
+    else:
+        assert ours == theirs, path
+
+
+def check_enums(model):
+    """The SDK lets any value through, so each is tried against its type. Returns how many were."""
+    if isinstance(model, list):
+        return sum(map(check_enums, model))
+    if not type(model).__module__.startswith("grafana_foundation_sdk") or isinstance(model, enum.Enum):
+        return 0
+    checked = 0
+    for name, hint in typing.get_type_hints(type(model)).items():
+        value = getattr(model, name)
+        for kind in typing.get_args(hint) or [hint]:
+            if isinstance(kind, enum.EnumType) and isinstance(value, str | int):
+                kind(value)
+                checked += 1
+        checked += check_enums(value)
+    return checked
+
+
+def test_the_dashboard_fits_grafanas_schema_and_explains_each_panel():
+    register_default_plugins()
+    model = Dashboard.from_json(DASHBOARD)
+    assert_kept(DASHBOARD, json.loads(JSONEncoder().encode(model)), "dashboard")
+    assert check_enums(model) > 100
+    for panel in DASHBOARD["panels"]:
+        assert panel["type"] == "row" or (panel["description"] and panel["fieldConfig"]["defaults"]["unit"])
+
+
+def render(*settings):
+    options = [f"--set={setting}" for setting in settings]
+    run("helm", "lint", "--strict", CHART, *options)
+    documents = yaml.safe_load_all(run("helm", "template", "test", CHART, *options))
+    return {(item["kind"], item["metadata"]["name"].removeprefix("test-streamgauge")): item for item in documents}
+
+
+def test_the_chart_gives_valid_objects_and_the_shipped_rules_and_dashboard(programs):
+    objects = render("serviceMonitor.enabled=true", "prometheusRule.enabled=true", "dashboard.enabled=true")
+    built_in = [item for item in objects.values() if not item["apiVersion"].startswith("monitoring.coreos.com")]
+    assert (len(built_in), len(objects)) == (6, 8)
+    for item in built_in:
+        kubernetes_validate.validate(item, "1.33", strict=True)
+    assert objects["PrometheusRule", ""]["spec"] == RULES
+    assert json.loads(objects["ConfigMap", "-dashboard"]["data"]["streamgauge.json"]) == DASHBOARD
+    run(BINARY, "check", "--config", programs.write("config.yaml", objects["ConfigMap", ""]["data"]["config.yaml"]))
+
+
+def test_the_chart_outlasts_the_drain_and_restarts_on_a_config_change():
+    settings = ("replicas=3", "config.max_in_flight=5", "drain.timeoutSeconds=900")
+    usual, changed, longer = (render(setting)["Deployment", ""]["spec"]["template"] for setting in settings)
+    assert usual["metadata"]["annotations"] != changed["metadata"]["annotations"]
+    assert longer["spec"]["terminationGracePeriodSeconds"] > 900
+
+
+def test_the_compose_file_is_valid_and_so_are_the_files_that_it_mounts():
+    config = json.loads(run("docker-compose", "-f", DEPLOY / "compose/compose.yaml", "config", "--format=json"))
+    mounted = [volume["source"] for service in config["services"].values() for volume in service["volumes"]]
+    assert len(mounted) == 6
+    assert all(yaml.safe_load((ROOT / path).read_text()) for path in mounted)
+    run(BINARY, "check", "--config", DEPLOY / "compose/streamgauge.yaml")
+    run("promtool", "check", "config", "--syntax-only", DEPLOY / "compose/prometheus.yaml")
+
+
+def test_the_systemd_unit_verifies(programs):
+    unit = (DEPLOY / "systemd/streamgauge.service").read_text().replace("/usr/local/bin/streamgauge", str(BINARY))
+    command = ["systemd-analyze", "verify", programs.write("streamgauge.service", unit)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, "streamgauge" in done.stderr) == (0, False), done.stderr

@@ -1,0 +1,162 @@
+"""Real Prometheus and Alertmanager watch two replicas, with the shipped rules and dashboard."""
+
+import json
+import math
+import random
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode
+
+import pytest
+from provider import Handler, ask, serve, traffic
+from rig import CHAT, ROOT, Programs, Proxy, eventually, free_port, get, post, route, run
+
+SLO = {"ttft": "1s", "time_to_answer": "5s", "max_gap": "5s"}
+
+
+def shortened(rules):
+    """Each minute of every window and wait becomes a second."""
+    unit = {"m": "s", "h": "m"}
+    return re.sub(r"(\[|for: )(\d+)([mh])\b", lambda found: found[1] + found[2] + unit[found[3]], rules)
+
+
+class Stack:
+    def __init__(self, programs):
+        self.alerts = alerts = []
+
+        class Webhook(Handler):
+            def do_POST(self):
+                alerts.extend(json.loads(self.read_body())["alerts"])
+                self.begin("text/plain")
+                self.chunk(b"")
+
+        provider = serve(programs)
+        routes = [route(provider, name, path_prefix=name, slo=SLO) for name in ("healthy", "slow", "hung", "held")]
+        routes.append(route(provider, "skewed", path_prefix="skewed"))
+        self.replicas = [Proxy(programs, *routes), Proxy(programs, *routes)]
+        self.port = self.start_prometheus(programs, self.start_alertmanager(programs, serve(programs, Webhook)))
+        eventually("two scrapes", lambda: self.value("count(count_over_time(streamgauge_build_info[1m]) > 2)") == 2)
+
+    @staticmethod
+    def start_alertmanager(programs, webhook):
+        port = free_port()
+        config = {
+            "route": {"receiver": "test", "group_by": ["..."], "group_wait": "0s"},
+            "receivers": [{"name": "test", "webhook_configs": [{"url": f"http://127.0.0.1:{webhook}"}]}],
+        }
+        programs.start(
+            port,
+            "prometheus-alertmanager",
+            f"--config.file={programs.write('alertmanager.yaml', config)}",
+            f"--storage.path={programs.folder}/alerts",
+            f"--web.listen-address=127.0.0.1:{port}",
+            "--cluster.listen-address=",
+        )
+        return port
+
+    def start_prometheus(self, programs, alertmanager):
+        port = free_port()
+        targets = [f"127.0.0.1:{replica.admin}" for replica in self.replicas]
+        rules = programs.write("rules.yaml", shortened((ROOT / "deploy/prometheus/rules.yaml").read_text()))
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(rules)],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager}"]}]}]},
+            "scrape_configs": [{"job_name": "streamgauge", "static_configs": [{"targets": targets}]}],
+        }
+        programs.start(
+            port,
+            "prometheus",
+            f"--config.file={programs.write('prometheus.yaml', config)}",
+            f"--storage.tsdb.path={programs.folder}/data",
+            f"--web.listen-address=127.0.0.1:{port}",
+        )
+        return port
+
+    def query(self, expression):
+        return json.loads(get(self.port, "/api/v1/query?" + urlencode({"query": expression})))["data"]["result"]
+
+    def value(self, expression):
+        return next((float(series["value"][1]) for series in self.query(expression)), None)
+
+    def call(self, name, plan, timeout=60):
+        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, timeout=timeout)
+
+    def delivered(self, alert, name):
+        wanted = {"alertname": alert, "route": name, "severity": "critical"}.items()
+        return eventually(alert, lambda: next((a for a in self.alerts if wanted <= a["labels"].items()), None))
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with Programs(tmp_path_factory.mktemp("monitoring")) as programs:
+        yield Stack(programs)
+
+
+def test_healthy_traffic_fires_nothing(stack):
+    # Until its first scrape, Prometheus rightly finds no replica up.
+    eventually("the start to pass", lambda: not stack.query("ALERTS"))
+    with traffic(5, lambda: stack.call("healthy", ask())) as results:
+        time.sleep(25)
+    assert len(results) > 200
+    assert stack.query('max_over_time(ALERTS{alertstate="firing"}[25s])') == []
+    assert [alert for alert in stack.alerts if alert["labels"]["alertname"] != "StreamgaugeDown"] == []
+
+
+def test_a_slow_provider_pages_with_its_p99(stack):
+    with traffic(10, lambda: stack.call("slow", ask(ttft=1.3 if random.random() < 0.2 else 0.05))):
+        alert = stack.delivered("StreamgaugeTtftOverSlo", "slow")
+    print(alert["annotations"]["description"])
+    assert re.search(r"more than 1s for a token. The p99 .* is 1\.\d+s", alert["annotations"]["description"])
+
+
+def test_a_provider_that_hangs_until_clients_give_up_burns_the_budget(stack):
+    with traffic(10, lambda: stack.call("hung", ask(ttft=5), timeout=1.5)):
+        assert stack.delivered("StreamgaugeBudgetBurnFast", "hung")["labels"]["slo"] == "ttft"
+    assert stack.value('sum(streamgauge_ttft_seconds_count{route="hung"})') == 0
+
+
+def test_a_buffering_provider_pages(stack):
+    with traffic(5, lambda: stack.call("held", ask(ttft=0.4, tokens=50, itl=0))):
+        assert (
+            "100% of streams were buffered"
+            in stack.delivered("StreamgaugeBuffering", "held")["annotations"]["description"]
+        )
+
+
+def test_the_p99_across_replicas_is_near_the_exact_one(stack):
+    seeded = random.Random(1)
+    plans = [ask(ttft=seeded.lognormvariate(math.log(0.15), 0.9), tokens=1) for _ in range(4000)]
+    with ThreadPoolExecutor(60) as pool:
+        assert {status for status, _ in pool.map(lambda plan: stack.call("skewed", plan), plans)} == {200}
+    eventually("a scrape", lambda: stack.value('sum(streamgauge_requests_total{route="skewed"})') == len(plans))
+
+    records = [record for replica in stack.replicas for record in replica.records()]
+    times = sorted(record["ttft_ms"] / 1000 for record in records if record["route"] == "skewed")
+    exact = times[math.ceil(0.99 * len(times)) - 1]
+    charted = stack.value(
+        'histogram_quantile(0.99, sum by (le) (rate(streamgauge_ttft_seconds_bucket{route="skewed"}[1h])))'
+    )
+    print(f"p99 TTFT of {len(times)} requests: {exact:.3f} s exact, {charted:.3f} s in Prometheus")
+    assert abs(charted / exact - 1) < 0.1
+
+
+def test_every_dashboard_query_returns_data(stack):
+    for _ in range(3):
+        stack.call("healthy", ask())
+        stack.call("held", ask(ttft=0.4, tokens=50, itl=0))
+        time.sleep(1)
+    dashboard = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
+    assert len(queries) > 30
+    for query in queries:
+        filled = re.sub(r"\$(route|class|model)", ".+", re.sub(r"\$__(rate_interval|range)", "1h", query))
+        assert any(series["value"][1] != "NaN" for series in stack.query(filled)), query
+    for variable in dashboard["templating"]["list"][1:]:
+        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        assert all(label in series["metric"] for series in stack.query(re.sub(r"\$\w+", ".+", selector)) or [None])
+
+
+def test_the_exposition_passes_promtools_lint(stack):
+    assert run("promtool", "check", "metrics", input=get(stack.replicas[0].admin, "/metrics")) == ""
