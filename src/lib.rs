@@ -11,6 +11,7 @@ mod service;
 
 mod admin;
 
+mod probe;
 mod proxy;
 
 mod telemetry;

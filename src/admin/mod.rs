@@ -1,13 +1,17 @@
 //! The admin listener. It has a thread of its own, so that a scrape never runs on one that forwards.
 
+mod live;
+
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{
+    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -17,7 +21,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use crate::proxy;
-use crate::telemetry::Telemetry;
+use crate::telemetry::{SNAPSHOT_INTERVAL, Telemetry};
 
 /// Further connections wait in the kernel.
 const MAX_CONNECTIONS: usize = 256;
@@ -26,6 +30,17 @@ const MAX_CONNECTION_AGE: Duration = Duration::from_mins(5);
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// The live page: each file's path, type and content.
+const PAGE: [(&str, &str, &str); 6] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
+    ("/page.js", SCRIPT, include_str!("page/page.js")),
+    ("/models.js", SCRIPT, include_str!("page/models.js")),
+    ("/requests.js", SCRIPT, include_str!("page/requests.js")),
+    ("/view.js", SCRIPT, include_str!("page/view.js")),
+];
 
 pub struct Admin {
     telemetry: Arc<Telemetry>,
@@ -44,6 +59,7 @@ impl Admin {
             let _context = runtime.enter();
             TcpListener::from_std(listener)?
         };
+        runtime.spawn(admin.clone().keep_house());
         let serving = admin.clone().serve(listener);
         std::thread::Builder::new()
             .name("admin".into())
@@ -53,6 +69,13 @@ impl Admin {
 
     pub fn fail_readiness(&self) {
         self.is_ready.store(false, Relaxed);
+    }
+
+    async fn keep_house(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SNAPSHOT_INTERVAL).await;
+            self.telemetry.metrics.keep_house(Instant::now());
+        }
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
@@ -98,7 +121,16 @@ impl Admin {
                 Ok(text) => reply(StatusCode::OK, METRICS, text),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
             },
-            _ => reply(StatusCode::NOT_FOUND, TEXT, "try /metrics, /healthz or /readyz\n"),
+            "/live.json" => match live::render(&self.telemetry) {
+                Ok(json) => reply(StatusCode::OK, "application/json", json),
+                Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
+            },
+            path => match PAGE.into_iter().find(|(known, ..)| *known == path) {
+                Some((_, content_type, content)) => reply(StatusCode::OK, content_type, content),
+                None => {
+                    reply(StatusCode::NOT_FOUND, TEXT, "try /, /metrics, /healthz or /readyz\n")
+                }
+            },
         }
     }
 }
@@ -114,6 +146,7 @@ fn reply(
         (CONTENT_TYPE, content_type),
         (CACHE_CONTROL, "no-store"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data:; frame-ancestors 'none'"),
     ];
     response
         .headers_mut()

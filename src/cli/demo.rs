@@ -32,7 +32,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Demo { service } = Demo::start(address(arguments.listen), address(arguments.admin_listen))?;
     let admin = super::reachable(service.admin_address);
     tell(&format!(
-        "The proxy is on {}, in front of simulated providers. Ctrl-C stops it.\n\n  Metrics: http://{admin}/metrics\n\n",
+        "The proxy is on {}, in front of simulated providers. Ctrl-C stops it.\n\n  Live page: http://{admin}/\n  Metrics: http://{admin}/metrics\n\n",
         service.address
     ));
 
@@ -68,7 +68,7 @@ impl Screen {
             "TOKENS/S",
             "DELIVERY",
         ])];
-        rows.extend(findings(&recent.list()).iter().map(row));
+        rows.extend(findings(recent.lists().latest.make_contiguous()).iter().map(row));
         let text = format!(
             "{}\n  Medians of what the proxy measured in the latest streams.\n\n",
             table::render(&rows, 1..6)

@@ -2,6 +2,8 @@
 
 mod check;
 mod demo;
+mod probe;
+mod report;
 mod serve;
 mod table;
 
@@ -27,6 +29,8 @@ enum Command {
     Check(check::Arguments),
     /// Run the proxy in front of simulated providers, with no key and no network
     Demo(demo::Arguments),
+    /// Send test requests, measure them as a client, and find the hop that buffers
+    Probe(probe::Arguments),
 }
 
 /// Runs the `streamgauge` command with the process's arguments.
@@ -35,6 +39,7 @@ pub fn run() -> ExitCode {
         Command::Serve(arguments) => block_on(serve::run(arguments)),
         Command::Check(arguments) => check::run(&arguments),
         Command::Demo(arguments) => block_on(demo::run(arguments)),
+        Command::Probe(arguments) => block_on(probe::run(arguments)),
     };
     result.unwrap_or_else(|error| {
         tell(&format!("error: {error:#}\n"));

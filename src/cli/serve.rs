@@ -58,11 +58,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let _diagnostics = Diagnostics::install(tracing::Level::INFO)?;
     let service = Service::start(config.clone(), Arc::new(move || arguments.load()), listeners)?;
     tell(&format!(
-        "streamgauge {} is listening on {}\n\n{}\n  Metrics: http://{}/metrics\n\n",
+        "streamgauge {} is listening on {}\n\n{}\n  Live page: http://{admin}/\n  Metrics: http://{admin}/metrics\n\n",
         env!("CARGO_PKG_VERSION"),
         service.address,
         describe_routes(&config, service.address),
-        reachable(service.admin_address),
+        admin = reachable(service.admin_address),
     ));
     service.run(std::future::pending()).await;
     Ok(ExitCode::SUCCESS)

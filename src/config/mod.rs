@@ -23,7 +23,7 @@ pub use buckets::Buckets;
 pub use class::Class;
 pub use egress::Egress;
 pub use error::{ConfigError, Problem};
-pub use slo::{Slo, Targets};
+pub use slo::{Slo, Target, Targets};
 pub use tokenizer::Tokenizer;
 pub use upstream::Upstream;
 pub use values::{Address, Limit};

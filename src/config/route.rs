@@ -65,6 +65,17 @@ pub fn routes(entries: Vec<RouteEntry>, folder: &Path) -> Result<Vec<Route>, Pro
     Ok(routes)
 }
 
+impl Route {
+    /// A route with the default settings, for a client of our own.
+    pub fn direct(upstream: Upstream, ca_file: Option<&Path>) -> Result<Self, Problem> {
+        let entry = RouteEntry {
+            ca_file: ca_file.map(Path::to_owned),
+            ..RouteEntry::for_upstream(upstream)
+        };
+        entry.validate(Path::new(""), &SystemRoots::default())
+    }
+}
+
 impl RouteEntry {
     pub fn for_upstream(upstream: Upstream) -> Self {
         Self { name: "default".into(), upstream: Some(Typed(upstream)), ..Self::default() }

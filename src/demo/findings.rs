@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::providers::PROVIDERS;
-use crate::measure::{Cause, Delivery, Outcome, Samples, Summary};
+use crate::measure::{Cause, Delivery, Outcome, Samples, Summary, commonest};
 use crate::telemetry::Record;
 
 /// Medians, with times in seconds, and the commonest verdict.
@@ -36,10 +36,7 @@ pub fn findings(records: &[Arc<Record>]) -> Vec<Finding> {
             time_to_answer: median(|stream| Some(stream.time_to_answer?.as_secs_f64())),
             max_gap: median(|stream| Some(stream.max_gap?.0.as_secs_f64())),
             tokens_per_second: median(Summary::tokens_per_second),
-            delivery: verdicts
-                .iter()
-                .copied()
-                .max_by_key(|verdict| verdicts.iter().filter(|other| *other == verdict).count()),
+            delivery: commonest(&verdicts),
         }
     };
     PROVIDERS.iter().map(|provider| finding(provider.name)).collect()

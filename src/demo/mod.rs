@@ -61,7 +61,7 @@ fn config(providers: SocketAddr) -> anyhow::Result<Config> {
             "name": name,
             "path_prefix": name,
             "upstream": format!("http://{providers}/{name}"),
-            "stall_after": "1s",
+            "stall_after": "1200ms",
             "slo": {"ttft": "1s", "max_gap": "1s", "tpot": "50ms"},
         })
     };

@@ -71,6 +71,18 @@ impl Decoder {
     }
 }
 
+/// As much of a body as can be decoded, up to `limit` bytes.
+pub fn decode_start(encoding: &[u8], body: &[u8], limit: usize) -> Vec<u8> {
+    let mut start = Vec::new();
+    let mut keep = |piece: &[u8]| start.extend(piece.iter().take(limit - start.len()));
+    match Decoder::new(encoding, &Budget::default()) {
+        Ok(Some(mut decoder)) => _ = decoder.feed(body, keep),
+        Ok(None) => keep(body),
+        Err(_) => {}
+    }
+    start
+}
+
 enum Codec {
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
     /// Servers send it with and without the zlib wrapper, so it waits for the first byte.

@@ -20,6 +20,7 @@ mod meter;
 mod request;
 mod samples;
 mod stream;
+mod strip;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -30,10 +31,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 pub use budget::Budget;
+pub use decoding::decode_start;
 pub use delivery::{Cause, Delivery};
 pub use meter::{Meter, Settings};
 pub use request::{Asked, RequestScanner};
-pub use samples::Samples;
+pub use samples::{Samples, commonest};
 pub use summary::{Outcome, Summary, TokenSource, Usage};
 pub use timeline::GapBefore;
 

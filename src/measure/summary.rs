@@ -6,6 +6,7 @@ use enum_map::Enum;
 use serde::Serialize;
 use strum::IntoStaticStr;
 
+use super::strip::Strip;
 use super::{Cause, Delivery, GapBefore, Unmeasured};
 
 /// A rate over a shorter span is mostly noise.
@@ -66,6 +67,7 @@ pub struct Summary {
     pub ttft: Option<Duration>,
     pub time_to_answer: Option<Duration>,
     pub max_gap: Option<(Duration, GapBefore)>,
+    pub strip: Strip,
     pub token_events: Option<u64>,
     /// Its `output` comes from wherever `token_source` says.
     pub usage: Usage,

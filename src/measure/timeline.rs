@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Observation;
+use super::strip::Strip;
 
 /// A shorter wait for the client is ordinary scheduling.
 const MIN_CLIENT_WAIT: Duration = Duration::from_millis(20);
@@ -46,6 +47,7 @@ pub struct Timeline {
     /// The client has held the stream up since the last token event.
     pub held_up: bool,
     pub client_wait: Duration,
+    pub strip: Strip,
     pub events: u64,
     pub reasoning_events: u64,
     pub max_gap: Option<(Duration, GapBefore)>,
@@ -80,6 +82,7 @@ impl Timeline {
                 self.begin_answer(self.undecided_since.unwrap_or(now), observe);
             }
         }
+        self.strip.add(at);
         self.events += 1;
         self.last = at;
         self.quiet_since = at;

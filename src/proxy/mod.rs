@@ -31,6 +31,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 pub use listener::{BindError, accept, bind};
+pub use pulse::Pulse;
+pub use upstream::connect;
 
 use crate::config::Config;
 use crate::measure::Budget;

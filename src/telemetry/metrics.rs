@@ -71,6 +71,18 @@ impl Metrics {
         (config.routes.iter().map(|route| telemetry(Some(route))).collect(), telemetry(None))
     }
 
+    pub fn routes(&self) -> Vec<Arc<RouteSeries>> {
+        self.routes.lock().values().cloned().collect()
+    }
+
+    /// Frees unused labels, and moves the live page's window on.
+    pub fn keep_house(&self, now: Instant) {
+        for route in self.routes() {
+            route.models.expire(now);
+            route.models.all().iter().for_each(|series| series.take_snapshot(now));
+        }
+    }
+
     /// Every series, in Prometheus's text format.
     pub fn render(&self) -> prometheus::Result<String> {
         let mut families = Families::default();
@@ -80,9 +92,7 @@ impl Metrics {
             use prometheus::core::Collector;
             families.extend(prometheus::process_collector::ProcessCollector::for_self().collect());
         }
-        let routes: Vec<_> = self.routes.lock().values().cloned().collect();
-        for route in routes {
-            route.models.expire(Instant::now());
+        for route in self.routes() {
             route.collect(&mut families);
         }
         TextEncoder::new().encode_to_string(&families.into_sorted())

@@ -17,16 +17,19 @@ mod scope;
 mod scorecard;
 mod slo;
 mod tracker;
+mod window;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use diagnostics::{Diagnostics, Throttle};
 pub use metrics::Metrics;
+pub use model::Phase;
 pub use recent::Recent;
 pub use record::{Record, Trip};
 pub use scope::RouteTelemetry;
 pub use tracker::{Tracker, Wait};
+pub use window::{Counts, SNAPSHOT_INTERVAL, WINDOW};
 
 use crate::config::{Config, LogTarget};
 use counting::Counting;

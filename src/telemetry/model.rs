@@ -1,5 +1,7 @@
 //! The series of one model on one route.
 
+use std::time::{Duration, Instant};
+
 use enum_map::{Enum, EnumMap};
 use parking_lot::Mutex;
 use prometheus::{Histogram, IntCounter, IntGauge};
@@ -8,6 +10,7 @@ use strum::IntoStaticStr;
 use super::Record;
 use super::group::{About, Group};
 use super::prompt::ByPrompt;
+use super::window::{Counts, History, Snapshot};
 use crate::config::Buckets;
 use crate::measure::{Delivery, Outcome};
 
@@ -59,6 +62,7 @@ enum TokenCount {
 
 pub struct ModelSeries {
     pub class: String,
+    pub model: String,
     pub group: Group,
     pub ttft: Histogram,
     pub time_to_answer: Histogram,
@@ -77,6 +81,7 @@ pub struct ModelSeries {
     streams: EnumMap<Delivery, IntCounter>,
     tokens: EnumMap<TokenCount, IntCounter>,
     responses: Mutex<Vec<(Option<u16>, IntCounter)>>,
+    history: Mutex<History>,
 }
 
 impl ModelSeries {
@@ -89,6 +94,8 @@ impl ModelSeries {
             |code: u16| (Some(code), group.counter(RESPONSES, &[("code", &code.to_string())]));
         Self {
             class: class.to_owned(),
+            model: model.to_owned(),
+            history: Mutex::new(History::new(Instant::now())),
             ttft: histogram(TTFT, &buckets.ttft_seconds),
             time_to_answer: histogram(TIME_TO_ANSWER, &buckets.time_to_answer_seconds),
             itl: histogram(ITL, &buckets.itl_seconds),
@@ -113,6 +120,27 @@ impl ModelSeries {
             responses: Mutex::new(SERVER_ERRORS.map(responses).into()),
             group,
         }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            ttft: Counts::of(&self.ttft),
+            itl: Counts::of(&self.itl),
+            max_gap: Counts::of(&self.max_gap),
+            tpot: Counts::of(&self.tpot),
+            streams: EnumMap::from_fn(|delivery| self.streams[delivery].get()),
+            requests: self.ended_requests(),
+            output_tokens: self.tokens[TokenCount::Output].get(),
+        }
+    }
+
+    pub fn take_snapshot(&self, now: Instant) {
+        self.history.lock().push(now, self.snapshot());
+    }
+
+    /// What was counted lately, and over how long.
+    pub fn window(&self, now: Instant) -> (Snapshot, Duration) {
+        self.history.lock().since_oldest(now, self.snapshot())
     }
 
     pub fn ended_requests(&self) -> u64 {

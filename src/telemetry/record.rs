@@ -10,7 +10,7 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use super::labels::UNKNOWN;
 use super::scope::{ClassTelemetry, RouteTelemetry};
 use crate::config::Slo;
-use crate::measure::{Asked, Outcome, Summary, bounded_name};
+use crate::measure::{Asked, Delivery, Outcome, Summary, bounded_name};
 
 /// Where providers put their id for a request. One that passes through a gateway may have several.
 const REQUEST_ID_HEADERS: [&str; 8] = [
@@ -88,6 +88,21 @@ impl Record {
 
     pub fn model(&self) -> &str {
         self.asked.model.as_deref().or(self.summary.response_model.as_deref()).unwrap_or(UNKNOWN)
+    }
+
+    /// Whether a stream went for `stall_after` with no token. A buffered one has its own verdict.
+    pub fn has_stalled(&self) -> bool {
+        let Summary { ttft, max_gap, duration, delivery, unmeasured, .. } = self.summary;
+        let silence = ttft.unwrap_or(duration).max(max_gap.map_or(Duration::ZERO, |(gap, _)| gap));
+        let is_visible = unmeasured.is_none() && delivery != Some(Delivery::Buffered);
+        self.may_stream() && is_visible && silence >= self.class.config.stall_after
+    }
+
+    pub(super) fn is_flagged(&self) -> bool {
+        self.summary.outcome != Outcome::Ok
+            || self.summary.cause.is_some()
+            || !self.slo_missed.is_empty()
+            || self.has_stalled()
     }
 
     /// A WebSocket is counted, but its length is no latency.

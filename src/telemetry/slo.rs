@@ -8,7 +8,7 @@ use prometheus::IntCounter;
 
 use super::group::{About, Families, Group};
 use super::scorecard::Grade;
-use crate::config::{Class, Slo};
+use crate::config::{Class, Slo, Targets};
 
 const REQUESTS: About =
     About("slo_requests_total", "Requests by result, for each SLO and for all of them together.");
@@ -51,12 +51,18 @@ struct ClassSeries {
     group: Group,
     results: BTreeMap<&'static str, Results>,
     good_tokens: IntCounter,
+    targets: Targets,
 }
 
 impl ClassSeries {
     fn new(route: &str, class: &str) -> Self {
         let group = Group::new(&[("route", route), ("class", class)]);
-        Self { good_tokens: group.counter(GOOD_TOKENS, &[]), results: BTreeMap::new(), group }
+        Self {
+            good_tokens: group.counter(GOOD_TOKENS, &[]),
+            results: BTreeMap::new(),
+            targets: Targets::default(),
+            group,
+        }
     }
 
     fn results(&mut self, slo: &'static str) -> Results {
@@ -69,12 +75,12 @@ impl ClassSeries {
 pub struct SloSeries {
     route: String,
     classes: Mutex<BTreeMap<String, ClassSeries>>,
-    targets: Mutex<Group>,
+    gauges: Mutex<Group>,
 }
 
 impl SloSeries {
     pub fn new(route: &str) -> Self {
-        Self { route: route.to_owned(), classes: Mutex::default(), targets: Mutex::default() }
+        Self { route: route.to_owned(), classes: Mutex::default(), gauges: Mutex::default() }
     }
 
     pub fn counters(&self, class: &Class) -> SloCounters {
@@ -82,11 +88,17 @@ impl SloSeries {
         let series = classes
             .entry(class.name.clone())
             .or_insert_with(|| ClassSeries::new(&self.route, &class.name));
+        series.targets = class.slos;
         SloCounters {
             each: class.slos.map(|slo, target| target.map(|_| series.results(slo.into()))),
             all: class.slos.values().any(Option::is_some).then(|| series.results(ALL)),
             good_tokens: series.good_tokens.clone(),
         }
+    }
+
+    /// As in the latest config that has this class.
+    pub fn targets(&self, class: &str) -> Targets {
+        self.classes.lock().get(class).map(|series| series.targets).unwrap_or_default()
     }
 
     /// Exports the thresholds and objectives of these classes, and of no others.
@@ -101,11 +113,11 @@ impl SloSeries {
                 }
             }
         }
-        *self.targets.lock() = group;
+        *self.gauges.lock() = group;
     }
 
     pub fn collect(&self, families: &mut Families) {
-        self.targets.lock().collect(families);
+        self.gauges.lock().collect(families);
         for class in self.classes.lock().values() {
             class.group.collect(families);
         }

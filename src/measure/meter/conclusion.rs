@@ -110,6 +110,7 @@ impl Meter {
             client_wait: timeline.client_wait,
             ttft: timeline.ttft(),
             time_to_answer: timeline.time_to_answer(),
+            strip: std::mem::take(&mut timeline.strip),
             usage: reading.usage,
             token_source: reading.usage.output.map(|_| TokenSource::Usage),
             unmeasured: match self.body {

@@ -17,6 +17,7 @@ use http::header::UPGRADE;
 use http::{Request, Response};
 use hyper::body::{Body, Frame, Incoming};
 
+pub use connect::connect;
 pub use pool::Pool;
 
 use super::exchange::SharedExchange;
@@ -133,8 +134,7 @@ async fn open(
 ) -> Result<Connection, Failure> {
     let limit = route.config.connect_timeout;
     let connecting = async {
-        let Connected { transport, peer, is_http2 } =
-            connect::connect(&route.config, allow_http2).await?;
+        let Connected { transport, peer, is_http2 } = connect(&route.config, allow_http2).await?;
         let opened = if is_http2 {
             let opened = Http2::handshake(transport, peer).await;
             opened.inspect(|connection| route.pool.share(connection.clone())).map(Connection::Http2)

@@ -1,0 +1,35 @@
+//! Prompts that differ from their first word on, so that no cache flatters TTFT.
+
+/// Each is one token to most tokenizers.
+const WORDS: [&str; 16] = [
+    "river", "stone", "light", "field", "north", "paper", "green", "house", "water", "night",
+    "train", "bread", "glass", "music", "winter", "garden",
+];
+const TASK: &str =
+    "Write a long story, of a thousand words or more, that uses some of the words above.";
+/// About what the task and the nonce take.
+const OWN_TOKENS: usize = 28;
+
+pub enum Prompt {
+    /// Random words, to about this many tokens.
+    Generated(usize),
+    Given(String),
+}
+
+pub fn nonce() -> String {
+    format!("{:012}", fastrand::u64(..1_000_000_000_000))
+}
+
+impl Prompt {
+    pub fn fresh(&self) -> String {
+        match self {
+            Self::Given(text) => format!("{}\n{text}", nonce()),
+            Self::Generated(tokens) => {
+                let count = tokens.saturating_sub(OWN_TOKENS).max(1);
+                let words: Vec<_> =
+                    (0..count).map(|_| WORDS[fastrand::usize(..WORDS.len())]).collect();
+                format!("{}\n{}\n{TASK}", nonce(), words.join(" "))
+            }
+        }
+    }
+}
