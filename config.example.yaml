@@ -1,9 +1,29 @@
-# Only `routes`, and each route's `name` and `upstream`, are required. docs/configuration.md has every key.
+# Every key is in docs/configuration.md. Only `routes`, and each route's `name` and `upstream`,
+# are required. Check a file with `streamgauge check --config FILE`.
 listen: 127.0.0.1:8484
 admin_listen: 127.0.0.1:9484
 request_log: stdout
+drain_timeout: 10m
 
 routes:
+  # An SDK's base URL for this one is http://127.0.0.1:8484/vllm/v1
   - name: vllm
     path_prefix: /vllm
     upstream: http://127.0.0.1:8000
+    tokenizer: o200k_base # for streams with no usage; better still, the model's tokenizer.json
+    slo:
+      objective: 0.99
+      ttft: 1s
+      max_gap: 2s
+      tpot: {threshold: 50ms, objective: 0.95}
+    classes:
+      # A model that thinks first cannot be held to a chat model's thresholds.
+      - name: reasoning
+        models: ["deepseek-r1*", qwq-32b]
+        slo: {ttft: 2s, time_to_answer: 60s}
+        stall_after: 2m
+
+  - name: ollama
+    path_prefix: /ollama
+    upstream: http://127.0.0.1:11434
+    stall_after: 1m # it may have to load the model first

@@ -3,12 +3,13 @@
 import json
 import os
 import statistics
+import subprocess
 import time
 
 import anthropic
 import openai
 import pytest
-from rig import CHAT, CLEAN, GZIP, Proxy, post, route
+from rig import BINARY, CHAT, CLEAN, GZIP, Proxy, post, route
 
 PROMPT = "Tell a long story about a river."
 MESSAGES = [{"role": "user", "content": PROMPT}]
@@ -111,3 +112,16 @@ def test_haproxy_is_bursty_unless_told_not_to_delay(programs, model):
     server = f"server model 127.0.0.1:{model}"
     assert verdict(programs, programs.haproxy(server))[0] == "bursty"
     assert verdict(programs, programs.haproxy("option http-no-delay", server)) == ("smooth", None)
+
+
+def test_probe_names_the_hop_that_buffers(programs, model):
+    clean = programs.nginx(model, CLEAN)
+    urls = [f"http://127.0.0.1:{port}/v1" for port in (model, clean, programs.nginx(clean, GZIP))]
+    command = [BINARY, "probe", *urls, "--model", "smollm2", "--requests", "10", "--max-tokens", "80"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    print(done.stderr + done.stdout)
+    words = " ".join(done.stdout.split())
+    assert done.returncode == 1
+    assert f"Hop 3 ({urls[2]}/chat/completions) is the one that buffers" in words
+    assert words.count("buffers:") == 1
+    assert "The reply is compressed" in words

@@ -30,7 +30,7 @@ export function modelRow(row) {
     {},
     element("td", { class: "name", title: model }, element("b", {}, row.route), about),
     ...latency(row.ttft, row.ttft.slo),
-    ...latency(row.itl, row.tpot?.slo, "TPOT"),
+    ...latency(row.itl, row.tpot?.slo, "TPOT SLO"),
     ...latency(row.max_gap, row.max_gap.slo),
     cell("", count(row.tokens_per_second)),
     cell("", count(row.total_tokens_per_second)),

@@ -106,7 +106,7 @@ export function requestRow(request) {
   const summary = element(
     "summary",
     { class: "request" },
-    element("span", { class: "quiet" }, new Date(log.time).toLocaleTimeString("en-GB")),
+    element("span", { class: "quiet" }, new Date(Date.parse(log.time) + log.client_upload_ms + log.duration_ms).toLocaleTimeString("en-GB")),
     element("span", { class: "name" }, element("b", {}, log.route), " ", element("span", { class: "quiet" }, log.model)),
     element("span", {}, element("span", { class: `verdict ${tone}`, "data-mark": mark }, word), missed),
     element("span", { class: "number" }, time(log.ttft_ms)),

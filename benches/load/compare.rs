@@ -1,0 +1,106 @@
+//! streamgauge beside nginx and HAProxy, in interleaved rounds with a fresh process each time.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+
+use crate::subject::{Kind, Subject};
+use crate::workload::{Load, memory_per_stream};
+use crate::{chart, median, quantile};
+
+const ROUNDS: usize = 5;
+const KINDS: [Kind; 4] = [Kind::Direct, Kind::Nginx, Kind::Haproxy, Kind::Streamgauge];
+const LARGE_PROMPT: usize = 400_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Workload {
+    Tokens,
+    Delay,
+    Requests,
+    Prompts,
+    Open,
+    OpenAfterPrompts,
+}
+
+/// Each with its name, and the names of its figures.
+const WORKLOADS: [(Workload, &str, &[&str]); 6] = [
+    (Workload::Tokens, "1,000 streams at 20 tokens a second", &["CPU per token, µs"]),
+    (
+        Workload::Delay,
+        "50 streams at 50 tokens a second",
+        &["median token delay, µs", "p99 token delay, µs"],
+    ),
+    (Workload::Requests, "One-token replies, 16 connections", &["CPU per request, µs"]),
+    (Workload::Prompts, "400 KB prompts, 4 connections", &["CPU per request, µs"]),
+    (Workload::Open, "9,000 open streams", &["memory per stream, KiB"]),
+    (
+        Workload::OpenAfterPrompts,
+        "500 open streams after 400 KB prompts",
+        &["memory per stream, KiB"],
+    ),
+];
+
+impl Workload {
+    async fn measure(self, subject: &Subject) -> Result<Vec<f64>> {
+        Ok(match self {
+            Self::Tokens => vec![Load::streams(1000, 20).measure(subject).await?.cpu_per_token()],
+            Self::Delay => {
+                let delays = Load::streams(50, 50).measure(subject).await?.delays;
+                vec![median(delays.clone()), quantile(delays, 0.99)]
+            }
+            Self::Requests => {
+                vec![Load::flat_out(16, 200).measure(subject).await?.cpu_per_request()]
+            }
+            Self::Prompts => {
+                vec![Load::flat_out(4, LARGE_PROMPT).measure(subject).await?.cpu_per_request()]
+            }
+            Self::Open => vec![memory_per_stream(subject, 9000, 200).await?],
+            Self::OpenAfterPrompts => vec![memory_per_stream(subject, 500, LARGE_PROMPT).await?],
+        })
+    }
+}
+
+pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
+    let mut bars = Vec::new();
+    for (workload, name, figures) in WORKLOADS.into_iter().filter(|(_, name, _)| is_wanted(name)) {
+        if bars.is_empty() {
+            println!(
+                "| Workload | Figure | Direct | nginx | HAProxy | streamgauge | Ratio to nginx (range) |"
+            );
+            println!("|---|---|--:|--:|--:|--:|--:|");
+        }
+        let mut results: [Vec<Vec<f64>>; 4] = Default::default();
+        for round in 0..ROUNDS {
+            for place in (0..KINDS.len()).map(|turn| (turn + round) % KINDS.len()) {
+                if KINDS[place] != Kind::Direct || workload == Workload::Delay {
+                    let subject = Subject::start(KINDS[place], upstream).await?;
+                    results[place].push(workload.measure(&subject).await?);
+                }
+            }
+        }
+        for (index, figure) in figures.iter().enumerate() {
+            let rounds = results
+                .each_ref()
+                .map(|rounds| Vec::from_iter(rounds.iter().map(|round| round[index])));
+            let ratios =
+                Vec::from_iter(rounds[3].iter().zip(&rounds[1]).map(|(ours, nginx)| ours / nginx));
+            let [low, high] = [0.0, 1.0].map(|share| quantile(ratios.clone(), share));
+            let medians = rounds.map(median);
+            let cells = medians
+                .map(|value| if value.is_nan() { String::new() } else { format!("{value:.1}") });
+            let [_, nginx, haproxy, ours] = medians;
+            println!(
+                "| {name} | {figure} | {} | **{:.2}** ({low:.2}–{high:.2}) |",
+                cells.join(" | "),
+                ours / nginx
+            );
+            bars.push(chart::Row { name, figure, ours: ours / nginx, haproxy: haproxy / nginx });
+        }
+    }
+    if !bars.is_empty() {
+        let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/performance.svg");
+        std::fs::write(path, chart::draw(&bars))?;
+        println!("\nThe chart is in {path}\n");
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! How cost grows with the work, and what a large scrape does to tokens.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::Instant;
+
+use crate::client::{self, Client, request};
+use crate::subject::{Kind, Subject};
+use crate::upstream::Plan;
+use crate::workload::{Load, Outcome};
+use crate::{median, quantile};
+
+const ROUNDS: usize = 3;
+
+pub async fn run(upstream: SocketAddr) -> Result<()> {
+    let replies = |tokens, padding| Load {
+        plan: Plan { tokens, padding, ..Plan::default() },
+        ..Load::flat_out(4, 200)
+    };
+    let total: fn(&Outcome) -> f64 = |outcome| outcome.cpu_micros;
+    println!("| Ten times the | CPU grows by |\n|---|--:|");
+    for (name, loads, cost) in [
+        ("streams, 100 to 1,000", [100, 1000].map(|streams| Load::streams(streams, 20)), total),
+        (
+            "stream length, 1,000 to 10,000 tokens",
+            [replies(1000, 0), replies(10_000, 0)],
+            Outcome::cpu_per_request,
+        ),
+        (
+            "event size, 29 to 290 KB",
+            [replies(10, 29_000), replies(10, 290_000)],
+            Outcome::cpu_per_request,
+        ),
+        (
+            "prompt size, 400 KB to 4 MB",
+            [400_000, 4_000_000].map(|bytes| Load::flat_out(4, bytes)),
+            Outcome::cpu_per_request,
+        ),
+    ] {
+        let mut ratios = Vec::new();
+        for _ in 0..ROUNDS {
+            let measure = async |load: Load| {
+                load.measure(&Subject::start(Kind::Streamgauge, upstream).await?).await
+            };
+            ratios.push(cost(&measure(loads[1]).await?) / cost(&measure(loads[0]).await?));
+        }
+        println!("| {name} | {:.1} |", median(ratios));
+    }
+    println!();
+    Ok(())
+}
+
+pub async fn scrape(upstream: SocketAddr) -> Result<()> {
+    let subject = Subject::start(Kind::Streamgauge, upstream).await?;
+    let mut client = Client::connect(subject.address).await?;
+    for model in 0..500 {
+        client
+            .stream(
+                &request(Plan { tokens: 3, ..Plan::default() }, 200, &format!("model-{model}"))?,
+                |_| {},
+            )
+            .await?;
+    }
+    let (mut quiet, mut scraped, mut scrape_ms, mut bytes) =
+        (Vec::new(), Vec::new(), Vec::new(), 0);
+    for _ in 0..ROUNDS {
+        quiet.extend(Load::streams(50, 50).measure(&subject).await?.delays);
+        let mut scraping = async || -> Result<()> {
+            let mut ticks = tokio::time::interval(Duration::from_secs(1));
+            loop {
+                ticks.tick().await;
+                let (start, mut length) = (Instant::now(), 0);
+                client::get(subject.admin, "/metrics", |piece| length += piece.len()).await?;
+                scrape_ms.push(start.elapsed().as_secs_f64() * 1000.0);
+                bytes = length;
+            }
+        };
+        tokio::select! {
+            outcome = Load::streams(50, 50).measure(&subject) => scraped.extend(outcome?.delays),
+            failed = scraping() => failed?,
+        }
+    }
+    println!(
+        "A scrape of 500 models is {:.1} MB, and takes {:.0} ms.",
+        bytes as f64 / 1e6,
+        median(scrape_ms)
+    );
+    for (name, delays) in [("with no scrape", quiet), ("with one each second", scraped)] {
+        println!(
+            "Token delay {name}: median {:.0} µs, p99 {:.0} µs",
+            median(delays.clone()),
+            quantile(delays, 0.99)
+        );
+    }
+    Ok(())
+}

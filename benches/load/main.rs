@@ -1,0 +1,59 @@
+//! The benchmark and the soak. `docs/performance.md` has the method.
+//!
+//! `cargo bench` runs every part but the soak, and `cargo bench -- WORD…` those parts and
+//! workloads whose names hold one of the words. It needs Linux, two cores, nginx and HAProxy.
+
+mod accuracy;
+mod chart;
+mod client;
+mod compare;
+mod growth;
+mod soak;
+mod subject;
+mod upstream;
+mod workload;
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+fn main() -> Result<()> {
+    let words: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let descriptors = rlimit::increase_nofile_limit(u64::MAX)?;
+    ensure!(descriptors >= 20_000, "9,000 streams need a hard limit of 20,000 open files");
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let upstream = upstream::start()?;
+        if words == ["soak"] {
+            return soak::run(upstream).await;
+        }
+        let pid = std::process::id().to_string();
+        let pinned = Command::new("taskset").args(["-apc", subject::LOAD_CORE, &pid]).output()?;
+        ensure!(pinned.status.success(), "cannot pin the load to a core");
+        compare::run(upstream, &is_wanted).await?;
+        if is_wanted("accuracy") {
+            accuracy::run(upstream).await?;
+        }
+        if is_wanted("growth") {
+            growth::run(upstream).await?;
+        }
+        if is_wanted("scrape") {
+            growth::scrape(upstream).await?;
+        }
+        Ok(())
+    })
+}
+
+/// By nearest rank.
+fn quantile(mut numbers: Vec<f64>, share: f64) -> f64 {
+    numbers.sort_by(f64::total_cmp);
+    let rank = (share * numbers.len() as f64).ceil() as usize;
+    numbers.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
+}
+
+fn median(numbers: Vec<f64>) -> f64 {
+    quantile(numbers, 0.5)
+}

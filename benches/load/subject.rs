@@ -1,0 +1,151 @@
+//! A proxy under test, in a process of its own, and what the kernel says it has used.
+
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::client;
+
+pub const LOAD_CORE: &str = "0";
+pub const PROXY_CORE: &str = "1";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Direct,
+    Streamgauge,
+    Nginx,
+    Haproxy,
+}
+
+/// A process that is killed on drop.
+pub struct Process(Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        Ok(Self(command.spawn().with_context(|| format!("cannot run {command:?}"))?))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Subject {
+    pub address: SocketAddr,
+    pub admin: SocketAddr,
+    process: Option<Process>,
+    folder: TempDir,
+    /// Keeps the live page open.
+    _viewer: JoinSet<()>,
+}
+
+impl Subject {
+    /// On the proxy's core.
+    pub async fn start(kind: Kind, upstream: SocketAddr) -> Result<Self> {
+        Self::launch(kind, upstream, &["taskset", "-c", PROXY_CORE]).await
+    }
+
+    pub async fn launch(kind: Kind, upstream: SocketAddr, wrapper: &[&str]) -> Result<Self> {
+        let free = || TcpListener::bind("127.0.0.1:0");
+        let (address, admin) = (free()?.local_addr()?, free()?.local_addr()?);
+        let folder = TempDir::new()?;
+        let mut viewer = JoinSet::new();
+        let (command, config): (&[&str], _) = match kind {
+            Kind::Direct => {
+                return Ok(Self {
+                    address: upstream,
+                    admin,
+                    process: None,
+                    folder,
+                    _viewer: viewer,
+                });
+            }
+            Kind::Streamgauge => {
+                viewer.spawn(view(admin));
+                (
+                    &[env!("CARGO_BIN_EXE_streamgauge"), "serve", "--config"],
+                    include_str!("streamgauge.yaml"),
+                )
+            }
+            Kind::Nginx => {
+                (&["nginx", "-e", "stderr", "-p", ".", "-c"], include_str!("nginx.conf"))
+            }
+            Kind::Haproxy => (&["haproxy", "-db", "-f"], include_str!("haproxy.cfg")),
+        };
+        let addresses = [("LISTEN", address), ("ADMIN", admin), ("UPSTREAM", upstream)];
+        let fill = |config: String, (name, value): (&str, SocketAddr)| {
+            config.replace(name, &value.to_string())
+        };
+        fs::write(
+            folder.path().join("config"),
+            addresses.into_iter().fold(config.to_owned(), fill),
+        )?;
+
+        let errors = folder.path().join("stderr");
+        let mut words = Command::new("env");
+        words
+            .args(wrapper)
+            .args(command)
+            .arg("config")
+            .current_dir(&folder)
+            .stderr(File::create(&errors)?);
+        let process = Some(Process::start(&mut words)?);
+        for _ in 0..100 {
+            sleep(Duration::from_millis(100)).await;
+            if TcpStream::connect(address).is_ok() {
+                return Ok(Self { address, admin, process, folder, _viewer: viewer });
+            }
+        }
+        bail!("{} did not start: {}", command[0], fs::read_to_string(errors)?)
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        Ok(self.process.as_ref().context("there is no process")?.0.id())
+    }
+
+    /// Of all its threads, in user space and in the kernel.
+    pub fn cpu_micros(&self) -> Result<f64> {
+        let mut nanos = 0.0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.pid()?))? {
+            let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
+            nanos += stat.split(' ').next().unwrap_or_default().parse::<f64>()?;
+        }
+        Ok(nanos / 1000.0)
+    }
+
+    pub fn resident_kib(&self) -> Result<f64> {
+        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid()?))?;
+        let line = rollup.lines().find_map(|line| line.strip_prefix("Rss:")).context("no Rss")?;
+        Ok(line.trim_end_matches("kB").trim().parse()?)
+    }
+
+    pub fn descriptors(&self) -> Result<usize> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.pid()?))?.count())
+    }
+
+    pub async fn log(&self) -> Result<String> {
+        sleep(Duration::from_secs(1)).await;
+        Ok(fs::read_to_string(self.folder.path().join("log"))?)
+    }
+
+    pub async fn records(&self) -> Result<Vec<Value>> {
+        Ok(self.log().await?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+    }
+}
+
+async fn view(admin: SocketAddr) {
+    loop {
+        sleep(Duration::from_secs(2)).await;
+        let _ = client::get(admin, "/live.json", |_| {}).await;
+    }
+}

@@ -1,0 +1,139 @@
+//! The shapes of load, and the figure that each gives.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use memchr::memmem;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::client::{Client, request};
+use crate::subject::Subject;
+use crate::upstream::{Plan, STAMP, now};
+
+const WARM_UP: Duration = Duration::from_millis(1500);
+const MEASURED: Duration = Duration::from_secs(4);
+
+/// Clients that each make one request after another.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub clients: u64,
+    pub plan: Plan,
+    pub prompt_bytes: usize,
+}
+
+#[derive(Default)]
+struct Seen {
+    requests: AtomicU64,
+    /// Each token's time from the upstream to its client, in microseconds.
+    delays: Mutex<Vec<f64>>,
+}
+
+pub struct Outcome {
+    /// Not a number where there is no proxy.
+    pub cpu_micros: f64,
+    pub requests: f64,
+    pub delays: Vec<f64>,
+}
+
+impl Outcome {
+    pub fn cpu_per_token(&self) -> f64 {
+        self.cpu_micros / self.delays.len() as f64
+    }
+
+    pub fn cpu_per_request(&self) -> f64 {
+        self.cpu_micros / self.requests
+    }
+}
+
+impl Load {
+    /// Streams that outlast the measurement.
+    pub fn streams(clients: u64, tokens_per_second: u64) -> Self {
+        let plan =
+            Plan { tokens: u32::MAX, interval_ms: 1000 / tokens_per_second, ..Plan::default() };
+        Self { clients, plan, prompt_bytes: 200 }
+    }
+
+    pub fn flat_out(clients: u64, prompt_bytes: usize) -> Self {
+        Self { clients, plan: Plan { tokens: 1, ..Plan::default() }, prompt_bytes }
+    }
+
+    pub async fn measure(self, subject: &Subject) -> Result<Outcome> {
+        let (seen, mut clients) = (Arc::new(Seen::default()), JoinSet::new());
+        let request: Arc<[u8]> = request(self.plan, self.prompt_bytes, "m")?.into();
+        for index in 0..self.clients {
+            // Evenly out of step, as real streams are.
+            let start = Duration::from_micros(
+                index * (1_000_000 + 1000 * self.plan.interval_ms) / self.clients,
+            );
+            clients.spawn(keep_asking(subject.address, request.clone(), start, seen.clone()));
+        }
+        sleep(WARM_UP).await;
+        let cpu = || subject.cpu_micros().unwrap_or(f64::NAN);
+        let (cpu_before, requests_before) = (cpu(), seen.requests.load(Relaxed));
+        seen.delays.lock().clear();
+        tokio::select! {
+            () = sleep(MEASURED) => {}
+            Some(ended) = clients.join_next() => bail!("a client failed: {ended:?}"),
+        }
+        let requests = (seen.requests.load(Relaxed) - requests_before) as f64;
+        let delays = std::mem::take(&mut *seen.delays.lock());
+        Ok(Outcome { cpu_micros: cpu() - cpu_before, requests, delays })
+    }
+}
+
+async fn keep_asking(
+    address: SocketAddr,
+    request: Arc<[u8]>,
+    start: Duration,
+    seen: Arc<Seen>,
+) -> Result<()> {
+    sleep(start).await;
+    let (mut client, stamps) = (Client::connect(address).await?, memmem::Finder::new(STAMP));
+    let note = |chunk: &[u8]| {
+        let sent = |at: usize| {
+            str::from_utf8(chunk[at + STAMP.len()..].get(..16)?).ok()?.parse::<u64>().ok()
+        };
+        seen.delays
+            .lock()
+            .extend(stamps.find_iter(chunk).filter_map(sent).map(|sent| (now() - sent) as f64));
+    };
+    loop {
+        client.stream(&request, note).await?;
+        seen.requests.fetch_add(1, Relaxed);
+    }
+}
+
+/// What the proxy's resident memory grows by, in KiB for each stream that is open and has had tokens.
+pub async fn memory_per_stream(
+    subject: &Subject,
+    streams: u32,
+    prompt_bytes: usize,
+) -> Result<f64> {
+    let warm_up = request(Plan { tokens: 3, ..Plan::default() }, prompt_bytes, "m")?;
+    Client::connect(subject.address).await?.stream(&warm_up, |_| {}).await?;
+    let before = subject.resident_kib()?;
+
+    let request = request(
+        Plan { tokens: u32::MAX, interval_ms: 1000, ..Plan::default() },
+        prompt_bytes,
+        "m",
+    )?;
+    let mut clients = JoinSet::<Result<()>>::new();
+    for _ in 0..streams {
+        let mut client = Client::connect(subject.address).await?;
+        client.send(&request).await?;
+        clients.spawn(async move {
+            while client.chunk().await?.is_some() {}
+            Ok(())
+        });
+    }
+    tokio::select! {
+        () = sleep(Duration::from_secs(3)) => Ok((subject.resident_kib()? - before) / f64::from(streams)),
+        Some(ended) = clients.join_next() => bail!("a stream ended: {ended:?}"),
+    }
+}
