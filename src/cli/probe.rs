@@ -131,14 +131,17 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         _ = tokio::signal::ctrl_c() => Ok(()),
     };
     progress.finish_and_clear();
-    sent?;
 
     let report = probe.report();
+    if !arguments.json && sent.is_err() && report.hops.iter().all(|hop| hop.requests == 0) {
+        return sent.map(|()| ExitCode::FAILURE);
+    }
     let text = if arguments.json {
         serde_json::to_string_pretty(&report)? + "\n"
     } else {
         report::render(&report)
     };
     std::io::stdout().write_all(text.as_bytes()).context("cannot print the report")?;
+    sent?;
     Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -35,6 +35,7 @@ impl Problem {
         let hint = likely_key(&message).map(|key| format!("did you mean `{key}`?")).or_else(|| {
             let hint = match line.unwrap_or_default() {
                 _ if message.contains("missing field") => "add it",
+                line if line.starts_with("```") => "remove the Markdown fence, ```",
                 line if line.trim_start_matches(' ').starts_with('\t') => {
                     "indent with spaces, not tabs"
                 }

@@ -9,11 +9,13 @@ use super::{Arrival, Observation, Unmeasured};
 
 /// After this many events in no known dialect, the stream is taken to be in none.
 const MAX_UNKNOWN_EVENTS: usize = 8;
+const PINGS: [&str; 5] = ["ping", "heartbeat", "keepalive", "keep-alive", "keep_alive"];
 
 #[derive(Default)]
 pub struct Stream {
     /// The dialect that the path suggests, until the events refute it.
     pub suggested: Option<&'static Dialect>,
+    refuted: Option<&'static Dialect>,
     pub recognised: Option<&'static Dialect>,
     pub lacks_model: bool,
     unknown_events: usize,
@@ -59,6 +61,10 @@ impl Stream {
         let event = Event { name, json: Json::new(&text) };
         if self.recognised.is_none() && self.unknown_events < MAX_UNKNOWN_EVENTS {
             self.recognised = dialect::recognise(event, self.suggested);
+        } else if let Some(late) = self.refuted.take_if(|dialect| (dialect.recognises)(event)) {
+            // The rest can still be read, but what came before was wrongly taken for tokens.
+            self.recognised = Some(late);
+            self.skipped.get_or_insert(Unmeasured::UnknownFormat);
         }
         let Some(dialect) = self.recognised else {
             return self.unknown_event(event, data, arrival, observe);
@@ -92,7 +98,9 @@ impl Stream {
             return;
         }
         // Known dialects may open with these, before an event that gives them away.
-        if choices.raw() == "[]" || (self.suggested.is_some() && kind.word() == "ping") {
+        let is_ping =
+            PINGS.iter().any(|ping| kind.word() == *ping || event.name == ping.as_bytes());
+        if choices.raw() == "[]" || (self.suggested.is_some() && is_ping) {
             return;
         }
         self.unknown_events += 1;
@@ -133,7 +141,7 @@ impl Stream {
     pub fn resolve_doubt(&mut self, observe: &mut impl FnMut(Observation)) {
         if self.recognised.is_none() {
             for arrival in std::mem::take(&mut self.in_doubt) {
-                self.suggested = None;
+                self.refuted = self.suggested.take().or(self.refuted);
                 self.token(arrival, TokenKind::Answer, observe);
             }
         }

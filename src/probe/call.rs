@@ -1,5 +1,6 @@
 //! One request, on a connection of its own.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
@@ -10,7 +11,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 
 use super::{Plan, Target};
 use crate::measure::{
@@ -20,8 +21,8 @@ use crate::proxy::{Pulse, connect};
 
 /// Later gaps of a stream are no ITL samples.
 const MAX_GAPS: usize = 10_000;
-/// How much of an error's body is read, and how many of its characters are shown.
-const MAX_ERROR_BODY: usize = 16 << 10;
+/// How much of a body is kept in case it holds an error, and how many characters of that are shown.
+const MAX_KEPT: usize = 256 << 10;
 const MAX_MESSAGE: usize = 400;
 
 pub struct Call {
@@ -60,7 +61,7 @@ pub async fn call(
         let message = server_message(&head, &body, plan.asking.key.as_deref());
         let may_pass =
             [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&head.status);
-        if !head.status.is_server_error() && !may_pass {
+        if (head.status.is_client_error() && !may_pass) || head.status.is_redirection() {
             bail!("{} answered {}: {message}", target.url, head.status);
         }
         call.failure = Some(format!("{}: {message}", head.status));
@@ -69,7 +70,7 @@ pub async fn call(
 }
 
 impl Call {
-    /// Returns the response if its status is not a success.
+    /// Returns the response if the server reported an error in it.
     async fn exchange(
         &mut self,
         mut sender: http1::SendRequest<String>,
@@ -92,15 +93,16 @@ impl Call {
             }
         };
         let mut meter = Meter::new(&asked, head.status, &head.headers, Settings::default());
-        let mut error_body = Vec::new();
-        let mut observe = |observation| match observation {
-            Observation::Gap(gap) if self.gaps.len() < MAX_GAPS => {
-                self.gaps.push(gap.as_secs_f32())
+        let (mut start_of_body, deadline) = (Vec::new(), Cell::new(Instant::now() + patience));
+        let mut observe = |observation| {
+            // Only tokens count, so that pings cannot keep a probe waiting for ever.
+            deadline.set(Instant::now() + patience);
+            if let (Observation::Gap(gap), ..MAX_GAPS) = (observation, self.gaps.len()) {
+                self.gaps.push(gap.as_secs_f32());
             }
-            _ => {}
         };
         let ending = loop {
-            let data = match timeout(patience, body.frame()).await {
+            let data = match timeout_at(deadline.get().into(), body.frame()).await {
                 Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
                 Ok(Some(Err(_))) => break Outcome::Truncated,
                 Ok(None) => break Outcome::Ok,
@@ -108,20 +110,18 @@ impl Call {
             };
             let now = Instant::now();
             meter.read(&data, Arrival { at: now - self.start, lag: pulse.lag(now) }, &mut observe);
-            if !head.status.is_success() {
-                error_body.extend_from_slice(&data);
-                if error_body.len() > MAX_ERROR_BODY {
-                    break Outcome::HttpError;
-                }
+            start_of_body.extend(data.iter().take(MAX_KEPT - start_of_body.len()));
+            if meter.has_ended() {
+                break Outcome::Ok;
             }
-            // Pings alone must not keep a probe waiting for ever.
-            if meter.silence(now - self.start).is_some_and(|silence| silence > patience) {
+            if now > deadline.get() {
                 break Outcome::Timeout;
             }
         };
         let summary = meter.finish(ending, self.start.elapsed(), &mut observe);
         self.conclude(summary);
-        (!head.status.is_success()).then_some((head, error_body))
+        let has_message = !head.status.is_success() || self.summary.outcome == Outcome::StreamError;
+        has_message.then_some((head, start_of_body))
     }
 
     fn conclude(&mut self, summary: Summary) {
@@ -133,7 +133,6 @@ impl Call {
             Outcome::Ok => {
                 Some("the reply held no token: a reasoning model may need more --max-tokens")
             }
-            Outcome::StreamError => Some("the stream held an error event"),
             Outcome::Timeout => Some("no token came within --timeout"),
             Outcome::Truncated => Some("the stream ended early"),
             _ => Some("the connection closed with no valid response"),
@@ -145,11 +144,12 @@ impl Call {
 /// The server's own words, made safe to print.
 fn server_message(head: &response::Parts, body: &[u8], key: Option<&str>) -> String {
     let header = |name| head.headers.get(name).map_or(&[][..], |value| value.as_bytes());
-    let body = measure::decode_start(header(CONTENT_ENCODING), body, MAX_ERROR_BODY);
-    let json: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
-    let mut text = match places.into_iter().find_map(|place| json.pointer(place)?.as_str()) {
-        Some(message) => message.to_owned(),
+    let body = measure::decode_start(header(CONTENT_ENCODING), body, MAX_KEPT);
+    let events =
+        body.rsplit(|&byte| byte == b'\n').map(|line| line.strip_prefix(b"data:").unwrap_or(line));
+    let mut text = match [&body[..]].into_iter().chain(events).find_map(message_in) {
+        Some(message) => message,
+        None if head.status.is_success() => "the stream held an error event".to_owned(),
         None if head.status.is_redirection() => {
             format!("moved to {}", String::from_utf8_lossy(header(LOCATION)))
         }
@@ -162,4 +162,17 @@ fn server_message(head: &response::Parts, body: &[u8], key: Option<&str>) -> Str
     let words =
         text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join(" ").chars().take(MAX_MESSAGE).collect()
+}
+
+fn message_in(json: &[u8]) -> Option<String> {
+    let json: Value = serde_json::from_slice(json).ok()?;
+    let places = [
+        "/error/message",
+        "/0/error/message",
+        "/response/error/message",
+        "/error",
+        "/message",
+        "/detail",
+    ];
+    places.into_iter().find_map(|place| json.pointer(place)?.as_str().map(str::to_owned))
 }

@@ -7,8 +7,10 @@ use super::call::Call;
 use super::report::{Hop, ms};
 use crate::measure::{Cause, Delivery, Samples};
 
-/// A hop is blamed from this share of its streams, so that one bad backend in four shows.
-const FLAGGED_SHARE: f64 = 0.25;
+/// A hop is blamed from this share of its streams, so that one bad backend among several shows.
+const FLAGGED_SHARE: f64 = 0.1;
+/// With fewer rounds, no difference in delay can be told from chance.
+const MIN_ROUNDS: usize = 4;
 /// Less added delay than this is not worth a sentence.
 const MIN_DELAY_MS: f64 = 2.0;
 
@@ -47,6 +49,13 @@ pub fn diagnose(plan: &Plan, hops: &[Hop], calls: &[Vec<Call>]) -> (Vec<String>,
         {
             remarks.push(format!("{name} adds {delay:.0} ms before the first token: look at its distance, its load and any check that it runs on a request."));
         }
+        if holding == Holding::Nothing && flagged(hop) > 0 {
+            remarks.push(format!(
+                "{name} had {} of {} streams held back, which is too few to blame it.",
+                flagged(hop),
+                judged(hop)
+            ));
+        }
         for (reason, count) in &hop.failures {
             faults.push(format!("{name} failed {count} of {} requests: {reason}", hop.requests));
         }
@@ -62,7 +71,10 @@ pub fn diagnose(plan: &Plan, hops: &[Hop], calls: &[Vec<Call>]) -> (Vec<String>,
         faults.push("The probe was stopped before it had sent all of its requests.".into());
     }
     let passed = faults.is_empty();
-    if passed && hops.iter().all(|hop| judged(hop) > 0) {
+    if hops.len() > 1 && plan.requests < MIN_ROUNDS {
+        remarks.push(format!("It takes {MIN_ROUNDS} requests or more to compare the hops' delay."));
+    }
+    if passed && hops.iter().all(|hop| judged(hop) > 0 && flagged(hop) == 0) {
         let delay = if hops.len() > 1 && remarks.is_empty() {
             ", and no hop adds a delay that shows"
         } else {
@@ -80,9 +92,15 @@ fn judged(hop: &Hop) -> usize {
         .sum()
 }
 
+fn flagged(hop: &Hop) -> usize {
+    hop.streams(Delivery::Buffered) + hop.streams(Delivery::Bursty)
+}
+
 fn holding(hop: &Hop) -> Holding {
     let (buffered, bursty) = (hop.streams(Delivery::Buffered), hop.streams(Delivery::Bursty));
-    if ((buffered + bursty) as f64) < FLAGGED_SHARE * judged(hop).max(1) as f64 {
+    // One stream among several may be a hiccup.
+    let enough = (FLAGGED_SHARE * judged(hop) as f64).max(judged(hop).clamp(1, 2) as f64);
+    if (flagged(hop) as f64) < enough {
         Holding::Nothing
     } else if buffered >= bursty {
         Holding::Everything

@@ -17,7 +17,7 @@ pub enum Prompt {
 }
 
 pub fn nonce() -> String {
-    format!("{:012}", fastrand::u64(..1_000_000_000_000))
+    fastrand::u32(1_000_000_000..i32::MAX as u32).to_string()
 }
 
 impl Prompt {

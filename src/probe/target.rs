@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::prompt::{Prompt, nonce};
 use crate::config::{Route, Upstream};
+use crate::measure::RequestScanner;
 
 /// What every request asks for, whatever its format.
 pub struct Asking {
@@ -74,6 +75,14 @@ impl Target {
             }
             if asking.model.is_none() && api != Some(Api::Gemini) {
                 bail!("{url} needs a model's name: give --model");
+            }
+        }
+        if let (Some(body), Some(_)) = (&asking.body, api) {
+            let mut scanner = RequestScanner::default();
+            scanner.feed(body.replace("{{nonce}}", "0").as_bytes());
+            let streams_by_default = matches!(api, Some(Api::OllamaChat | Api::OllamaGenerate));
+            if !streams_by_default && !scanner.asked(path, "").stream {
+                bail!("--body does not ask {url} for a stream: add `\"stream\": true`");
             }
         }
         let root = if path.is_empty() { "/" } else { "" };

@@ -21,7 +21,15 @@ pub const PATIENCE: Duration = Duration::from_mins(15);
 /// one whose request may be on its way, and one that has yet to acknowledge a GOAWAY.
 const CLOSING_IDLE: Duration = Duration::from_millis(100);
 const CLOSING_HEAD: Duration = Duration::from_secs(1);
-const CLOSING_HTTP2: Duration = Duration::from_secs(10);
+const CLOSING_HTTP2: Duration = Duration::from_secs(30);
+
+/// The GOAWAY with which an HTTP/2 connection's drain begins.
+#[derive(Clone, Copy, PartialEq)]
+enum Farewell {
+    NotSaid,
+    Unanswered(Instant),
+    Answered,
+}
 
 pub struct Client {
     is_http2: Cell<bool>,
@@ -35,6 +43,7 @@ pub struct Client {
     pub has_unread_upload: Cell<bool>,
     dismissed: Notify,
     last_call: Notify,
+    farewell: Cell<Farewell>,
 }
 
 impl Client {
@@ -48,6 +57,7 @@ impl Client {
             has_unread_upload: Cell::new(false),
             dismissed: Notify::new(),
             last_call: Notify::new(),
+            farewell: Cell::new(Farewell::NotSaid),
             is_http2: Cell::new(false),
         }
     }
@@ -85,14 +95,20 @@ impl Client {
         let is_idle = self.open_requests.get() == 0 && !self.is_blocked();
         let (head_limit, idle_limit) = match (is_closing, self.head_since.get()) {
             (false, _) => (HEAD_DEADLINE, KEEP_ALIVE),
-            (true, Some(_)) => (CLOSING_HEAD, KEEP_ALIVE),
-            (true, None) if self.is_http2() => (CLOSING_HEAD, CLOSING_HTTP2),
-            (true, None) => (CLOSING_HEAD, CLOSING_IDLE),
+            (true, None) if !self.is_http2() => (CLOSING_HEAD, CLOSING_IDLE),
+            (true, _) => (CLOSING_HEAD, KEEP_ALIVE),
         };
-        if is_closing {
+        if is_closing && self.is_http2() && self.farewell.get() == Farewell::NotSaid {
+            self.farewell.set(Farewell::Unanswered(now));
             self.last_call.notify_one();
         }
-        if exceeds(self.blocked_since.get(), PATIENCE)
+        // One that answers is left to hyper, which alone knows what flow control still holds back.
+        let ignored_since = match self.farewell.get() {
+            Farewell::Unanswered(since) if is_idle => Some(since),
+            _ => None,
+        };
+        if exceeds(ignored_since, CLOSING_HTTP2)
+            || exceeds(self.blocked_since.get(), PATIENCE)
             || exceeds(self.head_since.get(), head_limit)
             || exceeds(is_idle.then(|| self.idle_since.get()), idle_limit)
         {
@@ -133,6 +149,9 @@ impl AsyncRead for ClientIo {
     ) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.transport).poll_read(cx, buffer);
         let client = &self.client;
+        if result.is_ready() && client.farewell.get() != Farewell::NotSaid {
+            client.farewell.set(Farewell::Answered);
+        }
         let is_between_requests = client.open_requests.get() == 0 && !client.is_http2();
         if result.is_ready() && is_between_requests && client.head_since.get().is_none() {
             client.head_since.set(Some(Instant::now()));

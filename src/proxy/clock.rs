@@ -21,6 +21,11 @@ impl Clock {
         self.stopped_since.get_or_insert(now);
     }
 
+    /// The present stop, if any, was a mistake: the upstream was at work, and not waiting.
+    pub fn disown_stop(&mut self) {
+        self.stopped_since = None;
+    }
+
     pub fn resume(&mut self, now: Instant) {
         if let Some(since) = self.stopped_since.take() {
             self.stopped_for += now.saturating_duration_since(since);

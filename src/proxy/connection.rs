@@ -117,6 +117,8 @@ async fn serve_http2(worker: &Rc<Worker>, client: &Rc<Client>, io: TokioIo<Clien
         http2::Builder::new(LocalTasks)
             .auto_date_header(false)
             .max_concurrent_streams(MAX_STREAMS)
+            // Else a client that cancels a batch of requests loses the connection and all its others.
+            .max_pending_accept_reset_streams(MAX_STREAMS as usize)
             .initial_stream_window_size(STREAM_WINDOW)
             // Room for all, so that an upstream that does not read holds up no other upload.
             .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW)

@@ -93,8 +93,8 @@ impl Exchange {
 
     /// The upstream could take more of the request, and the client has not sent it.
     pub fn await_upload(&mut self) {
-        // Once the upstream has answered, it is plainly not waiting.
-        if self.meter.is_none() {
+        // Some servers send their head first. But one that has sent a token is plainly not waiting.
+        if !self.meter.as_ref().is_some_and(Meter::has_had_token) {
             self.clock.stop(Instant::now());
         }
     }
@@ -123,8 +123,9 @@ impl Exchange {
     }
 
     pub fn answered(&mut self, head: &response::Parts, budget: Budget) {
-        let now = self.progress();
-        self.end_scan();
+        let now = Instant::now();
+        (self.last_progress, self.timed_out) = (now, None);
+        self.learn();
         self.tracker.trip.answered(head, self.clock.read(now));
         let mut status = head.status;
         if status.is_success() {
@@ -153,6 +154,7 @@ impl Exchange {
     /// Measures a piece of the response that was read `now`.
     pub fn read(&mut self, piece: &[u8], now: Instant, lag: Duration) {
         if let Some(meter) = &mut self.meter {
+            self.clock.disown_stop();
             let arrival = Arrival { at: self.clock.read(now), lag };
             meter.read(piece, arrival, &mut |observation| self.tracker.observe(observation));
         }

@@ -44,7 +44,13 @@ pub fn prepare_request(
 }
 
 pub fn prepare_response(head: &mut response::Parts) {
+    // hyper undoes only the chunking, so any other coding is still on the body.
+    let codings =
+        head.headers.get(TRANSFER_ENCODING).filter(|value| tokens(value).count() > 1).cloned();
     strip_hop_by_hop(&mut head.headers);
+    if let Some(codings) = codings {
+        head.headers.insert(TRANSFER_ENCODING, codings);
+    }
     head.version = Version::HTTP_11;
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
         name_websocket(&mut head.headers);

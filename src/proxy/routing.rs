@@ -77,6 +77,10 @@ impl Router {
         Ok((route.clone(), target.try_into().map_err(|_| Failure::BadPath)?))
     }
 
+    pub fn retire(&self) {
+        self.routes.iter().for_each(|route| route.pool.retire());
+    }
+
     pub fn sweep(&self, now: Instant) {
         for route in &self.routes {
             route.pool.sweep(now);

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use hyper::body::{Body, Incoming};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
@@ -16,6 +16,9 @@ pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Caps each read and write buffer of an HTTP/1 connection, and with it the size of a head.
 pub const MAX_BUFFER: usize = 64 << 10;
+/// hyper doubles a read buffer whenever a read fills it, and never shrinks it. Stopping one byte
+/// short keeps a stream that began with a large prompt from holding a large buffer.
+const MAX_READ: u64 = (32 << 10) - 1;
 
 /// Whether a body has given all of its data. In HTTP/2, its formal end may come a frame later.
 pub fn is_spent(body: &Incoming) -> bool {
@@ -48,7 +51,7 @@ impl AsyncRead for Transport {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        either!(self, stream => stream.poll_read(cx, buffer))
+        either!(self, stream => Pin::new(&mut stream.take(MAX_READ)).poll_read(cx, buffer))
     }
 }
 

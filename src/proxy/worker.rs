@@ -145,7 +145,7 @@ impl Worker {
     fn obey(&self, Orders { generation, stage }: Orders) {
         self.stage.set(stage);
         if !Arc::ptr_eq(&generation, &self.router().generation) {
-            self.router.replace(Rc::new(Router::new(generation)));
+            self.router.replace(Rc::new(Router::new(generation))).retire();
         }
     }
 

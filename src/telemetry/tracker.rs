@@ -55,6 +55,7 @@ pub struct Tracker {
     presence: Presence,
     /// The model is counted as `other` until an upstream accepts it.
     awaits_label: bool,
+    is_accepted: bool,
     /// Spares each token the atomic updates of a histogram that all threads share.
     gaps: Option<LocalHistogram>,
     scorecard: Scorecard,
@@ -70,6 +71,7 @@ impl Tracker {
             asked: Asked::default(),
             presence: Presence::new(route.default_class.unknown.clone(), Phase::Waiting),
             awaits_label: false,
+            is_accepted: false,
             gaps: None,
             scorecard: Scorecard::default(),
             tally: route.tokenizer.clone().map(Tally::new),
@@ -99,10 +101,14 @@ impl Tracker {
             self.move_to(labelled.unwrap_or_else(|| self.class.other.clone()));
         }
         self.asked = asked;
+        if self.is_accepted {
+            self.accepted();
+        }
     }
 
     /// The upstream has answered with a 2xx, so the model is a real one.
     pub fn accepted(&mut self) {
+        self.is_accepted = true;
         if std::mem::take(&mut self.awaits_label)
             && let Some(model) = &self.asked.model
         {

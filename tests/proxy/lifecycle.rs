@@ -89,3 +89,17 @@ fn a_reload_replaces_the_certificate() {
     rig.proxy.reload(&format!("{}\n{}", new.setting(), route_to(&rig.upstream, "")), RELOADED);
     assert_eq!([&old, &new].map(is_served), [false, true]);
 }
+
+#[test]
+fn a_reload_closes_the_old_pool_even_while_a_stream_outlives_it() {
+    let rig = Rig::with("", "pool_idle_timeout: 1h");
+    // Enough that every worker has one.
+    let _open = Vec::from_iter(
+        (0..std::thread::available_parallelism().unwrap().get()).map(|_| rig.stream()),
+    );
+    let (mut client, mut pooled) = rig.ask(ASK);
+    pooled.send("HTTP/1.1 204 No Content\r\n\r\n");
+    client.head();
+    rig.proxy.reload(&route_to(&rig.upstream, ""), RELOADED);
+    assert!(pooled.is_closed());
+}

@@ -19,7 +19,8 @@ fn finish(probe: Child) -> (bool, String, String) {
     let output = probe.wait_with_output().unwrap();
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.success(), stdout, stderr)
+    // Sentences are wrapped wherever a port's length puts the break.
+    (output.status.success(), stdout.replace('\n', " "), stderr)
 }
 
 /// Answers one request with all of its tokens at once, after `wait`. Returns the request.
@@ -29,7 +30,6 @@ fn answer(server: &Upstream, wait: Duration, tokens: usize) -> (String, Value) {
     wire.send(SSE_HEAD);
     sleep(wait);
     wire.send_chunk((WORD.repeat(tokens) + END).as_bytes());
-    wire.send_chunk(b"");
     (head, serde_json::from_slice(&body).unwrap())
 }
 
@@ -104,7 +104,6 @@ fn hops_take_turns_and_the_one_that_adds_delay_is_named() {
             sleep(Duration::from_millis(5));
         }
         wire.send_chunk(END.as_bytes());
-        wire.send_chunk(b"");
     }
     let (passed, stdout, _) = finish(probe);
     assert!(passed && stdout.contains(&format!("Hop 2 ({}{CHAT}) adds", outer.url())), "{stdout}");
@@ -144,4 +143,19 @@ fn mistakes_are_explained() {
         let (passed, _, stderr) = finish(start(&arguments));
         assert!(!passed && stderr.contains(advice), "{stderr}");
     }
+}
+
+#[test]
+fn it_does_not_wait_past_the_end_marker_and_quotes_an_error_event() {
+    let server = Upstream::new();
+    let probe = start(&format!("{} --model m -n 2", server.url()));
+    let _held_open = ["", "data: {\"error\":{\"message\":\"Out of quota\"}}\n\n"].map(|error| {
+        let mut wire = server.accept();
+        wire.message();
+        wire.send(SSE_HEAD);
+        wire.send_chunk([WORD, error, END].concat().as_bytes());
+        wire
+    });
+    let (passed, stdout, _) = finish(probe);
+    assert!(!passed && stdout.contains("failed 1 of 2 requests: 200 OK: Out of quota"), "{stdout}");
 }

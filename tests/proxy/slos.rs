@@ -120,3 +120,18 @@ fn a_pause_of_the_proxy_shows_as_its_own_lag_and_not_as_buffering() {
     let total = rig.proxy.metric("scheduler_lag_seconds_sum").unwrap();
     assert!(total > 0.3, "{total}");
 }
+
+#[test]
+fn a_slow_upload_is_kept_out_of_ttft_even_if_the_upstream_sends_its_head_first() {
+    let rig = Rig::new();
+    let client = rig.proxy.send(post(CHAT, ASK).trim_end_matches(ASK));
+    let mut upstream = rig.upstream.accept();
+    upstream.head();
+    let mut stream = Stream::begin(client, upstream);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    stream.client.send(ASK);
+    stream.upstream.take(ASK.len());
+    stream.pass(WORD).finish();
+    assert!(rig.proxy.record()["client_upload_ms"].as_f64().unwrap() > 900.0);
+    rig.proxy.expect("ttft_seconds_count model=m", 1);
+}

@@ -68,6 +68,13 @@ fn read_invoke(json: Json, reading: &mut Reading) -> Option<()> {
         anthropic::read(event, reading)?;
     } else if choices.exists() {
         openai_chat::read(event, reading)?;
+        // Some models put each piece in `message`, where Chat has it only in a whole reply.
+        choices.each(|choice| {
+            let [delta, message] = choice.fields(["delta", "message"]);
+            if !delta.exists() {
+                reading.answer(message.get("content"));
+            }
+        });
     } else {
         // Nova sends Converse's events, each under its name.
         for (name, json) in CONVERSE_EVENTS.into_iter().zip(json.fields(CONVERSE_EVENTS)) {

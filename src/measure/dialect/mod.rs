@@ -48,7 +48,7 @@ pub struct Dialect {
     /// Whether its endpoints stream, in lines of JSON, unless told not to.
     pub streams_by_default: bool,
     /// Whether an event is unmistakably of this dialect.
-    recognises: fn(Event) -> bool,
+    pub recognises: fn(Event) -> bool,
     /// Takes in one event. `None` means that it was malformed.
     pub read: fn(Event, &mut Reading) -> Option<()>,
     /// The top-level members that `read_document` needs.

@@ -135,10 +135,11 @@ pub fn read_timings(timings: Json, reading: &mut Reading) {
 
 pub fn read_document(document: Json, reading: &mut Reading) -> bool {
     let [usage, timings] = document.fields(["usage", "timings"]);
-    let known = usage.get("prompt_tokens").exists();
-    if known {
+    let [input, output] = usage.fields(["prompt_tokens", "completion_tokens"]);
+    if input.exists() {
         read_timings(timings, reading);
         read_usage(usage, reading);
     }
-    known
+    // Embeddings have the same usage, but no output, and are not of this dialect.
+    input.exists() && output.exists()
 }

@@ -11,7 +11,7 @@ use crate::measure::stream::Stream;
 use crate::measure::timeline::TokenKind;
 use crate::measure::transcript::Transcript;
 use crate::measure::{
-    Cause, Delivery, Observation, Outcome, Summary, TokenSource, Unmeasured, contain,
+    Cause, Delivery, Observation, Outcome, Summary, TokenSource, Unmeasured, Usage, contain,
 };
 
 impl Meter {
@@ -47,11 +47,13 @@ impl Meter {
                     dialect::read_document(document, stream.suggested, &mut stream.reading);
                 stream.reading.end();
                 stream.announce_model(observe);
-                // A stored object may describe a failure without being one.
-                if self.stream_asked {
+                // A stored object may describe tokens and failures that are not this request's.
+                if self.stream_asked || stream.suggested.is_some() {
                     stream.reading.error(document.get("error"));
-                    not_streamed = !stream.reading.failed;
+                } else if !self.request_has_body {
+                    stream.reading.usage = Usage::default();
                 }
+                not_streamed = self.stream_asked && !stream.reading.failed;
                 if not_streamed {
                     stream.token(arrival, TokenKind::Answer, observe);
                 }

@@ -44,6 +44,7 @@ enum Body {
 pub struct Meter {
     settings: Settings,
     stream_asked: bool,
+    request_has_body: bool,
     is_http_error: bool,
     has_content_length: bool,
     decoder: Option<Box<Decoder>>,
@@ -71,6 +72,7 @@ impl Meter {
         let mut meter = Self {
             settings,
             stream_asked: asked.stream,
+            request_has_body: asked.bytes > 0,
             is_http_error: status.as_u16() >= 400,
             has_content_length,
             decoder: None,
@@ -196,6 +198,15 @@ impl Meter {
 
     pub fn client_wait(&self) -> Duration {
         self.stream.timeline.client_wait
+    }
+
+    pub fn has_had_token(&self) -> bool {
+        self.stream.timeline.events > 0
+    }
+
+    /// Whether the end marker has come.
+    pub fn has_ended(&self) -> bool {
+        self.stream.reading.progress == Progress::Ended
     }
 
     /// How long a token event has been overdue; `None` if none is expected, or could be seen.

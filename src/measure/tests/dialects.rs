@@ -151,6 +151,7 @@ fn bedrock_invoke_for_other_models() {
         a {"generation":"b"}
         a {"outputs":[{"text":"c"}]}
         a {"choices":[{"delta":{"content":"d"}}]}
+        a {"choices":[{"message":{"content":"d"}}]}
         a {"text":"e","amazon-bedrock-invocationMetrics":{"inputTokenCount":9,"outputTokenCount":12}}"#;
     assert_ok(&play(AWS, invoke, "bedrock", script), [Some(9), None, Some(12), None]);
 }
@@ -249,6 +250,41 @@ fn a_whole_reply_has_usage_and_no_ttft() {
         assert_ok(&summary, [Some(9), None, Some(12), None]);
         assert_eq!((summary.dialect, summary.ttft, summary.streamed), (Some(dialect), None, false));
     }
+}
+
+#[test]
+fn a_whole_reply_can_fail_but_a_stored_one_neither_fails_nor_counts_again() {
+    let read = |path, body| {
+        let mut reply = Reply::with(
+            &asked(path, body),
+            &[("content-type", "application/json")],
+            Settings::default(),
+        );
+        let summary = reply
+            .read(1.0, r#"{"object":"response","error":{"code":1},"usage":{"input_tokens":9}}"#)
+            .end();
+        (summary.outcome, summary.usage.input)
+    };
+    assert_eq!(read("/v1/responses", "{}"), (Outcome::StreamError, Some(9)));
+    assert_eq!(read("/v1/responses/id", ""), (Outcome::Ok, None));
+}
+
+#[test]
+fn heartbeats_are_no_tokens_and_a_dialect_that_shows_late_is_still_read() {
+    let after = |opening| {
+        Reply::chat()
+            .paced(1.0, 1.0, 20, &sse(opening))
+            .read(500.0, WORD)
+            .read(500.0, usage(30, 0))
+            .done()
+    };
+    let summary = after(r#"{"type":"heartbeat"}"#);
+    assert_eq!((summary.ttft, summary.unmeasured), (Some(ms(500.0)), None));
+    let summary = after(r#"{"queue":1}"#);
+    assert_eq!(
+        (summary.usage.output, summary.unmeasured),
+        (Some(30), Some(Unmeasured::UnknownFormat))
+    );
 }
 
 #[test]

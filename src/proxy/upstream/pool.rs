@@ -1,6 +1,6 @@
 //! One worker's connections to one route's upstream, other than HTTP/1.1 ones that are in use.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -24,6 +24,7 @@ pub struct Pool {
     idle: RefCell<VecDeque<(Box<Http1>, Instant)>>,
     /// Every reference to one of these, besides the pool's own, is a request.
     shared: RefCell<Vec<Rc<Http2>>>,
+    is_retired: Cell<bool>,
 }
 
 impl Pool {
@@ -35,6 +36,7 @@ impl Pool {
             max_age: route.pool_max_age,
             idle: RefCell::default(),
             shared: RefCell::default(),
+            is_retired: Cell::new(false),
         }
     }
 
@@ -65,13 +67,16 @@ impl Pool {
     }
 
     pub(super) fn share(&self, connection: Rc<Http2>) {
-        self.shared.borrow_mut().push(connection);
+        if !self.is_retired.get() {
+            self.shared.borrow_mut().push(connection);
+        }
     }
 
     /// Takes back a connection whose request has ended well.
     pub(super) fn put(&self, connection: Connection) {
         let now = Instant::now();
         match connection {
+            _ if self.is_retired.get() => {}
             Connection::Http2(connection) => connection.last_used.set(now),
             Connection::Http1(connection) => {
                 let mut idle = self.idle.borrow_mut();
@@ -82,6 +87,13 @@ impl Pool {
                 idle.push_back((connection, expiry));
             }
         }
+    }
+
+    /// After a reload nothing sweeps this pool, and one long stream could keep it alive for hours.
+    pub fn retire(&self) {
+        self.is_retired.set(true);
+        self.idle.take();
+        self.shared.take();
     }
 
     /// Lets go of the connections that have expired, or that the upstream has closed.
