@@ -8,7 +8,7 @@ use crate::subject::{Kind, Subject};
 use crate::workload::{Load, memory_per_stream};
 use crate::{chart, median, quantile};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const KINDS: [Kind; 4] = [Kind::Direct, Kind::Nginx, Kind::Haproxy, Kind::Streamgauge];
 const LARGE_PROMPT: usize = 400_000;
 
@@ -70,7 +70,9 @@ pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Resu
             println!("|---|---|--:|--:|--:|--:|--:|");
         }
         let mut results: [Vec<Vec<f64>>; 4] = Default::default();
-        for round in 0..ROUNDS {
+        // Memory hardly varies.
+        let is_memory = matches!(workload, Workload::Open | Workload::OpenAfterPrompts);
+        for round in 0..if is_memory { 3 } else { ROUNDS } {
             for place in (0..KINDS.len()).map(|turn| (turn + round) % KINDS.len()) {
                 if KINDS[place] != Kind::Direct || workload == Workload::Delay {
                     let subject = Subject::start(KINDS[place], upstream).await?;

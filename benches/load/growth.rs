@@ -88,11 +88,8 @@ pub async fn scrape(upstream: SocketAddr) -> Result<()> {
         median(scrape_ms)
     );
     for (name, delays) in [("with no scrape", quiet), ("with one each second", scraped)] {
-        println!(
-            "Token delay {name}: median {:.0} µs, p99 {:.0} µs",
-            median(delays.clone()),
-            quantile(delays, 0.99)
-        );
+        let [p50, p90, p99] = [0.5, 0.9, 0.99].map(|share| quantile(delays.clone(), share));
+        println!("Token delay {name}: median {p50:.0} µs, p90 {p90:.0} µs, p99 {p99:.0} µs");
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use crate::subject::Subject;
 use crate::upstream::{Plan, STAMP, now};
 
 const WARM_UP: Duration = Duration::from_millis(1500);
-const MEASURED: Duration = Duration::from_secs(4);
+const MEASURED: Duration = Duration::from_secs(3);
 
 /// Clients that each make one request after another.
 #[derive(Clone, Copy)]

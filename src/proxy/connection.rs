@@ -28,7 +28,7 @@ const MAX_STREAMS: u32 = 1000;
 const STREAM_WINDOW: u32 = 256 << 10;
 
 pub async fn serve(worker: &Rc<Worker>, client: &Rc<Client>, socket: TcpStream) {
-    let Ok((transport, is_http2)) = Box::pin(greet(worker, socket)).await else {
+    let Ok((transport, is_http2)) = greet(worker, socket).await else {
         return;
     };
     let io = TokioIo::new(ClientIo { transport, client: client.clone() });
@@ -46,7 +46,8 @@ async fn greet(worker: &Worker, socket: TcpStream) -> io::Result<(Transport, boo
         return Ok((Transport::Plain(socket), is_http2));
     };
     let stream =
-        tokio::time::timeout(TLS_DEADLINE, TlsAcceptor::from(tls).accept(socket)).await??;
+        tokio::time::timeout(TLS_DEADLINE, Box::pin(TlsAcceptor::from(tls).accept(socket)))
+            .await??;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Transport::Tls(Box::new(stream.into())), is_http2))
 }

@@ -38,7 +38,7 @@ pub struct Exchange {
     clock: Clock,
     tracker: Tracker,
     /// The scanner and the upstream target, until the request has told all that it will.
-    request: Option<(RequestScanner, PathAndQuery)>,
+    request: Option<Box<(RequestScanner, PathAndQuery)>>,
     meter: Option<Meter>,
     pub is_uploaded: bool,
     pub has_upload_failed: bool,
@@ -61,7 +61,7 @@ impl Exchange {
         Self {
             clock: Clock::new(now),
             tracker,
-            request: Some((RequestScanner::default(), target)),
+            request: Some(Box::new((RequestScanner::default(), target))),
             meter: None,
             is_uploaded: false,
             has_upload_failed: false,
@@ -74,14 +74,14 @@ impl Exchange {
     }
 
     pub fn scan(&mut self, piece: &[u8]) {
-        if let Some((scanner, _)) = &mut self.request {
+        if let Some((scanner, _)) = self.request.as_deref_mut() {
             scanner.feed(piece);
         }
     }
 
     /// Tells the tracker what the request has said so far.
     fn learn(&mut self) {
-        if let Some((scanner, target)) = &self.request {
+        if let Some((scanner, target)) = self.request.as_deref() {
             self.tracker.learn(scanner.asked(target.path(), target.query().unwrap_or_default()));
         }
     }

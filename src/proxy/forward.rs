@@ -73,7 +73,7 @@ async fn relay(
     route: Rc<Route>,
     mut head: request::Parts,
     target: PathAndQuery,
-    upload: Upload,
+    upload: Box<Upload>,
     ticket: Ticket,
 ) -> Answer {
     let wants_websocket = headers::asks_for_websocket(&head);

@@ -18,7 +18,7 @@ pub const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 pub const MAX_BUFFER: usize = 64 << 10;
 /// hyper doubles a read buffer whenever a read fills it, and never shrinks it. Stopping one byte
 /// short keeps a stream that began with a large prompt from holding a large buffer.
-const MAX_READ: u64 = (32 << 10) - 1;
+const MAX_READ: u64 = (16 << 10) - 1;
 
 /// Whether a body has given all of its data. In HTTP/2, its formal end may come a frame later.
 pub fn is_spent(body: &Incoming) -> bool {

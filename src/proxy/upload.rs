@@ -35,14 +35,22 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(incoming: Incoming, awaits_continue: bool, ticket: &Ticket) -> Self {
+    /// Boxed, because hyper keeps room for 32 requests on each upstream connection.
+    pub fn new(incoming: Incoming, awaits_continue: bool, ticket: &Ticket) -> Box<Self> {
         let is_read = incoming.is_end_stream();
         let (exchange, client) = (ticket.exchange.clone(), ticket.client.clone());
         if is_read {
             exchange.with(Exchange::end_scan);
         }
         client.has_unread_upload.set(!is_read);
-        Self { incoming, ahead: VecDeque::new(), is_read, awaits_continue, exchange, client }
+        Box::new(Self {
+            incoming,
+            ahead: VecDeque::new(),
+            is_read,
+            awaits_continue,
+            exchange,
+            client,
+        })
     }
 
     /// Reads the start of the body, and completes only if that fails. While the body lies unread,
@@ -62,7 +70,7 @@ impl Upload {
     }
 
     /// Reads and discards what comes promptly of a body that will not be sent.
-    pub async fn skim(mut self) {
+    pub async fn skim(mut self: Box<Self>) {
         if !self.awaits_continue {
             let skim =
                 async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_client(cx)).await {} };

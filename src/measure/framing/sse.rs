@@ -3,7 +3,7 @@
 use memchr::{memchr, memchr2};
 
 use super::Frame;
-use crate::measure::budget::EventBuffer;
+use crate::measure::budget::{EventBuffer, MAX_EVENT};
 
 /// Longer field and event names are cut. No name that matters is near it.
 const MAX_NAME: usize = 32;
@@ -48,6 +48,11 @@ impl Sse {
                 bytes = rest;
                 continue;
             }
+            if let Some((data, rest)) = self.whole_event(bytes) {
+                emit(Frame::Event { name: b"", data });
+                bytes = rest;
+                continue;
+            }
             let Some(end) = memchr2(b'\n', b'\r', bytes) else {
                 return self.extend_line(bytes, emit);
             };
@@ -56,6 +61,18 @@ impl Sse {
             self.after_carriage_return = bytes[end] == b'\r';
             bytes = &bytes[end + 1..];
         }
+    }
+
+    /// The usual event, one `data` line that has come whole, and what follows it. It is read in
+    /// place, since with many streams open each buffer that is touched is a cache miss.
+    fn whole_event<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+        let is_between_events = self.part == Part::FieldName
+            && !self.has_data
+            && self.field_name.is_empty()
+            && self.event_name.is_empty();
+        let line = bytes.strip_prefix(b"data: ").filter(|_| is_between_events)?;
+        let (data, rest) = line.split_at(memchr2(b'\n', b'\r', line)?);
+        (data.len() <= MAX_EVENT).then_some((data, rest.strip_prefix(b"\n\n")?))
     }
 
     fn extend_line(&mut self, mut piece: &[u8], emit: &mut impl FnMut(Frame)) {

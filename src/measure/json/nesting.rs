@@ -2,6 +2,9 @@
 
 use memchr::memchr2;
 
+/// Two vectors of 32 bytes, and the byte that they look back at.
+const BLOCK: usize = 65;
+
 /// What ended a scan inside an object or array.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
@@ -53,6 +56,8 @@ impl Nesting {
         while at < bytes.len() {
             if std::mem::take(&mut self.after_backslash) {
                 at += 1;
+                // Escapes seldom come alone, and a search for each is most of what a prompt costs.
+                at += plain_blocks(&bytes[at..]);
                 continue;
             }
             at += memchr2(b'"', b'\\', &bytes[at..])?;
@@ -64,4 +69,21 @@ impl Nesting {
         }
         None
     }
+}
+
+/// How many bytes are surely still in a string, and end in no open escape. It has no branch for
+/// each byte, so that the compiler vectorises it.
+fn plain_blocks(bytes: &[u8]) -> usize {
+    let mut at = 0;
+    while let Some(block) = bytes[at..].first_chunk::<BLOCK>() {
+        let is_doubtful = |(&before, &byte): (&u8, &u8)| {
+            if before == b'\\' { byte == b'\\' } else { byte == b'"' }
+        };
+        let pairs = block.iter().zip(&block[1..]);
+        if pairs.fold(block[0] == b'"', |any, pair| any | is_doubtful(pair)) {
+            break;
+        }
+        at += BLOCK - usize::from(block[BLOCK - 1] == b'\\');
+    }
+    at
 }

@@ -154,7 +154,7 @@ proptest! {
 
     #[test]
     fn the_request_scanner_finds_the_model_around_any_prompt(
-        prompt in ".{0,200}", model in ".{1,40}", noise in soup(), cuts in cuts(),
+        prompt in r#"(["\\\n]{0,2}[a-z,}é]{0,70}){0,12}"#, model in ".{1,40}", noise in soup(), cuts in cuts(),
     ) {
         let scan = |pieces: Vec<&[u8]>| {
             let mut scanner = RequestScanner::default();

@@ -32,11 +32,10 @@ pub async fn connect(route: &Route, prefer_http2: bool) -> Result<Connected, Fai
         return Ok(Connected { transport: Transport::Plain(socket), peer, is_http2: prefer_http2 });
     };
     let protocols = prefer_http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]);
-    let stream = TlsConnector::from(tls.clone())
-        .with_alpn(protocols.collect())
-        .connect(route.upstream.server_name.clone(), socket)
-        .await
-        .map_err(|error| Failure::UpstreamTls(causes(&error)))?;
+    let connector = TlsConnector::from(tls.clone());
+    let name = route.upstream.server_name.clone();
+    let handshake = Box::pin(connector.with_alpn(protocols.collect()).connect(name, socket));
+    let stream = handshake.await.map_err(|error| Failure::UpstreamTls(causes(&error)))?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok(Connected { transport: Transport::Tls(Box::new(stream.into())), peer, is_http2 })
 }

@@ -25,9 +25,9 @@ use crate::proxy::upload::Upload;
 pub struct Http1 {
     pub peer: Option<SocketAddr>,
     pub opened: Instant,
-    sender: SendRequest<Upload>,
+    sender: SendRequest<Box<Upload>>,
     /// `None` once it has failed or closed, which hands back any request that it has not sent.
-    connection: Option<Connection<TokioIo<ReadFirst>, Upload>>,
+    connection: Option<Connection<TokioIo<ReadFirst>, Box<Upload>>>,
     /// What is left of it once it has stopped speaking HTTP.
     remains: Option<(Transport, Bytes)>,
     wakes: Wakes,
@@ -58,7 +58,7 @@ impl Http1 {
     pub fn drive<T>(
         &mut self,
         cx: &mut Context,
-        mut poll: impl FnMut(&mut SendRequest<Upload>, &mut Context) -> Poll<T>,
+        mut poll: impl FnMut(&mut SendRequest<Box<Upload>>, &mut Context) -> Poll<T>,
     ) -> Poll<T> {
         self.wakes.poll(cx, |cx| {
             // An error reaches the response or its body as well.
@@ -88,7 +88,7 @@ impl Http1 {
 
     pub async fn send(
         &mut self,
-        request: Request<Upload>,
+        request: Request<Box<Upload>>,
     ) -> Result<Response<Incoming>, SendError> {
         let mut response = pin!(self.sender.try_send_request(request));
         let answer = poll_fn(|cx| self.drive(cx, |_, cx| response.as_mut().poll(cx))).await;

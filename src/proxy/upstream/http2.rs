@@ -26,13 +26,13 @@ const STREAM_WINDOW: u32 = 128 << 10;
 /// the budget for small frames that h2 derives from it. It reserves no memory.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
-type Driver = Connection<TokioIo<Transport>, Upload, LocalTasks>;
+type Driver = Connection<TokioIo<Transport>, Box<Upload>, LocalTasks>;
 
 pub struct Http2 {
     pub peer: Option<SocketAddr>,
     pub opened: Instant,
     pub last_used: Cell<Instant>,
-    sender: SendRequest<Upload>,
+    sender: SendRequest<Box<Upload>>,
     /// Shared with the task that runs it, to ask for the upstream's limit. `None` once closed.
     driver: Rc<RefCell<Option<Driver>>>,
 }
@@ -78,7 +78,7 @@ impl Http2 {
     pub async fn send(
         &self,
         origin: &Uri,
-        request: Request<Upload>,
+        request: Request<Box<Upload>>,
     ) -> Result<Response<Incoming>, SendError> {
         let (original, body) = request.into_parts();
         let mut head = original.clone();

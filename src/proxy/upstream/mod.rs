@@ -46,7 +46,7 @@ impl Connection {
 struct SendError {
     cause: hyper::Error,
     /// The request, if not a byte of it has left.
-    unsent: Option<Box<Request<Upload>>>,
+    unsent: Option<Box<Request<Box<Upload>>>>,
 }
 
 /// The use of a connection, for as long as a response's body lasts. Dropping both hangs up.
@@ -88,7 +88,7 @@ impl Lease {
 /// completion that may have reached the upstream may have been billed.
 pub async fn send(
     route: &Rc<Route>,
-    mut request: Request<Upload>,
+    mut request: Request<Box<Upload>>,
     exchange: &SharedExchange,
 ) -> Result<(Response<Incoming>, Lease), Failure> {
     let allow_http2 = route.config.http2 && !request.headers().contains_key(UPGRADE);
@@ -136,7 +136,7 @@ async fn open(
     let connecting = async {
         let Connected { transport, peer, is_http2 } = connect(&route.config, allow_http2).await?;
         let opened = if is_http2 {
-            let opened = Http2::handshake(transport, peer).await;
+            let opened = Box::pin(Http2::handshake(transport, peer)).await;
             opened.inspect(|connection| route.pool.share(connection.clone())).map(Connection::Http2)
         } else {
             Http1::handshake(transport, peer).await.map(Connection::Http1)
