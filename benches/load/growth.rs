@@ -12,7 +12,7 @@ use crate::upstream::Plan;
 use crate::workload::{Load, Outcome};
 use crate::{median, quantile};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 pub async fn run(upstream: SocketAddr) -> Result<()> {
     let replies = |tokens, padding| Load {
@@ -20,7 +20,7 @@ pub async fn run(upstream: SocketAddr) -> Result<()> {
         ..Load::flat_out(4, 200)
     };
     let total: fn(&Outcome) -> f64 = |outcome| outcome.cpu_micros;
-    println!("| Ten times the | CPU grows by |\n|---|--:|");
+    println!("| Ten times the | nginx's CPU grows by | streamgauge's |\n|---|--:|--:|");
     for (name, loads, cost) in [
         ("streams, 100 to 1,000", [100, 1000].map(|streams| Load::streams(streams, 20)), total),
         (
@@ -39,14 +39,16 @@ pub async fn run(upstream: SocketAddr) -> Result<()> {
             Outcome::cpu_per_request,
         ),
     ] {
-        let mut ratios = Vec::new();
+        let mut ratios = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
-            let measure = async |load: Load| {
-                load.measure(&Subject::start(Kind::Streamgauge, upstream).await?).await
-            };
-            ratios.push(cost(&measure(loads[1]).await?) / cost(&measure(loads[0]).await?));
+            for (kind, ratios) in [Kind::Nginx, Kind::Streamgauge].into_iter().zip(&mut ratios) {
+                let measure =
+                    async |load: Load| load.measure(&Subject::start(kind, upstream).await?).await;
+                ratios.push(cost(&measure(loads[1]).await?) / cost(&measure(loads[0]).await?));
+            }
         }
-        println!("| {name} | {:.1} |", median(ratios));
+        let [nginx, ours] = ratios.map(median);
+        println!("| {name} | {nginx:.1} | {ours:.1} |");
     }
     println!();
     Ok(())
