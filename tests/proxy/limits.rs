@@ -55,14 +55,3 @@ fn a_log_on_a_full_disk_drops_lines_and_no_request() {
     rig.stream().pass(WORD).finish();
     rig.proxy.expect("request_log_dropped_total", 1);
 }
-
-#[test]
-fn a_pooled_connection_is_closed_when_it_has_been_idle_or_is_old() {
-    for keys in ["pool_idle_timeout: 50ms", "pool_idle_timeout: 1h, pool_max_age: 50ms"] {
-        let rig = Rig::with("", keys);
-        let (mut client, mut upstream) = rig.ask(ASK);
-        upstream.send("HTTP/1.1 204 No Content\r\n\r\n");
-        client.head();
-        assert!(upstream.is_closed());
-    }
-}

@@ -10,6 +10,7 @@ mod http2;
 mod lifecycle;
 mod limits;
 mod metrics;
+mod pool;
 mod probe;
 mod protocols;
 mod rig;

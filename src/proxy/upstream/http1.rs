@@ -77,8 +77,9 @@ impl Http1 {
         let _ = self.drive(&mut Context::from_waker(Waker::noop()), |_, _| Poll::Ready(()));
     }
 
-    pub fn is_ready(&mut self) -> bool {
-        !self.is_closed() && self.sender.is_ready()
+    /// As of the last call of `is_closed`.
+    pub fn is_ready(&self) -> bool {
+        self.sender.is_ready()
     }
 
     pub fn is_closed(&mut self) -> bool {

@@ -13,7 +13,7 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
-use http::header::UPGRADE;
+use http::header::{SERVER, UPGRADE};
 use http::{Request, Response};
 use hyper::body::{Body, Frame, Incoming};
 
@@ -120,9 +120,20 @@ pub async fn send(
             }
         };
         match answer {
-            Ok(response) => return Ok((response, Lease { connection, route: route.clone() })),
+            Ok(response) => {
+                // It closes after every stream. The pool would learn that, but perhaps from a failure.
+                if response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp") {
+                    route.pool.expect_closes();
+                }
+                return Ok((response, Lease { connection, route: route.clone() }));
+            }
             Err(SendError { unsent: Some(unsent), .. }) if took.is_none() => request = *unsent,
-            Err(SendError { cause, .. }) => return Err(Failure::UpstreamFailed(causes(&cause))),
+            Err(SendError { cause, .. }) => {
+                if took.is_none() {
+                    route.pool.expect_closes();
+                }
+                return Err(Failure::UpstreamFailed(causes(&cause)));
+            }
         }
     }
 }

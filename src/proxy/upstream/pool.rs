@@ -14,16 +14,22 @@ use crate::config::Route;
 
 /// Beyond it, the connection that has been idle longest is closed.
 const MAX_IDLE: usize = 1024;
+/// Some upstreams close a connection just after a response, without having said that they would.
+/// A request that crosses the close fails, so their connections rest this long before each reuse.
+const REST: Duration = Duration::from_millis(100);
+/// A close that is found within this time of a response gives such an upstream away. It spans a sweep.
+const JUST_AFTER: Duration = Duration::from_millis(500);
 
 pub struct Pool {
     /// The `Host` that the upstream expects.
     pub host: HeaderValue,
     idle_timeout: Duration,
     max_age: Duration,
-    /// Each with the time when it expires. The most recently used is last.
+    /// Each with the time since when it has been idle. The most recently used is last.
     idle: RefCell<VecDeque<(Box<Http1>, Instant)>>,
     /// Every reference to one of these, besides the pool's own, is a request.
     shared: RefCell<Vec<Rc<Http2>>>,
+    needs_rest: Cell<bool>,
     is_retired: Cell<bool>,
 }
 
@@ -36,6 +42,7 @@ impl Pool {
             max_age: route.pool_max_age,
             idle: RefCell::default(),
             shared: RefCell::default(),
+            needs_rest: Cell::new(false),
             is_retired: Cell::new(false),
         }
     }
@@ -48,9 +55,28 @@ impl Pool {
 
     fn take_idle(&self, now: Instant) -> Option<Box<Http1>> {
         let mut idle = self.idle.borrow_mut();
-        std::iter::from_fn(|| idle.pop_back()).find_map(|(mut connection, expiry)| {
-            (now < expiry && connection.is_ready()).then_some(connection)
-        })
+        loop {
+            let rest = if self.needs_rest.get() { REST } else { Duration::ZERO };
+            let rested = idle.partition_point(|(_, since)| *since + rest <= now);
+            let (mut connection, since) = idle.remove(rested.checked_sub(1)?)?;
+            if self.check_idle(&mut connection, since, now) && connection.is_ready() {
+                return Some(connection);
+            }
+        }
+    }
+
+    /// Whether an idle connection is worth keeping. Notes a close that came just after its response.
+    fn check_idle(&self, connection: &mut Http1, since: Instant, now: Instant) -> bool {
+        let is_closed = connection.is_closed();
+        if is_closed && now < since + JUST_AFTER {
+            self.expect_closes();
+        }
+        !is_closed && now < since + self.idle_timeout && now < connection.opened + self.max_age
+    }
+
+    /// From now on, connections rest before they are reused.
+    pub(super) fn expect_closes(&self) {
+        self.needs_rest.set(true);
     }
 
     fn join_shared(&self, now: Instant) -> Option<Rc<Http2>> {
@@ -78,13 +104,16 @@ impl Pool {
         match connection {
             _ if self.is_retired.get() => {}
             Connection::Http2(connection) => connection.last_used.set(now),
-            Connection::Http1(connection) => {
+            Connection::Http1(mut connection) => {
+                // As after `Connection: close`, which is no surprise.
+                if connection.is_closed() {
+                    return;
+                }
                 let mut idle = self.idle.borrow_mut();
                 if idle.len() == MAX_IDLE {
                     idle.pop_front();
                 }
-                let expiry = (now + self.idle_timeout).min(connection.opened + self.max_age);
-                idle.push_back((connection, expiry));
+                idle.push_back((connection, now));
             }
         }
     }
@@ -101,7 +130,7 @@ impl Pool {
         self.shared.borrow_mut().retain(|connection| self.is_usable(connection, now));
         self.idle
             .borrow_mut()
-            .retain_mut(|(connection, expiry)| now < *expiry && !connection.is_closed());
+            .retain_mut(|(connection, since)| self.check_idle(connection, *since, now));
     }
 }
 
