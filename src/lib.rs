@@ -1,20 +1,28 @@
 //! A reverse proxy that times LLM streams and flags upstream buffering.
 //!
 //! The product is the `streamgauge` command, and this library offers only [`run`]. Each module
-//! uses only those listed after it.
+//! uses only those listed after it. `docs/architecture.md` is the guide to the code.
 
 mod cli;
 
 mod demo;
+mod probe;
 
-mod service;
+mod server;
 
 mod admin;
 
-mod probe;
 mod proxy;
 
-mod telemetry;
+mod net;
+
+mod export;
+
+mod metrics;
+
+mod request;
+
+mod record;
 
 mod config;
 

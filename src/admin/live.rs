@@ -2,21 +2,22 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use enum_map::EnumMap;
-use prometheus::IntGauge;
 use serde::Serialize;
 
-use crate::config::{Slo, Target};
-use crate::measure::{Cause, Delivery};
-use crate::telemetry::{Counts, Phase, Record, Telemetry, WINDOW};
+use super::window::{History, WINDOW, Windowed};
+use crate::config::Slo;
+use crate::export::RecentRequests;
+use crate::measure::{BufferingCause, Delivery};
+use crate::metrics::{Gauge, LabelSet, Series, Snapshot};
+use crate::record::{Distribution, PhaseOffsets, RequestRecord};
 
 /// The busiest ones are shown.
 const MAX_MODELS: usize = 200;
 
 #[derive(Serialize)]
-struct Live<'a> {
+struct LivePage<'a> {
     window_seconds: u64,
     models: Vec<ModelRow>,
     models_left_out: usize,
@@ -32,13 +33,13 @@ struct ModelRow {
     requests: u64,
     ttft: Latency,
     itl: Latency,
-    /// Only if it has an SLO, which is the one that bears on ITL.
+    /// Present only if it has an SLO, which the page shows beside ITL.
     tpot: Option<Latency>,
     max_gap: Latency,
     tokens_per_second: Option<f64>,
     total_tokens_per_second: f64,
-    in_flight: i64,
-    stalled: i64,
+    in_flight: u64,
+    stalled: u64,
     /// Streams with a verdict other than `undetermined`.
     judged: u64,
     buffered: u64,
@@ -63,85 +64,90 @@ struct SloStatus {
 
 #[derive(Serialize)]
 struct RequestRow<'a> {
-    log: &'a Record,
+    log: &'a RequestRecord,
+    offsets: PhaseOffsets,
     stalled: bool,
-    cure: Option<&'static str>,
+    advice: Option<&'static str>,
     /// Milliseconds, and how many token events came then.
     arrivals: Vec<(u128, u16)>,
 }
 
-pub fn render(telemetry: &Telemetry) -> serde_json::Result<Vec<u8>> {
-    let mut models = models(telemetry);
+pub fn render(
+    snapshot: &Snapshot,
+    history: &History,
+    recent: &RecentRequests,
+) -> serde_json::Result<Vec<u8>> {
+    let now = Instant::now();
+    let row = |(labels, series)| model_row(labels, series, snapshot, history, now);
+    let mut models: Vec<_> = snapshot.iter().filter_map(row).collect();
     let models_left_out = models.len().saturating_sub(MAX_MODELS);
     models.sort_by_key(|row| std::cmp::Reverse((row.in_flight, row.requests)));
     models.truncate(MAX_MODELS);
     models.sort_by(|a, b| (&a.route, &a.model).cmp(&(&b.route, &b.model)));
-    let lists = telemetry.recent.lists();
-    serde_json::to_vec(&Live {
+    let lists = recent.lists();
+    serde_json::to_vec(&LivePage {
         window_seconds: WINDOW.as_secs(),
         models,
         models_left_out,
-        latest: requests(&lists.latest),
-        flagged: requests(&lists.flagged),
+        latest: request_rows(&lists.latest),
+        flagged: request_rows(&lists.flagged),
     })
 }
 
-fn models(telemetry: &Telemetry) -> Vec<ModelRow> {
-    let (now, mut rows) = (Instant::now(), Vec::new());
-    for route in telemetry.metrics.routes() {
-        for series in route.models.all() {
-            let (counted, span) = series.window(now);
-            let gauge =
-                |by_phase: &EnumMap<Phase, IntGauge>| by_phase.values().map(IntGauge::get).sum();
-            let in_flight = gauge(&series.in_flight);
-            if counted.requests == 0 && in_flight == 0 {
-                continue;
-            }
-            let targets = route.slos.targets(&series.class);
-            let streams = counted.streams;
-            rows.push(ModelRow {
-                route: route.name.clone(),
-                class: series.class.clone(),
-                model: series.model.clone(),
-                requests: counted.requests,
-                ttft: latency(&counted.ttft, targets[Slo::Ttft]),
-                itl: latency(&counted.itl, None),
-                tpot: targets[Slo::Tpot].map(|target| latency(&counted.tpot, Some(target))),
-                max_gap: latency(&counted.max_gap, targets[Slo::MaxGap]),
-                tokens_per_second: counted.tpot.quantile(0.5).map(f64::recip),
-                total_tokens_per_second: counted.output_tokens as f64 / span.as_secs_f64().max(1.0),
-                in_flight,
-                stalled: gauge(&series.stalled),
-                judged: streams.values().sum::<u64>() - streams[Delivery::Undetermined],
-                buffered: streams[Delivery::Buffered],
-                bursty: streams[Delivery::Bursty],
-            });
-        }
+/// `None` unless the label set is that of a model with a request in the window.
+fn model_row(
+    labels: &LabelSet,
+    series: &Series,
+    snapshot: &Snapshot,
+    history: &History,
+    now: Instant,
+) -> Option<ModelRow> {
+    let (route, class, model) = (labels.get("route")?, labels.get("class")?, labels.get("model")?);
+    let Windowed { statistics, period } = history.window(labels, series, now);
+    if statistics.requests == 0 && series.in_flight() == 0 {
+        return None;
     }
-    rows
+    let class_series = snapshot.get(&LabelSet::for_class(route, class));
+    let latency = |times, slo| Latency::new(times, class_series.zip(slo));
+    Some(ModelRow {
+        route: route.to_owned(),
+        class: class.to_owned(),
+        model: model.to_owned(),
+        requests: statistics.requests,
+        ttft: latency(&statistics.ttft, Some(Slo::Ttft)),
+        itl: latency(&statistics.itl, None),
+        tpot: Some(latency(&statistics.tpot, Some(Slo::Tpot))).filter(|tpot| tpot.slo.is_some()),
+        max_gap: latency(&statistics.max_gap, Some(Slo::MaxGap)),
+        tokens_per_second: statistics.tpot.median().map(f64::recip),
+        total_tokens_per_second: statistics.throughput(period.max(Duration::from_secs(1))),
+        in_flight: series.in_flight(),
+        stalled: series.stalled(),
+        judged: statistics.judged_streams(),
+        buffered: statistics.verdicts[Delivery::Buffered],
+        bursty: statistics.verdicts[Delivery::Bursty],
+    })
 }
 
-fn latency(counts: &Counts, target: Option<Target>) -> Latency {
-    let at = |share| counts.quantile(share).map(|seconds| seconds * 1000.0);
-    let slo = target.map(|Target { threshold, objective }| SloStatus {
-        threshold: threshold.as_secs_f64() * 1000.0,
-        objective,
-        value: at(objective),
-    });
-    Latency { p50: at(0.5), p99: at(0.99), slo }
+impl Latency {
+    /// `slo` is the SLO that applies to these times, with the series that have its threshold.
+    fn new(times: &Distribution, slo: Option<(&Series, Slo)>) -> Self {
+        let quantile = |share| times.quantile(share).map(|seconds| seconds * 1000.0);
+        let slo = slo.and_then(|(class, slo)| {
+            let objective = class.gauge(Gauge::SloObjective(slo))?;
+            let threshold = class.gauge(Gauge::SloThreshold(slo))? * 1000.0;
+            Some(SloStatus { threshold, objective, value: quantile(objective) })
+        });
+        Self { p50: quantile(0.5), p99: quantile(0.99), slo }
+    }
 }
 
-fn requests(records: &VecDeque<Arc<Record>>) -> Vec<RequestRow<'_>> {
+fn request_rows(records: &VecDeque<Arc<RequestRecord>>) -> Vec<RequestRow<'_>> {
     let rows = records.iter().map(|record| RequestRow {
         log: record,
-        stalled: record.has_stalled(),
-        cure: record.summary.cause.map(Cause::cure),
-        arrivals: record
-            .summary
-            .strip
-            .arrivals()
-            .map(|(at, count)| (at.as_millis(), count))
-            .collect(),
+        offsets: record.offsets,
+        stalled: record.stalled,
+        advice: record.buffering_cause.map(BufferingCause::advice),
+        arrivals: record.arrivals.slots().map(|(at, count)| (at.as_millis(), count)).collect(),
     });
     rows.collect()
 }

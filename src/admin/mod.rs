@@ -1,6 +1,7 @@
-//! The admin listener. It has a thread of its own, so that a scrape never runs on one that forwards.
+//! The admin listener. It has a thread of its own, so that a scrape never delays forwarding.
 
 mod live;
+mod window;
 
 use std::convert::Infallible;
 use std::io;
@@ -17,16 +18,21 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
-use crate::proxy;
-use crate::telemetry::{SNAPSHOT_INTERVAL, Telemetry};
+use crate::export::Sinks;
+use crate::metrics::{self, Metrics};
+use crate::net;
+use window::{History, SNAPSHOT_INTERVAL};
 
 /// Further connections wait in the kernel.
 const MAX_CONNECTIONS: usize = 256;
-/// No connection holds its place for longer, whatever it does.
+/// After this long a connection is closed, whatever it is doing, so that none counts for ever.
 const MAX_CONNECTION_AGE: Duration = Duration::from_mins(5);
+/// How long a response may then take to finish.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -43,7 +49,9 @@ const PAGE: [(&str, &str, &str); 6] = [
 ];
 
 pub struct Admin {
-    telemetry: Arc<Telemetry>,
+    metrics: Arc<Metrics>,
+    sinks: Arc<Sinks>,
+    history: Mutex<History>,
     is_ready: AtomicBool,
 }
 
@@ -51,15 +59,17 @@ impl Admin {
     /// Serves on `listener` for the rest of the process's life.
     pub fn start(
         listener: std::net::TcpListener,
-        telemetry: Arc<Telemetry>,
+        metrics: Arc<Metrics>,
+        sinks: Arc<Sinks>,
     ) -> io::Result<Arc<Self>> {
-        let admin = Arc::new(Self { telemetry, is_ready: AtomicBool::new(true) });
+        let history = Mutex::new(History::new(Instant::now()));
+        let admin = Arc::new(Self { metrics, sinks, history, is_ready: AtomicBool::new(true) });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _context = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        runtime.spawn(admin.clone().keep_house());
+        runtime.spawn(admin.clone().run_periodic_tasks());
         let serving = admin.clone().serve(listener);
         std::thread::Builder::new()
             .name("admin".into())
@@ -71,20 +81,23 @@ impl Admin {
         self.is_ready.store(false, Relaxed);
     }
 
-    async fn keep_house(self: Arc<Self>) {
+    /// Frees unused labels, and moves the live page's window on.
+    async fn run_periodic_tasks(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SNAPSHOT_INTERVAL).await;
-            self.telemetry.metrics.keep_house(Instant::now());
+            let now = Instant::now();
+            self.metrics.expire_labels(now);
+            self.history.lock().push(now, self.metrics.snapshot());
         }
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = places.clone().acquire_owned().await {
-            let (admin, socket) = (self.clone(), proxy::accept(&listener).await);
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = permits.clone().acquire_owned().await {
+            let (admin, socket) = (self.clone(), net::accept(&listener).await);
             tokio::spawn(async move {
                 admin.serve_connection(socket).await;
-                drop(place);
+                drop(permit);
             });
         }
     }
@@ -99,13 +112,13 @@ impl Admin {
         let mut connection = std::pin::pin!(connection);
         if tokio::time::timeout(MAX_CONNECTION_AGE, connection.as_mut()).await.is_err() {
             connection.as_mut().graceful_shutdown();
-            let _ = tokio::time::timeout(Duration::from_secs(30), connection).await;
+            let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, connection).await;
         }
     }
 
     async fn respond(&self, request: &Request<Incoming>) -> Response<Full<Bytes>> {
         if !matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS) {
-            let mut refusal = reply(
+            let mut refusal = response(
                 StatusCode::METHOD_NOT_ALLOWED,
                 TEXT,
                 "this is the admin listener: send traffic to `listen`\n",
@@ -114,28 +127,36 @@ impl Admin {
             return refusal;
         }
         match request.uri().path() {
-            "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
-            "/readyz" if self.is_ready.load(Relaxed) => reply(StatusCode::OK, TEXT, "ready\n"),
-            "/readyz" => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n"),
-            "/metrics" => match self.telemetry.metrics.render() {
-                Ok(text) => reply(StatusCode::OK, METRICS, text),
-                Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
+            "/healthz" => response(StatusCode::OK, TEXT, "ok\n"),
+            "/readyz" if self.is_ready.load(Relaxed) => response(StatusCode::OK, TEXT, "ready\n"),
+            "/readyz" => response(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n"),
+            "/metrics" => match metrics::render_text(&self.metrics.snapshot()) {
+                Ok(text) => response(StatusCode::OK, METRICS, text),
+                Err(error) => {
+                    response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n"))
+                }
             },
-            "/live.json" => match live::render(&self.telemetry) {
-                Ok(json) => reply(StatusCode::OK, "application/json", json),
-                Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n")),
+            "/live.json" => match live::render(
+                &self.metrics.snapshot(),
+                &self.history.lock(),
+                &self.sinks.recent,
+            ) {
+                Ok(json) => response(StatusCode::OK, "application/json", json),
+                Err(error) => {
+                    response(StatusCode::INTERNAL_SERVER_ERROR, TEXT, format!("{error}\n"))
+                }
             },
             path => match PAGE.into_iter().find(|(known, ..)| *known == path) {
-                Some((_, content_type, content)) => reply(StatusCode::OK, content_type, content),
+                Some((_, content_type, content)) => response(StatusCode::OK, content_type, content),
                 None => {
-                    reply(StatusCode::NOT_FOUND, TEXT, "try /, /metrics, /healthz or /readyz\n")
+                    response(StatusCode::NOT_FOUND, TEXT, "try /, /metrics, /healthz or /readyz\n")
                 }
             },
         }
     }
 }
 
-fn reply(
+fn response(
     status: StatusCode,
     content_type: &'static str,
     body: impl Into<Bytes>,

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::serve::describe_routes;
-use super::tell;
+use super::print_stderr;
+use super::routes::describe_routes;
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let config = Config::load(&arguments.config)?;
-    tell(&format!(
+    print_stderr(&format!(
         "{} is valid.\n\n{}",
         arguments.config.display(),
         describe_routes(&config, config.listen)

@@ -3,7 +3,8 @@
 mod check;
 mod demo;
 mod probe;
-mod report;
+mod probe_report;
+mod routes;
 mod serve;
 mod table;
 
@@ -42,7 +43,7 @@ pub fn run() -> ExitCode {
         Command::Probe(arguments) => block_on(probe::run(arguments)),
     };
     result.unwrap_or_else(|error| {
-        tell(&format!("error: {error:#}\n"));
+        print_stderr(&format!("error: {error:#}\n"));
         ExitCode::FAILURE
     })
 }
@@ -55,12 +56,12 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
 }
 
 /// Writes to stderr. Unlike `eprint!`, it does not panic if that has been closed.
-fn tell(text: &str) {
+fn print_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// An address to which a client on this machine can connect.
-fn reachable(mut address: SocketAddr) -> SocketAddr {
+fn connectable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }

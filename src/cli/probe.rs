@@ -10,9 +10,9 @@ use http::{HeaderName, HeaderValue};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::task::LocalSet;
 
-use super::{report, tell};
-use crate::config::Limit;
-use crate::probe::{Asking, Plan, Probe, Prompt, Target};
+use super::{print_stderr, probe_report};
+use crate::config::NonZeroDuration;
+use crate::probe::{Probe, ProbeConfig, Prompt, RequestOptions, Target};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -51,19 +51,19 @@ pub struct Arguments {
     ca_file: Option<PathBuf>,
     /// Fail a request after this long with no token
     #[arg(long, value_name = "TIME", default_value = "2m")]
-    timeout: Limit,
+    timeout: NonZeroDuration,
     /// Fail if p99 TTFT is over this
     #[arg(long, value_name = "TIME")]
-    slo_ttft: Option<Limit>,
+    slo_ttft: Option<NonZeroDuration>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
 }
 
 impl Arguments {
-    fn plan(&self) -> anyhow::Result<Plan> {
+    fn config(&self) -> anyhow::Result<ProbeConfig> {
         let prompt = self.prompt_file.as_deref().map(read).transpose()?;
-        let asking = Asking {
+        let options = RequestOptions {
             model: self.model.clone(),
             prompt: prompt.map_or(Prompt::Generated(self.prompt_tokens as usize), Prompt::Given),
             max_tokens: self.max_tokens,
@@ -72,14 +72,14 @@ impl Arguments {
             headers: self.header.iter().map(|line| header(line)).collect::<anyhow::Result<_>>()?,
         };
         let targets =
-            self.urls.iter().map(|url| Target::new(url, self.ca_file.as_deref(), &asking));
-        Ok(Plan {
+            self.urls.iter().map(|url| Target::new(url, self.ca_file.as_deref(), &options));
+        Ok(ProbeConfig {
             targets: targets.collect::<anyhow::Result<_>>()?,
-            asking,
+            options,
             requests: self.requests as usize,
             concurrency: self.concurrency as usize,
             timeout: self.timeout.0,
-            slo_ttft: self.slo_ttft.map(|Limit(limit)| limit),
+            slo_ttft: self.slo_ttft.map(|NonZeroDuration(limit)| limit),
         })
     }
 }
@@ -90,7 +90,7 @@ fn read(path: &Path) -> anyhow::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-// These two do not repeat what they were given, which may be a key.
+// The errors of these two do not repeat their input, which may be a key.
 
 fn key(variable: &str) -> anyhow::Result<String> {
     let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
@@ -108,22 +108,25 @@ fn header(line: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let plan = arguments.plan()?;
-    let total = plan.requests * plan.targets.len();
-    let each = match plan.targets.len() {
+    let config = arguments.config()?;
+    let total = config.requests * config.targets.len();
+    let each = match config.targets.len() {
         1 => String::new(),
-        urls => format!(" ({} to each of {urls} URLs)", plan.requests),
+        urls => format!(" ({} to each of {urls} URLs)", config.requests),
     };
-    let size = match plan.asking.body {
+    let size = match config.options.body {
         Some(_) => String::new(),
-        None => format!(", for up to {} output tokens each", plan.asking.max_tokens),
+        None => format!(", for up to {} output tokens each", config.options.max_tokens),
     };
-    tell(&format!("Sending {total} requests{each}, {} at a time{size}.\n", plan.concurrency));
+    print_stderr(&format!(
+        "Sending {total} requests{each}, {} at a time{size}.\n",
+        config.concurrency
+    ));
 
     let style = ProgressStyle::with_template("{bar:40} {pos}/{len}, {eta} left")?;
     let progress = ProgressBar::new(total as u64).with_style(style);
     progress.tick();
-    let (probe, bar) = (Probe::new(plan), progress.clone());
+    let (probe, bar) = (Probe::new(config), progress.clone());
     let tasks = LocalSet::new();
     let sent = tokio::select! {
         sent = tasks.run_until(probe.run(move || bar.inc(1))) => sent,
@@ -139,7 +142,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let text = if arguments.json {
         serde_json::to_string_pretty(&report)? + "\n"
     } else {
-        report::render(&report)
+        probe_report::render(&report)
     };
     std::io::stdout().write_all(text.as_bytes()).context("cannot print the report")?;
     sent?;

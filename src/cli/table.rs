@@ -1,6 +1,6 @@
 //! Plain-text tables.
 
-/// Lines up the cells. The columns listed in `numeric` are set to the right.
+/// Lines up the cells. The columns listed in `numeric` are aligned to the right.
 pub fn render(rows: &[Vec<String>], numeric: impl std::ops::RangeBounds<usize>) -> String {
     let width = |column: usize| {
         rows.iter()

@@ -2,6 +2,7 @@
 //! different configs can still be summed.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -75,7 +76,7 @@ pub struct Buckets {
 
 impl Default for Buckets {
     fn default() -> Self {
-        let bounds = |defaults: &[f64]| Bounds(defaults.to_vec());
+        let bounds = |defaults: &[f64]| Bounds(defaults.into());
         Self {
             ttft_seconds: bounds(TTFT),
             time_to_answer_seconds: bounds(TTFT),
@@ -93,9 +94,10 @@ impl Default for Buckets {
     }
 }
 
+/// The upper bounds of a histogram's buckets, in rising order. Cloning it is cheap.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Vec<f64>")]
-pub struct Bounds(Vec<f64>);
+pub struct Bounds(Arc<[f64]>);
 
 impl TryFrom<Vec<f64>> for Bounds {
     type Error = String;
@@ -109,7 +111,7 @@ impl TryFrom<Vec<f64>> for Bounds {
                 "{bounds:?} cannot be bounds: list 1 to {MAX_BOUNDS} numbers above 0, in rising order"
             ));
         }
-        Ok(Self(bounds))
+        Ok(Self(bounds.into()))
     }
 }
 

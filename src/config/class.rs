@@ -1,20 +1,20 @@
-//! Classes: the models on a route from which the same is expected.
+//! Classes: groups of models on a route that share their SLOs and other settings.
 
 use std::time::Duration;
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::Problem;
-use super::slo::{SloEntry, Targets};
-use super::values::{Limit, Typed, label, limit};
-use crate::measure::MAX_NAME;
+use super::ValidationError;
+use super::slo::{SloEntry, SloTargets};
+use super::values::{NonZeroDuration, Parsed, non_zero_or, validate_name};
+use crate::measure::MAX_NAME_BYTES;
 
 #[derive(Clone, Debug)]
 pub struct Class {
     pub name: String,
     models: Vec<WildMatch>,
-    pub slos: Targets,
+    pub slos: SloTargets,
     pub stall_after: Duration,
     pub flag_buffering: bool,
 }
@@ -24,7 +24,7 @@ impl Default for Class {
         Self {
             name: "default".into(),
             models: Vec::new(),
-            slos: Targets::default(),
+            slos: SloTargets::default(),
             stall_after: Duration::from_secs(30),
             flag_buffering: true,
         }
@@ -41,16 +41,16 @@ impl Class {
         self.models.iter().map(WildMatch::pattern).filter(|name| !name.contains(['*', '?']))
     }
 
-    /// This class, with whichever of these are given in place of its own.
-    pub(super) fn overridden(
+    /// A copy of this class, with the settings that are given replaced.
+    pub(super) fn with_overrides(
         &self,
         slo: Option<SloEntry>,
-        stall_after: Option<Typed<Limit>>,
+        stall_after: Option<Parsed<NonZeroDuration>>,
         flag_buffering: Option<bool>,
     ) -> Self {
         Self {
             slos: slo.map_or(self.slos, SloEntry::targets),
-            stall_after: limit(stall_after, self.stall_after),
+            stall_after: non_zero_or(stall_after, self.stall_after),
             flag_buffering: flag_buffering.unwrap_or(self.flag_buffering),
             ..self.clone()
         }
@@ -63,39 +63,42 @@ pub struct ClassEntry {
     name: String,
     models: Vec<String>,
     slo: Option<SloEntry>,
-    stall_after: Option<Typed<Limit>>,
+    stall_after: Option<Parsed<NonZeroDuration>>,
     flag_buffering: Option<bool>,
 }
 
-/// What a class leaves out, it takes from `default`.
-pub fn classes(entries: Vec<ClassEntry>, default: &Class) -> Result<Vec<Class>, Problem> {
+/// A class inherits from `default` each key that it does not set.
+pub fn classes(entries: Vec<ClassEntry>, default: &Class) -> Result<Vec<Class>, ValidationError> {
     let mut classes = Vec::new();
     for (index, entry) in entries.into_iter().enumerate() {
         let class = entry.validate(default, &classes);
-        classes.push(class.map_err(|problem| problem.within(format!("classes[{index}]")))?);
+        classes.push(class.map_err(|error| error.within(format!("classes[{index}]")))?);
     }
     Ok(classes)
 }
 
 impl ClassEntry {
-    fn validate(self, default: &Class, earlier: &[Class]) -> Result<Class, Problem> {
-        let name = label(&self.name)?;
+    fn validate(self, default: &Class, earlier: &[Class]) -> Result<Class, ValidationError> {
+        let name = validate_name(&self.name)?;
         if name == default.name {
             let message = "`default` is the class of all other models: set its keys on the route";
-            return Err(Problem::at("name", message));
+            return Err(ValidationError::at("name", message));
         }
         if earlier.iter().any(|class| class.name == name) {
             let message = format!("`{name}` is the name of an earlier class too: rename one");
-            return Err(Problem::at("name", message));
+            return Err(ValidationError::at("name", message));
         }
         let patterns = self.models.iter().map(|pattern| pattern.trim());
-        if self.models.is_empty() || patterns.clone().any(|p| p.is_empty() || p.len() > MAX_NAME) {
-            let message =
-                format!("list names or patterns of 1 to {MAX_NAME} bytes, like `[\"o3*\", gpt-5]`");
-            return Err(Problem::at("models", message));
+        if self.models.is_empty()
+            || patterns.clone().any(|p| p.is_empty() || p.len() > MAX_NAME_BYTES)
+        {
+            let message = format!(
+                "list names or patterns of 1 to {MAX_NAME_BYTES} bytes, like `[\"o3*\", gpt-5]`"
+            );
+            return Err(ValidationError::at("models", message));
         }
         let models = patterns.map(WildMatch::new).collect();
-        let class = default.overridden(self.slo, self.stall_after, self.flag_buffering);
+        let class = default.with_overrides(self.slo, self.stall_after, self.flag_buffering);
         Ok(Class { name, models, ..class })
     }
 }

@@ -4,18 +4,18 @@ use http::uri::Scheme;
 use http::{HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
 
-use super::Upstream;
+use super::UpstreamUrl;
 
 #[derive(Clone, Debug)]
-pub struct Egress {
+pub struct EgressProxy {
     /// It has no credentials in it, so it may be shown.
     pub uri: Uri,
     pub authorization: Option<HeaderValue>,
 }
 
-impl Egress {
+impl EgressProxy {
     /// What `HTTPS_PROXY` and `NO_PROXY`, in either case, say about this upstream.
-    pub(super) fn from_environment(upstream: &Upstream) -> Result<Option<Self>, String> {
+    pub(super) fn from_environment(upstream: &UpstreamUrl) -> Result<Option<Self>, String> {
         let variable = |name: &str| {
             let set =
                 |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
@@ -25,18 +25,19 @@ impl Egress {
             return Ok(None);
         };
         let exceptions = variable("NO_PROXY").unwrap_or_default();
-        let through = |proxy: &str| {
+        let intercept = |proxy: &str| {
             Matcher::builder()
                 .https(proxy)
                 .no(exceptions.as_str())
                 .build()
                 .intercept(&upstream.origin)
         };
-        // The matcher takes a proxy that it cannot parse for none, which would bypass it silently.
-        if through("http://localhost").is_none() {
+        // The matcher ignores a proxy URL that it cannot parse, and we must report that instead. So
+        // first ask with a valid URL whether NO_PROXY exempts this upstream.
+        if intercept("http://localhost").is_none() {
             return Ok(None);
         }
-        match through(proxy.trim()) {
+        match intercept(proxy.trim()) {
             Some(found) if found.uri().scheme() == Some(&Scheme::HTTP) => Ok(Some(Self {
                 uri: found.uri().clone(),
                 authorization: found.basic_auth().cloned(),

@@ -4,17 +4,18 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
+#[error("{}: {error}", file.display())]
 pub struct ConfigError {
     pub file: PathBuf,
-    pub problem: Problem,
+    pub error: ValidationError,
 }
 
+/// What is wrong with a config, starting with the path of the key.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Problem(String);
+pub struct ValidationError(String);
 
-impl Problem {
+impl ValidationError {
     pub(super) fn new(message: impl Display) -> Self {
         Self(message.to_string())
     }
@@ -23,7 +24,7 @@ impl Problem {
         Self(format!("{key}: {message}"))
     }
 
-    /// The same problem, as seen from the mapping that holds `parent`.
+    /// The same error, with `parent` put in front of its key.
     pub(super) fn within(self, parent: impl Display) -> Self {
         Self(format!("{parent}.{}", self.0))
     }
@@ -32,31 +33,32 @@ impl Problem {
     pub(super) fn from_yaml(error: &serde_yaml::Error, text: &str) -> Self {
         let message = error.to_string();
         let line = error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1)));
-        let hint = likely_key(&message).map(|key| format!("did you mean `{key}`?")).or_else(|| {
-            let hint = match line.unwrap_or_default() {
-                _ if message.contains("missing field") => "add it",
-                line if line.starts_with("```") => "remove the Markdown fence, ```",
-                line if line.trim_start_matches(' ').starts_with('\t') => {
-                    "indent with spaces, not tabs"
-                }
-                line if line.contains("[::") => "put quotes around an IPv6 address",
-                line if line.contains('\u{a0}') => "the line holds a no-break space; retype it",
-                _ if message.contains("expected a sequence") => "start each item with `- `",
-                _ => return None,
-            };
-            Some(hint.to_owned())
-        });
+        let hint =
+            closest_key(&message).map(|key| format!("did you mean `{key}`?")).or_else(|| {
+                let hint = match line.unwrap_or_default() {
+                    _ if message.contains("missing field") => "add it",
+                    line if line.starts_with("```") => "remove the Markdown fence, ```",
+                    line if line.trim_start_matches(' ').starts_with('\t') => {
+                        "indent with spaces, not tabs"
+                    }
+                    line if line.contains("[::") => "put quotes around an IPv6 address",
+                    line if line.contains('\u{a0}') => "the line holds a no-break space; retype it",
+                    _ if message.contains("expected a sequence") => "start each item with `- `",
+                    _ => return None,
+                };
+                Some(hint.to_owned())
+            });
         Self(hint.map_or_else(|| message.clone(), |hint| format!("{message}; {hint}")))
     }
 }
 
 /// The nearest valid key, from serde's "unknown field `a`, expected one of `b`, `c`".
-fn likely_key(message: &str) -> Option<&str> {
+fn closest_key(message: &str) -> Option<&str> {
     let (_, names) = message.split_once("unknown field ")?;
     let mut names = names.split('`').skip(1).step_by(2);
     let typed = names.next()?.to_lowercase();
-    let (likeness, key) = names
+    let (similarity, key) = names
         .map(|key| (strsim::jaro_winkler(&typed, key), key))
         .max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (likeness > 0.85).then_some(key)
+    (similarity > 0.85).then_some(key)
 }

@@ -9,18 +9,21 @@ use serde::Deserialize;
 
 use super::route::{RouteEntry, routes};
 use super::tls::TlsEntry;
-use super::values::{Address, Span, Typed, span};
-use super::{Buckets, Config, LogTarget, Problem, Upstream};
+use super::values::{
+    HumanDuration, ListenAddress, NonZeroDuration, Parsed, duration_or, non_zero_or,
+};
+use super::{Buckets, Config, LogTarget, UpstreamUrl, ValidationError};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping of keys such as `routes`")]
 pub struct ConfigFile {
-    listen: Option<Typed<Address>>,
-    admin_listen: Option<Typed<Address>>,
+    listen: Option<Parsed<ListenAddress>>,
+    admin_listen: Option<Parsed<ListenAddress>>,
     request_log: Option<String>,
     tls: Option<TlsEntry>,
-    drain_timeout: Option<Typed<Span>>,
-    drain_delay: Option<Typed<Span>>,
+    drain_timeout: Option<Parsed<HumanDuration>>,
+    drain_delay: Option<Parsed<HumanDuration>>,
+    client_timeout: Option<Parsed<NonZeroDuration>>,
     max_in_flight: Option<NonZeroUsize>,
     max_models: Option<usize>,
     buckets: Option<Buckets>,
@@ -28,29 +31,30 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        let text = decode(bytes)
-            .ok_or_else(|| Problem::new("is not text in UTF-8: save it in that encoding"))?;
+    pub fn parse(bytes: &[u8]) -> Result<Self, ValidationError> {
+        let text = decode(bytes).ok_or_else(|| {
+            ValidationError::new("is not text in UTF-8: save it in that encoding")
+        })?;
         let text = text.trim_start_matches('\u{feff}');
         let file: Option<Self> =
-            serde_yaml::from_str(text).map_err(|error| Problem::from_yaml(&error, text))?;
+            serde_yaml::from_str(text).map_err(|error| ValidationError::from_yaml(&error, text))?;
         Ok(file.unwrap_or_default())
     }
 
-    pub fn for_upstream(upstream: Upstream) -> Self {
+    pub fn for_upstream(upstream: UpstreamUrl) -> Self {
         Self { routes: Some(vec![RouteEntry::for_upstream(upstream)]), ..Self::default() }
     }
 
-    pub fn validate(self, folder: &Path) -> Result<Config, Problem> {
-        let address = |given: Option<Typed<Address>>, port| {
-            given
-                .map_or(SocketAddr::from((Ipv4Addr::LOCALHOST, port)), |Typed(Address(address))| {
-                    address
-                })
+    pub fn validate(self, folder: &Path) -> Result<Config, ValidationError> {
+        let address = |given: Option<Parsed<ListenAddress>>, port| {
+            given.map_or(
+                SocketAddr::from((Ipv4Addr::LOCALHOST, port)),
+                |Parsed(ListenAddress(address))| address,
+            )
         };
         let (listen, admin_listen) = (address(self.listen, 8484), address(self.admin_listen, 9484));
         if listen == admin_listen && listen.port() != 0 {
-            return Err(Problem::at(
+            return Err(ValidationError::at(
                 "admin_listen",
                 "is the same as `listen`: give each its own port",
             ));
@@ -63,9 +67,10 @@ impl ConfigFile {
                 .tls
                 .map(|tls| tls.load(folder))
                 .transpose()
-                .map_err(|problem| problem.within("tls"))?,
-            drain_timeout: span(self.drain_timeout, Duration::from_mins(10)),
-            drain_delay: span(self.drain_delay, Duration::from_secs(1)),
+                .map_err(|error| error.within("tls"))?,
+            drain_timeout: duration_or(self.drain_timeout, Duration::from_mins(10)),
+            drain_delay: duration_or(self.drain_delay, Duration::from_secs(1)),
+            client_timeout: non_zero_or(self.client_timeout, Duration::from_mins(15)),
             max_in_flight: self.max_in_flight.map_or(20_000, usize::from),
             max_models: self.max_models.unwrap_or(50),
             buckets: self.buckets.unwrap_or_default(),
@@ -85,13 +90,13 @@ fn decode(bytes: &[u8]) -> Option<String> {
     String::from_utf16(&units).ok()
 }
 
-fn log_target(given: Option<&str>, folder: &Path) -> Result<LogTarget, Problem> {
+fn log_target(given: Option<&str>, folder: &Path) -> Result<LogTarget, ValidationError> {
     let given = given.unwrap_or("stdout").trim();
     let path = match given.to_ascii_lowercase().as_str() {
         "stdout" | "-" | "on" | "true" | "yes" => return Ok(LogTarget::Stdout),
         "off" | "false" | "no" | "none" => return Ok(LogTarget::Off),
         "stderr" => {
-            return Err(Problem::at(
+            return Err(ValidationError::at(
                 "request_log",
                 "stderr is for diagnostics: write `stdout`, `off` or a file path",
             ));
@@ -100,13 +105,13 @@ fn log_target(given: Option<&str>, folder: &Path) -> Result<LogTarget, Problem> 
     };
     let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
     if let Some(missing) = parent.filter(|parent| !parent.is_dir()) {
-        return Err(Problem::at(
+        return Err(ValidationError::at(
             "request_log",
             format!("the folder {} does not exist: create it", missing.display()),
         ));
     }
     if given.is_empty() || path.is_dir() {
-        return Err(Problem::at(
+        return Err(ValidationError::at(
             "request_log",
             format!("`{given}` is not a file: write `stdout`, `off` or a file path"),
         ));

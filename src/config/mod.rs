@@ -1,4 +1,4 @@
-//! YAML in, validated types out. Every file that the config names is read here, and no network is.
+//! YAML in, validated types out. Reads every file that the config names, and uses no network.
 
 mod buckets;
 mod class;
@@ -19,14 +19,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use buckets::Buckets;
+pub use buckets::{Bounds, Buckets};
 pub use class::Class;
-pub use egress::Egress;
-pub use error::{ConfigError, Problem};
-pub use slo::{Slo, Target, Targets};
+pub use egress::EgressProxy;
+pub use error::{ConfigError, ValidationError};
+pub use slo::{Slo, SloTargets};
 pub use tokenizer::Tokenizer;
-pub use upstream::Upstream;
-pub use values::{Address, Limit};
+pub use upstream::UpstreamUrl;
+pub use values::{ListenAddress, NonZeroDuration};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -37,6 +37,8 @@ pub struct Config {
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub drain_timeout: Duration,
     pub drain_delay: Duration,
+    /// How long a client may send none of its body, or read none of its response.
+    pub client_timeout: Duration,
     pub max_in_flight: usize,
     pub max_models: usize,
     pub buckets: Buckets,
@@ -57,10 +59,10 @@ pub struct Route {
     pub path_prefix: String,
     /// Lower case, with no port.
     pub host: Option<String>,
-    pub upstream: Upstream,
+    pub upstream: UpstreamUrl,
     /// Present for an `https` upstream.
     pub tls: Option<Arc<rustls::ClientConfig>>,
-    pub egress: Option<Egress>,
+    pub egress_proxy: Option<EgressProxy>,
     pub http2: bool,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
@@ -69,26 +71,34 @@ pub struct Route {
     pub tokenizer: Option<Arc<Tokenizer>>,
     /// The first that matches a model wins.
     pub classes: Vec<Class>,
+    /// The class of every other model. It holds the route's own SLOs and settings.
     pub default_class: Class,
+}
+
+impl Route {
+    /// The default class, and then the others in the order in which they are matched.
+    pub fn all_classes(&self) -> impl Iterator<Item = &Class> {
+        std::iter::once(&self.default_class).chain(&self.classes)
+    }
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let read = || {
             let bytes = std::fs::read(path)
-                .map_err(|error| Problem::new(format!("cannot be read: {error}")))?;
+                .map_err(|error| ValidationError::new(format!("cannot be read: {error}")))?;
             Self::parse(&bytes, path.parent().unwrap_or(Path::new("")))
         };
-        read().map_err(|problem| ConfigError { file: path.to_owned(), problem })
+        read().map_err(|error| ConfigError { file: path.to_owned(), error })
     }
 
     /// Relative paths in `bytes` start at `folder`.
-    pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, Problem> {
+    pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, ValidationError> {
         file::ConfigFile::parse(bytes)?.validate(folder)
     }
 
     /// The defaults, with one route, `default`, that takes everything.
-    pub fn for_upstream(upstream: Upstream) -> Result<Self, Problem> {
+    pub fn for_upstream(upstream: UpstreamUrl) -> Result<Self, ValidationError> {
         file::ConfigFile::for_upstream(upstream).validate(Path::new(""))
     }
 }

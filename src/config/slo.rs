@@ -9,11 +9,23 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::values::{Limit, Typed};
+use super::values::{NonZeroDuration, Parsed};
 
 const DEFAULT_OBJECTIVE: f64 = 0.99;
 
-#[derive(Clone, Copy, Debug, PartialEq, Enum, Serialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Enum,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Slo {
@@ -25,31 +37,34 @@ pub enum Slo {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Target {
+pub struct SloTarget {
     pub threshold: Duration,
     pub objective: f64,
 }
 
-pub type Targets = EnumMap<Slo, Option<Target>>;
+pub type SloTargets = EnumMap<Slo, Option<SloTarget>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "thresholds, such as `{ttft: 1s}`")]
 pub struct SloEntry {
-    objective: Option<Typed<Objective>>,
-    ttft: Option<TargetEntry>,
-    time_to_answer: Option<TargetEntry>,
-    tpot: Option<TargetEntry>,
-    max_gap: Option<TargetEntry>,
-    duration: Option<TargetEntry>,
+    objective: Option<Parsed<Objective>>,
+    ttft: Option<SloTargetEntry>,
+    time_to_answer: Option<SloTargetEntry>,
+    tpot: Option<SloTargetEntry>,
+    max_gap: Option<SloTargetEntry>,
+    duration: Option<SloTargetEntry>,
 }
 
 impl SloEntry {
-    pub fn targets(self) -> Targets {
-        let target = |entry: Option<TargetEntry>| {
-            let TargetEntry(Detailed { threshold: Typed(Limit(threshold)), objective }) = entry?;
+    pub fn targets(self) -> SloTargets {
+        let target = |entry: Option<SloTargetEntry>| {
+            let SloTargetEntry(FullSloTarget {
+                threshold: Parsed(NonZeroDuration(threshold)),
+                objective,
+            }) = entry?;
             let objective = objective.or(self.objective);
-            let objective = objective.map_or(DEFAULT_OBJECTIVE, |Typed(Objective(share))| share);
-            Some(Target { threshold, objective })
+            let objective = objective.map_or(DEFAULT_OBJECTIVE, |Parsed(Objective(share))| share);
+            Some(SloTarget { threshold, objective })
         };
         enum_map! {
             Slo::Ttft => target(self.ttft),
@@ -82,43 +97,46 @@ impl FromStr for Objective {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Detailed {
-    threshold: Typed<Limit>,
-    objective: Option<Typed<Objective>>,
+struct FullSloTarget {
+    threshold: Parsed<NonZeroDuration>,
+    objective: Option<Parsed<Objective>>,
 }
 
-/// A bare threshold, or a [`Detailed`] one. An untagged enum would hide what is wrong with either.
+/// A bare threshold, or a [`FullSloTarget`] one. An untagged enum would hide what is wrong with either.
 #[derive(Clone, Copy)]
-struct TargetEntry(Detailed);
+struct SloTargetEntry(FullSloTarget);
 
-impl<'de> Deserialize<'de> for TargetEntry {
+impl<'de> Deserialize<'de> for SloTargetEntry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TargetVisitor).map(Self)
+        deserializer.deserialize_any(SloTargetVisitor).map(Self)
     }
 }
 
-struct TargetVisitor;
+struct SloTargetVisitor;
 
-impl<'de> Visitor<'de> for TargetVisitor {
-    type Value = Detailed;
+impl<'de> Visitor<'de> for SloTargetVisitor {
+    type Value = FullSloTarget;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a duration such as `1s`, or `{threshold: 1s, objective: 0.95}`")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Detailed, E> {
-        Ok(Detailed { threshold: Typed(text.trim().parse().map_err(E::custom)?), objective: None })
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<FullSloTarget, E> {
+        Ok(FullSloTarget {
+            threshold: Parsed(text.trim().parse().map_err(E::custom)?),
+            objective: None,
+        })
     }
 
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Detailed, E> {
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<FullSloTarget, E> {
         self.visit_str(&number.to_string())
     }
 
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Detailed, E> {
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<FullSloTarget, E> {
         self.visit_str(&number.to_string())
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<Detailed, M::Error> {
-        Detailed::deserialize(MapAccessDeserializer::new(map))
+    fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<FullSloTarget, M::Error> {
+        FullSloTarget::deserialize(MapAccessDeserializer::new(map))
     }
 }

@@ -1,6 +1,6 @@
 use super::*;
 
-fn parse(text: &str) -> Result<Config, Problem> {
+fn parse(text: &str) -> Result<Config, ValidationError> {
     Config::parse(text.as_bytes(), Path::new(env!("CARGO_MANIFEST_DIR")))
 }
 
@@ -81,6 +81,7 @@ fn each_error_names_the_key_and_the_fix() {
         (top("listen: 8484"), "listen", "localhost:8484"),
         (top("listen: localhost:9484"), "admin_listen", "its own port"),
         (top("max_in_flight: 0"), "max_in_flight", "nonzero"),
+        (top("client_timeout: 0s"), "client_timeout", "more than zero"),
         (top("drain_timeout: 30"), "drain_timeout", "`30s`"),
         (top("request_log: nowhere/log"), "request_log", "create it"),
         (top("tls: {cert: Cargo.toml, key: Cargo.toml}"), "tls.cert", "must be PEM"),

@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::Deserialize;
 
-use super::Problem;
+use super::ValidationError;
 
 /// The system's root certificates, read when first needed.
 #[derive(Default)]
@@ -53,16 +53,16 @@ pub struct TlsEntry {
 }
 
 impl TlsEntry {
-    pub fn load(self, folder: &Path) -> Result<Arc<ServerConfig>, Problem> {
+    pub fn load(self, folder: &Path) -> Result<Arc<ServerConfig>, ValidationError> {
         let chain = certificates(&folder.join(self.cert))
-            .map_err(|message| Problem::at("cert", message))?;
-        let key =
-            private_key(&folder.join(self.key)).map_err(|message| Problem::at("key", message))?;
+            .map_err(|message| ValidationError::at("cert", message))?;
+        let key = private_key(&folder.join(self.key))
+            .map_err(|message| ValidationError::at("key", message))?;
         let config = ServerConfig::builder_with_provider(default_provider().into())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
         let mut config = config.map_err(|error| {
-            Problem::at(
+            ValidationError::at(
                 "key",
                 format!("cannot be used with `cert` ({error}): name the certificate's own key"),
             )

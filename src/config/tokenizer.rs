@@ -30,7 +30,7 @@ impl Tokenizer {
 
     fn from_file(path: &Path) -> tokenizers::Result<Self> {
         let mut tokenizer = tokenizers::Tokenizer::from_file(path)?;
-        // Some files ask for both, which would make every count the same.
+        // Some files turn on padding and truncation, which would make every count the same.
         tokenizer.with_padding(None).with_truncation(None)?;
         Ok(Self::File(Box::new(tokenizer)))
     }

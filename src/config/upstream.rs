@@ -8,7 +8,7 @@ use http::uri::{Authority, Scheme};
 use rustls::pki_types::ServerName;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Upstream {
+pub struct UpstreamUrl {
     /// The scheme and the authority, with no path.
     pub origin: Uri,
     pub authority: Authority,
@@ -17,13 +17,13 @@ pub struct Upstream {
     pub base_path: String,
 }
 
-impl Upstream {
+impl UpstreamUrl {
     pub fn is_https(&self) -> bool {
         self.origin.scheme() == Some(&Scheme::HTTPS)
     }
 }
 
-impl FromStr for Upstream {
+impl FromStr for UpstreamUrl {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -73,7 +73,7 @@ impl FromStr for Upstream {
     }
 }
 
-impl fmt::Display for Upstream {
+impl fmt::Display for UpstreamUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let scheme = if self.is_https() { "https" } else { "http" };
         write!(f, "{scheme}://{}{}", self.authority, self.base_path)

@@ -8,32 +8,32 @@ use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-use super::Problem;
+use super::ValidationError;
 
 /// Keeps every sum of a time and a duration far from overflow.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// A value that is parsed from its text, inside the parser, so that an error gets a key and a line.
+/// A value that is parsed with `FromStr` during deserialising, so that an error has a key and a line.
 #[derive(Clone, Copy)]
-pub struct Typed<T>(pub T);
+pub struct Parsed<T>(pub T);
 
-impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Typed<T> {
+impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Scalar(PhantomData))
+        deserializer.deserialize_any(ScalarVisitor(PhantomData))
     }
 }
 
-struct Scalar<T>(PhantomData<T>);
+struct ScalarVisitor<T>(PhantomData<T>);
 
-impl<T: FromStr<Err = String>> Visitor<'_> for Scalar<T> {
-    type Value = Typed<T>;
+impl<T: FromStr<Err = String>> Visitor<'_> for ScalarVisitor<T> {
+    type Value = Parsed<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a single value")
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        text.trim().parse().map(Typed).map_err(E::custom)
+        text.trim().parse().map(Parsed).map_err(E::custom)
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
@@ -55,9 +55,9 @@ impl<T: FromStr<Err = String>> Visitor<'_> for Scalar<T> {
 
 /// A duration with a unit: `1.5s`, `1500 ms`, `1m 30s`.
 #[derive(Clone, Copy, Debug)]
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
-impl FromStr for Span {
+impl FromStr for HumanDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -69,10 +69,11 @@ impl FromStr for Span {
             ));
         }
         // To humantime a capital M is a month, which nobody means here.
-        let spelled = text.to_lowercase();
-        let spelled = if spelled.starts_with('.') { format!("0{spelled}") } else { spelled };
-        match humantime::parse_duration(&spelled) {
-            Ok(duration) if duration > LONGEST => {
+        let normalised = text.to_lowercase();
+        let normalised =
+            if normalised.starts_with('.') { format!("0{normalised}") } else { normalised };
+        match humantime::parse_duration(&normalised) {
+            Ok(duration) if duration > MAX_DURATION => {
                 Err(format!("`{text}` is too long: the most is `365d`"))
             }
             Ok(duration) => Ok(Self(duration)),
@@ -83,29 +84,29 @@ impl FromStr for Span {
     }
 }
 
-/// A [`Span`] that is not zero.
+/// A [`HumanDuration`] that is not zero.
 #[derive(Clone, Copy, Debug)]
-pub struct Limit(pub Duration);
+pub struct NonZeroDuration(pub Duration);
 
-impl FromStr for Limit {
+impl FromStr for NonZeroDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse()? {
-            Span(Duration::ZERO) => {
+            HumanDuration(Duration::ZERO) => {
                 Err("must be more than zero: for no practical limit, write a long one like `24h`"
                     .into())
             }
-            Span(duration) => Ok(Self(duration)),
+            HumanDuration(duration) => Ok(Self(duration)),
         }
     }
 }
 
 /// An address to listen on: `127.0.0.1:8484`, `localhost:8484`, or `:8484` for every interface.
 #[derive(Clone, Copy, Debug)]
-pub struct Address(pub SocketAddr);
+pub struct ListenAddress(pub SocketAddr);
 
-impl FromStr for Address {
+impl FromStr for ListenAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -130,16 +131,16 @@ impl FromStr for Address {
     }
 }
 
-pub fn span(given: Option<Typed<Span>>, default: Duration) -> Duration {
-    given.map_or(default, |Typed(Span(duration))| duration)
+pub fn duration_or(given: Option<Parsed<HumanDuration>>, default: Duration) -> Duration {
+    given.map_or(default, |Parsed(HumanDuration(duration))| duration)
 }
 
-pub fn limit(given: Option<Typed<Limit>>, default: Duration) -> Duration {
-    given.map_or(default, |Typed(Limit(duration))| duration)
+pub fn non_zero_or(given: Option<Parsed<NonZeroDuration>>, default: Duration) -> Duration {
+    given.map_or(default, |Parsed(NonZeroDuration(duration))| duration)
 }
 
 /// A `name`, which becomes a metric label. Those that start with `_` are the proxy's own.
-pub fn label(name: &str) -> Result<String, Problem> {
+pub fn validate_name(name: &str) -> Result<String, ValidationError> {
     let name = name.trim();
     if name.is_empty()
         || name.len() > 64
@@ -149,7 +150,7 @@ pub fn label(name: &str) -> Result<String, Problem> {
         let message = format!(
             "{name:?} cannot be a name: use 1 to 64 printable bytes, not starting with `_`"
         );
-        return Err(Problem::at("name", message));
+        return Err(ValidationError::at("name", message));
     }
     Ok(name.to_owned())
 }

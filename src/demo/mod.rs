@@ -1,9 +1,8 @@
 //! The real proxy, between simulated providers and simulated clients, all on loopback.
 
-mod findings;
 mod providers;
-mod server;
 mod traffic;
+mod upstream;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
@@ -11,37 +10,29 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-pub use findings::{Finding, findings};
+pub use providers::PROVIDERS;
 
 use crate::config::Config;
-use crate::proxy::{BindError, bind};
-use crate::service::{Listeners, Service};
-use providers::PROVIDERS;
+use crate::net::{BindError, bind};
+use crate::server::{Listeners, Server};
 
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
-pub struct Demo {
-    pub service: Service,
-}
-
-impl Demo {
-    /// The providers and the clients run as tasks of the current runtime.
-    pub fn start(
-        listen: Option<SocketAddr>,
-        admin_listen: Option<SocketAddr>,
-    ) -> anyhow::Result<Self> {
-        let providers = tokio::net::TcpListener::from_std(bind("listen", ANY_PORT)?)?;
-        let config = config(providers.local_addr()?)?;
-        let listeners = Listeners {
-            proxy: bind_or_any("listen", listen, config.listen)?,
-            admin: bind_or_any("admin_listen", admin_listen, config.admin_listen)?,
-        };
-        let service =
-            Service::start(config.clone(), Arc::new(move || Ok(config.clone())), listeners)?;
-        tokio::spawn(server::serve(providers));
-        traffic::start(service.address);
-        Ok(Self { service })
-    }
+/// Starts the proxy. The providers and the clients run as tasks of the current runtime.
+pub fn start(
+    listen: Option<SocketAddr>,
+    admin_listen: Option<SocketAddr>,
+) -> anyhow::Result<Server> {
+    let providers = tokio::net::TcpListener::from_std(bind("listen", ANY_PORT)?)?;
+    let config = config(providers.local_addr()?)?;
+    let listeners = Listeners {
+        proxy: bind_or_any("listen", listen, config.listen)?,
+        admin: bind_or_any("admin_listen", admin_listen, config.admin_listen)?,
+    };
+    let server = Server::start(config.clone(), Arc::new(move || Ok(config.clone())), listeners)?;
+    tokio::spawn(upstream::serve(providers));
+    traffic::start(server.address);
+    Ok(server)
 }
 
 fn bind_or_any(

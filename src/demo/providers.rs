@@ -1,70 +1,71 @@
-//! What each simulated provider sends, and when. All speak OpenAI Chat.
+//! What each simulated provider sends, and when. All use the OpenAI Chat format.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 /// The size of nginx's default proxy buffer.
-const BUFFER: usize = 4096;
+const BUFFER_BYTES: usize = 4096;
 const STALL: Duration = Duration::from_millis(1500);
 const WORDS: [&str; 8] = [" The", " river", " rose", " a", " little", " in", " the", " night."];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Habit {
+enum Behaviour {
     Healthy,
     /// A wrapper reads the whole reply before it answers.
     Buffering,
     /// A middlebox passes the reply on each time its buffer is full.
     Bursty,
-    /// The model freezes in mid-answer.
+    /// The model stalls in the middle of its answer.
     Stalling,
-    /// The model thinks aloud before it answers.
+    /// The model sends reasoning before its answer.
     Reasoning,
 }
 
 pub struct Provider {
     pub name: &'static str,
     pub model: &'static str,
-    habit: Habit,
+    behaviour: Behaviour,
 }
 
 pub static PROVIDERS: [Provider; 5] = [
-    Provider { name: "healthy", model: "brook-8b", habit: Habit::Healthy },
-    Provider { name: "buffering", model: "brook-8b", habit: Habit::Buffering },
-    Provider { name: "bursty", model: "brook-8b", habit: Habit::Bursty },
-    Provider { name: "stalling", model: "river-70b", habit: Habit::Stalling },
-    Provider { name: "reasoning", model: "delta-r1", habit: Habit::Reasoning },
+    Provider { name: "healthy", model: "brook-8b", behaviour: Behaviour::Healthy },
+    Provider { name: "buffering", model: "brook-8b", behaviour: Behaviour::Buffering },
+    Provider { name: "bursty", model: "brook-8b", behaviour: Behaviour::Bursty },
+    Provider { name: "stalling", model: "river-70b", behaviour: Behaviour::Stalling },
+    Provider { name: "reasoning", model: "delta-r1", behaviour: Behaviour::Reasoning },
 ];
 
 /// Bytes, and when to write them, counting from the request.
-pub type Write = (Duration, Vec<u8>);
+pub type TimedWrite = (Duration, Vec<u8>);
 
 impl Provider {
     pub fn sends_content_length(&self) -> bool {
-        self.habit == Habit::Buffering
+        self.behaviour == Behaviour::Buffering
     }
 
-    pub fn reply(&self, prompt_tokens: u64) -> Vec<Write> {
+    pub fn response(&self, prompt_tokens: u64) -> Vec<TimedWrite> {
         let writes = self.generate(prompt_tokens);
-        match self.habit {
-            Habit::Buffering => hold(writes, usize::MAX),
-            Habit::Bursty => hold(writes, BUFFER),
+        match self.behaviour {
+            Behaviour::Buffering => through_buffer(writes, usize::MAX),
+            Behaviour::Bursty => through_buffer(writes, BUFFER_BYTES),
             _ => writes,
         }
     }
 
     /// The events, as the model makes them.
-    fn generate(&self, prompt_tokens: u64) -> Vec<Write> {
+    fn generate(&self, prompt_tokens: u64) -> Vec<TimedWrite> {
         let mut writes =
             vec![(Duration::ZERO, self.delta(&json!({"role": "assistant", "content": ""})))];
         let mut at = Duration::from_millis(fastrand::u64(150..300) + prompt_tokens / 50);
         let tokens = fastrand::usize(90..120);
-        let thoughts = if self.habit == Habit::Reasoning { tokens * 2 / 3 } else { 0 };
+        let reasoning_tokens =
+            if self.behaviour == Behaviour::Reasoning { tokens * 2 / 3 } else { 0 };
         for index in 0..tokens {
-            if self.habit == Habit::Stalling && index == tokens / 2 {
+            if self.behaviour == Behaviour::Stalling && index == tokens / 2 {
                 at += STALL;
             }
-            let field = if index < thoughts { "reasoning_content" } else { "content" };
+            let field = if index < reasoning_tokens { "reasoning_content" } else { "content" };
             writes.push((at, self.delta(&json!({field: WORDS[index % WORDS.len()]}))));
             at += Duration::from_micros(fastrand::u64(8_000..22_000));
         }
@@ -73,7 +74,7 @@ impl Provider {
             "prompt_tokens": prompt_tokens,
             "prompt_tokens_details": {"cached_tokens": cached},
             "completion_tokens": tokens,
-            "completion_tokens_details": {"reasoning_tokens": thoughts},
+            "completion_tokens_details": {"reasoning_tokens": reasoning_tokens},
         });
         let last = self.chunk(&json!({"index": 0, "delta": {}, "finish_reason": "stop"}), &usage);
         writes.push((at, [&last[..], b"data: [DONE]\n\n"].concat()));
@@ -97,7 +98,7 @@ impl Provider {
 }
 
 /// Passes writes through a buffer that is emptied only when it is full, or at the end.
-fn hold(writes: Vec<Write>, capacity: usize) -> Vec<Write> {
+fn through_buffer(writes: Vec<TimedWrite>, capacity: usize) -> Vec<TimedWrite> {
     let (mut released, mut held, mut end) = (Vec::new(), Vec::new(), Duration::ZERO);
     for (at, bytes) in writes {
         held.extend(bytes);

@@ -23,7 +23,7 @@ pub fn start(proxy: SocketAddr) {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(10..300))).await;
-                if let Err(error) = ask(&client, proxy, provider).await {
+                if let Err(error) = send_request(&client, proxy, provider).await {
                     tracing::debug!("A simulated client failed: {error:#}");
                 }
             }
@@ -31,7 +31,7 @@ pub fn start(proxy: SocketAddr) {
     }
 }
 
-async fn ask(
+async fn send_request(
     client: &Client<HttpConnector, String>,
     proxy: SocketAddr,
     provider: &Provider,

@@ -1,4 +1,6 @@
-//! Undoes a response's `Content-Encoding`, on a copy, with bounded work and memory.
+//! Decompresses a copy of a response, with bounded work and memory.
+//!
+//! Output is limited by a token bucket, so that a decompression bomb cannot occupy a worker.
 
 use std::io::Write;
 
@@ -8,27 +10,27 @@ use flate2::{Decompress, FlushDecompress};
 use zstd::stream::raw::{DParameter, Decoder as ZstdDecoder, Operation};
 
 use super::Unmeasured;
-use super::budget::{Budget, Claim, MAX_EVENT};
+use super::memory::{MAX_EVENT_BYTES, MemoryBudget, Reservation};
 
 /// The most that one read may expand to. It has room for the largest event.
-const MAX_ALLOWANCE: usize = 2 * MAX_EVENT;
-/// What each byte on the wire earns. Real streams reach about a fifth of this.
+const MAX_BURST_BYTES: usize = 2 * MAX_EVENT_BYTES;
+/// The output that each compressed byte adds to the bucket. Real streams use about a fifth of it.
 const MAX_RATIO: usize = 256;
-/// Output comes in pieces of this size at most.
-const PIECE: usize = 16 << 10;
+/// Output comes in chunks of this size at most.
+const CHUNK_BYTES: usize = 16 << 10;
 /// The largest zstd window that HTTP allows (RFC 9659), as a power of two.
 const ZSTD_WINDOW_LOG: u32 = 23;
 
 pub struct Decoder {
     codec: Codec,
-    allowance: usize,
+    output_budget: usize,
     decoded: usize,
-    window: Claim,
+    window: Reservation,
 }
 
 impl Decoder {
     /// The decoder for a `Content-Encoding` value, or `None` if it needs none.
-    pub fn new(encoding: &[u8], budget: &Budget) -> Result<Option<Box<Self>>, Unmeasured> {
+    pub fn new(encoding: &[u8], budget: &MemoryBudget) -> Result<Option<Box<Self>>, Unmeasured> {
         let codec = match encoding.trim_ascii().to_ascii_lowercase().as_slice() {
             b"" | b"identity" | b"none" => return Ok(None),
             b"gzip" | b"x-gzip" => Codec::Gzip(Box::new(MultiGzDecoder::new(Vec::new()))),
@@ -40,30 +42,30 @@ impl Decoder {
             b"zstd" => Codec::zstd().map_err(|_| Unmeasured::InternalError)?,
             _ => return Err(Unmeasured::UnknownEncoding),
         };
-        let window = Claim::new(budget.clone());
-        Ok(Some(Box::new(Self { codec, allowance: MAX_ALLOWANCE, decoded: 0, window })))
+        let window = Reservation::new(budget.clone());
+        Ok(Some(Box::new(Self { codec, output_budget: MAX_BURST_BYTES, decoded: 0, window })))
     }
 
-    /// Hands `emit` all that `input` decodes to. After an error, the decoder is of no more use.
+    /// Calls `emit` with the decoded bytes. After an error, the decoder must not be used.
     pub fn feed(
         &mut self,
         mut input: &[u8],
         mut emit: impl FnMut(&[u8]),
     ) -> Result<(), Unmeasured> {
-        let earned = input.len().saturating_mul(MAX_RATIO);
-        self.allowance = self.allowance.saturating_add(earned).min(MAX_ALLOWANCE);
-        let mut output = [0; PIECE];
+        let refill = input.len().saturating_mul(MAX_RATIO);
+        self.output_budget = self.output_budget.saturating_add(refill).min(MAX_BURST_BYTES);
+        let mut output = [0; CHUNK_BYTES];
         loop {
             let step = self.codec.step(input, &mut output).ok_or(Unmeasured::CorruptEncoding)?;
             input = &input[step.read..];
-            self.allowance =
-                self.allowance.checked_sub(step.written).ok_or(Unmeasured::DecodeLimit)?;
+            self.output_budget =
+                self.output_budget.checked_sub(step.written).ok_or(Unmeasured::DecodeLimit)?;
             // A window takes real memory only as output fills it.
             self.decoded = self.decoded.saturating_add(step.written);
-            self.window.cover(self.decoded.min(self.codec.max_window()))?;
+            self.window.grow_to(self.decoded.min(self.codec.max_window()))?;
             emit(&output[..step.written]);
-            // zstd takes many calls without progress for an error, so none is made in vain.
-            let is_drained = input.is_empty() && step.written < PIECE;
+            // zstd reports an error after repeated calls that make no progress, so avoid those.
+            let is_drained = input.is_empty() && step.written < CHUNK_BYTES;
             if is_drained || step.read + step.written == 0 {
                 return Ok(());
             }
@@ -72,15 +74,15 @@ impl Decoder {
 }
 
 /// As much of a body as can be decoded, up to `limit` bytes.
-pub fn decode_start(encoding: &[u8], body: &[u8], limit: usize) -> Vec<u8> {
-    let mut start = Vec::new();
-    let mut keep = |piece: &[u8]| start.extend(piece.iter().take(limit - start.len()));
-    match Decoder::new(encoding, &Budget::default()) {
+pub fn decode_prefix(encoding: &[u8], body: &[u8], limit: usize) -> Vec<u8> {
+    let mut prefix = Vec::new();
+    let mut keep = |chunk: &[u8]| prefix.extend(chunk.iter().take(limit - prefix.len()));
+    match Decoder::new(encoding, &MemoryBudget::default()) {
         Ok(Some(mut decoder)) => _ = decoder.feed(body, keep),
         Ok(None) => keep(body),
         Err(_) => {}
     }
-    start
+    prefix
 }
 
 enum Codec {

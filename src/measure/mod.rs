@@ -1,56 +1,60 @@
 //! Turns bytes, and the times at which they arrived, into numbers.
 //!
-//! Nothing here does I/O or reads a clock. A response goes through one [`Meter`]:
+//! Nothing here does I/O or reads a clock. A [`RequestScanner`] reads a request's body, and a
+//! [`ResponseObserver`] reads its response in two stages:
 //!
 //! ```text
-//! decoding -> framing -> dialect -> timeline -> delivery verdict
+//! body:        bytes  -> decoding -> framing  -> events
+//! generation:  events -> dialect  -> timeline -> delivery verdict
 //! ```
 //!
-//! Times are durations on the request's own clock. A stream's state is bounded, however long it
-//! runs.
+//! The second stage needs only events, so it does not depend on how they were carried. Times are
+//! durations on the request's clock. A stream's state is bounded, however long it runs.
 #![deny(clippy::disallowed_methods)]
 
-mod budget;
+mod arrivals;
+mod body;
 mod decoding;
 mod delivery;
-mod dialect;
+pub mod dialect;
 mod framing;
+mod generation;
 mod json;
-mod meter;
+mod measurements;
+mod memory;
 mod request;
-mod samples;
-mod stream;
-mod strip;
-mod summary;
+mod response;
 #[cfg(test)]
 mod tests;
+mod text_buffer;
 mod timeline;
-mod transcript;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-pub use budget::Budget;
-pub use decoding::decode_start;
-pub use delivery::{Cause, Delivery};
-pub use meter::{Meter, Settings};
-pub use request::{Asked, RequestScanner};
-pub use samples::{Samples, commonest};
-pub use summary::{Outcome, Summary, TokenSource, Usage};
-pub use timeline::GapBefore;
+pub use arrivals::ArrivalHistogram;
+pub use decoding::decode_prefix;
+pub use delivery::{BufferingCause, Delivery};
+pub use framing::BodyFormat;
+pub use generation::MeasureOptions;
+pub use measurements::{Completion, Measurements, TokenSource, Usage};
+pub use memory::MemoryBudget;
+pub use request::{RequestInfo, RequestScanner};
+pub use response::ResponseObserver;
+pub use timeline::{Gap, GapBefore};
 
 /// The most bytes of a peer's text, such as a model name, that are kept.
-pub const MAX_NAME: usize = 256;
+pub const MAX_NAME_BYTES: usize = 256;
 
-/// When a piece of a response was read.
+/// When a chunk of a response was read.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Arrival {
     pub at: Duration,
-    /// How much earlier it may have come, because the reader itself was running late.
+    /// How much earlier it may have arrived, because the reader itself was running late.
     pub lag: Duration,
 }
 
-/// A number that is known before the response ends.
+/// Something that is known before the response ends.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observation {
     /// The response names its model, and the request did not. It precedes that event's token.
@@ -59,12 +63,14 @@ pub enum Observation {
     FirstAnswer(Duration),
     /// The time between two consecutive token events.
     Gap(Duration),
-    /// A batch of the output, for a tokenizer. The last one is in the [`Summary`].
+    /// A batch of the output, for a tokenizer. The last one is in the [`Measurements`].
     Text(String),
 }
 
 /// Why a response, or a part of it, could not be measured.
-#[derive(Clone, Copy, Debug, PartialEq, enum_map::Enum, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Unmeasured {
     UnknownEncoding,
@@ -78,15 +84,15 @@ pub enum Unmeasured {
     InternalError,
 }
 
-/// `None` if `measure` panics. A bug in measuring may cost a stream's numbers, never the stream.
-fn contain<T>(measure: impl FnOnce() -> T) -> Option<T> {
+/// `None` if `measure` panics. A bug in measuring must lose only numbers, and never the stream.
+fn catch_panic<T>(measure: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(measure)).ok()
 }
 
-/// A peer's text as a string of bounded length. One that was cut ends in `…`, past [`MAX_NAME`].
-pub fn bounded_name(text: &[u8]) -> String {
-    match text.get(..MAX_NAME) {
-        Some(start) if text.len() > MAX_NAME => format!("{}…", String::from_utf8_lossy(start)),
-        _ => String::from_utf8_lossy(text).into_owned(),
+/// A peer's text as a string. Text over [`MAX_NAME_BYTES`] is cut there, and `…` is appended.
+pub fn truncate_name(text: &[u8]) -> String {
+    match text.get(..MAX_NAME_BYTES) {
+        Some(start) if text.len() > MAX_NAME_BYTES => format!("{}…", json::utf8_lossy(start)),
+        _ => json::utf8_lossy(text).into_owned(),
     }
 }

@@ -1,113 +1,84 @@
-//! What a request asks for, read from its path and from its body as that streams by.
+//! What a request asks for, read from its path and from its body as that is forwarded.
 
 use percent_encoding::percent_decode_str;
 
-use super::dialect::{self, Dialect};
-use super::json::{Digest, Json};
-use super::{bounded_name, contain};
+use super::dialect::{self, Dialect, Streaming};
+use super::json::{FieldExtractor, Json};
+use super::{catch_panic, truncate_name};
 
-/// The facts of a request that bear on measuring it. A body that cannot be read just has none.
+/// The facts of a request that matter for measuring it. A body that cannot be read gives none.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Asked {
+pub struct RequestInfo {
     pub model: Option<String>,
-    /// Whether a stream was asked for.
-    pub stream: bool,
-    /// The body has not all been seen, and has not said whether it wants a stream.
-    pub is_partial: bool,
+    pub stream_requested: bool,
+    /// The body is incomplete, and the part so far does not say whether it wants a stream.
+    pub is_stream_unknown: bool,
     /// The length of the body so far.
-    pub bytes: u64,
+    pub body_bytes: u64,
     pub reasoning_effort: Option<String>,
-    /// The dialect that the path suggests. The events have the last word.
-    pub(super) dialect: Option<&'static Dialect>,
+    /// The dialect that the path suggests. The response's events may show another.
+    pub(super) path_dialect: Option<&'static Dialect>,
+    pub(super) path_streaming: Streaming,
 }
-
-const MEMBERS: [&str; 7] = [
-    "model",
-    "stream",
-    "reasoning_effort",
-    "reasoning",
-    "output_config",
-    "think",
-    "generationConfig",
-];
 
 /// Reads a request body of any size in constant memory.
 pub struct RequestScanner {
-    digest: Digest,
-    bytes: u64,
+    extractor: FieldExtractor,
+    body_bytes: u64,
 }
 
 impl Default for RequestScanner {
     fn default() -> Self {
-        let digest = Digest::new(|key| MEMBERS.iter().any(|name| name.as_bytes() == key));
-        Self { digest, bytes: 0 }
+        let is_wanted = |key: &[u8]| {
+            matches!(key, b"model" | b"stream") || dialect::is_reasoning_effort_field(key)
+        };
+        Self { extractor: FieldExtractor::new(is_wanted), body_bytes: 0 }
     }
 }
 
 impl RequestScanner {
-    pub fn feed(&mut self, bytes: &[u8]) {
-        if contain(|| self.digest.feed(bytes)).is_none() {
-            self.digest = Digest::new(|_| false);
+    pub fn feed(&mut self, chunk: &[u8]) {
+        if catch_panic(|| self.extractor.feed(chunk)).is_none() {
+            self.extractor = FieldExtractor::new(|_| false);
         }
-        self.bytes += bytes.len() as u64;
+        self.body_bytes += chunk.len() as u64;
     }
 
     /// What is known so far. `path` and `query` are the ones sent upstream.
-    pub fn asked(&self, path: &str, query: &str) -> Asked {
-        contain(|| self.interpret(path, query)).unwrap_or_default()
+    pub fn info(&self, path: &str, query: &str) -> RequestInfo {
+        catch_panic(|| self.parse(path.trim_end_matches('/'), query)).unwrap_or_default()
     }
 
-    fn interpret(&self, path: &str, query: &str) -> Asked {
-        let members = self.digest.object();
-        let [model, stream, effort, reasoning, output_config, think, generation] =
-            Json::new(&members).fields(MEMBERS);
-        let level = generation.get("thinkingConfig").get("thinkingLevel");
-        let effort = effort.or(reasoning.get("effort")).or(output_config.get("effort"));
-
-        let path = path.trim_end_matches('/');
-        let dialect = dialect::for_path(path);
-        let streams_by_default =
-            model.exists() && dialect.is_some_and(|dialect| dialect.streams_by_default);
-        Asked {
-            model: name(model).or_else(|| model_in(path)),
-            stream: only_streams(path)
-                || query.split('&').any(|pair| pair == "stream=true")
-                || stream.flag().unwrap_or(streams_by_default),
-            is_partial: self.digest.is_open() && !stream.exists(),
-            bytes: self.bytes,
-            reasoning_effort: name(effort.or(level).or(think)),
-            dialect,
+    fn parse(&self, path: &str, query: &str) -> RequestInfo {
+        let fields = self.extractor.object();
+        let body = Json::new(&fields);
+        let [model, stream] = body.fields(["model", "stream"]);
+        let (path_dialect, path_streaming) = dialect::for_path(path).unzip();
+        let path_streaming = path_streaming.unwrap_or_default();
+        let stream_requested = match path_streaming {
+            Streaming::Always => true,
+            // With no model, this is some other API that has the same path.
+            Streaming::ByDefault => stream.as_bool().unwrap_or(model.exists()),
+            Streaming::OnRequest => stream.as_bool().unwrap_or(false),
+        };
+        RequestInfo {
+            model: as_name(model).or_else(|| model_in_path(path)),
+            stream_requested: stream_requested
+                || query.split('&').any(|pair| pair == "stream=true"),
+            is_stream_unknown: self.extractor.is_open() && !stream.exists(),
+            body_bytes: self.body_bytes,
+            reasoning_effort: dialect::reasoning_effort(body).and_then(as_name),
+            path_dialect,
+            path_streaming,
         }
     }
 }
 
-fn name(value: Json) -> Option<String> {
-    Some(value.text()).filter(|text| !text.is_empty()).map(|text| bounded_name(&text))
+fn as_name(value: Json) -> Option<String> {
+    Some(value.unescaped()).filter(|text| !text.is_empty()).map(|text| truncate_name(&text))
 }
 
-/// Vertex's `:streamRawPredict` is not here: it streams only when the body says so.
-fn only_streams(path: &str) -> bool {
-    let endings = [
-        "streamGenerateContent",
-        "/converse-stream",
-        "/invoke-with-response-stream",
-        "/generate_stream",
-    ];
-    endings.iter().any(|ending| path.ends_with(ending))
-}
-
-/// The model in an Azure, Gemini, Vertex or Bedrock path.
-fn model_in(path: &str) -> Option<String> {
-    let azure = || Some(path.split_once("/openai/deployments/")?.1.split_once('/')?.0);
-    let google = || {
-        let (_, call) = path.rsplit_once("/models/")?;
-        let (model, method) = call.rsplit_once(':').or_else(|| call.rsplit_once("%3A"))?;
-        (method.ends_with("Content") || method.ends_with("Predict")).then_some(model)
-    };
-    let bedrock = || {
-        let (model, method) = path.split_once("/model/")?.1.rsplit_once('/')?;
-        (method.starts_with("converse") || method.starts_with("invoke")).then_some(model)
-    };
-    let model = azure().or_else(google).or_else(bedrock).filter(|model| !model.is_empty())?;
-    Some(bounded_name(&percent_decode_str(model).collect::<Vec<_>>()))
+fn model_in_path(path: &str) -> Option<String> {
+    let model = dialect::model_in_path(path).filter(|model| !model.is_empty())?;
+    Some(truncate_name(&percent_decode_str(model).collect::<Vec<_>>()))
 }

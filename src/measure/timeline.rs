@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use super::Observation;
-use super::strip::Strip;
+use serde::{Deserialize, Serialize};
 
-/// A shorter wait for the client is ordinary scheduling.
+use super::Observation;
+use super::arrivals::ArrivalHistogram;
+
+/// A shorter wait for the client is ordinary scheduling, and not backpressure.
 const MIN_CLIENT_WAIT: Duration = Duration::from_millis(20);
 
 /// An event that holds several kinds counts as the greatest.
@@ -18,8 +20,16 @@ pub enum TokenKind {
     Answer,
 }
 
-/// What ended the longest gap.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+/// A time without a token event.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gap {
+    pub start: Duration,
+    pub length: Duration,
+    pub before: GapBefore,
+}
+
+/// What ended a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GapBefore {
     Reasoning,
@@ -28,123 +38,119 @@ pub enum GapBefore {
     End,
 }
 
-/// A time on the clock, and the same time less what the client had held the stream up by then.
-#[derive(Clone, Copy)]
-struct Moment {
-    at: Duration,
-    latency: Duration,
+/// When a token event arrived.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TokenTime {
+    pub at: Duration,
+    /// `at`, less the time that had been spent waiting for the client by then.
+    pub latency: Duration,
 }
 
 #[derive(Default)]
 pub struct Timeline {
-    first: Option<Moment>,
-    first_answer: Option<Moment>,
-    undecided_since: Option<Moment>,
-    last: Duration,
+    pub first_token: Option<TokenTime>,
+    pub first_answer: Option<TokenTime>,
+    /// The first of the latest events that were [`TokenKind::Undecided`].
+    first_undecided: Option<TokenTime>,
+    last_token: Duration,
     last_answer: Duration,
-    /// When the upstream's present silence began, not counting waits for the client.
-    quiet_since: Duration,
-    /// The client has held the stream up since the last token event.
-    pub held_up: bool,
+    /// `last_token`, plus the waits for the client since then.
+    waiting_since: Duration,
+    /// There has been a wait for the client since the last token event.
+    pub had_backpressure: bool,
     pub client_wait: Duration,
-    pub strip: Strip,
+    pub arrivals: ArrivalHistogram,
     pub events: u64,
     pub reasoning_events: u64,
-    pub max_gap: Option<(Duration, GapBefore)>,
+    pub max_gap: Option<Gap>,
 }
 
 impl Timeline {
-    pub fn token(&mut self, at: Duration, kind: TokenKind, observe: &mut impl FnMut(Observation)) {
-        let now = Moment { at, latency: at.saturating_sub(self.client_wait) };
-        if self.first.is_none() {
-            self.first = Some(now);
-            observe(Observation::FirstToken(now.latency));
-        } else if !self.held_up {
-            let gap = at.saturating_sub(self.last);
-            observe(Observation::Gap(gap));
-            self.note_gap(
-                gap,
-                match kind {
-                    TokenKind::Reasoning => GapBefore::Reasoning,
-                    TokenKind::Tool => GapBefore::Tool,
-                    TokenKind::Answer | TokenKind::Undecided => GapBefore::Answer,
-                },
-            );
+    pub fn add_token(
+        &mut self,
+        at: Duration,
+        kind: TokenKind,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        let time = TokenTime { at, latency: at.saturating_sub(self.client_wait) };
+        if self.first_token.is_none() {
+            self.first_token = Some(time);
+            observe(Observation::FirstToken(time.latency));
+        } else if !self.had_backpressure {
+            let before = match kind {
+                TokenKind::Reasoning => GapBefore::Reasoning,
+                TokenKind::Tool => GapBefore::Tool,
+                TokenKind::Answer | TokenKind::Undecided => GapBefore::Answer,
+            };
+            let gap = self.gap_until(at, before);
+            observe(Observation::Gap(gap.length));
+            if self.max_gap.is_none_or(|longest| gap.length > longest.length) {
+                self.max_gap = Some(gap);
+            }
         }
         match kind {
-            TokenKind::Undecided => _ = self.undecided_since.get_or_insert(now),
+            TokenKind::Undecided => _ = self.first_undecided.get_or_insert(time),
             TokenKind::Reasoning => {
-                self.undecided_since = None;
+                self.first_undecided = None;
                 self.reasoning_events += 1;
             }
             TokenKind::Answer | TokenKind::Tool => {
                 self.last_answer = at;
-                self.begin_answer(self.undecided_since.unwrap_or(now), observe);
+                self.start_answer(self.first_undecided.unwrap_or(time), observe);
             }
         }
-        self.strip.add(at);
+        self.arrivals.add(at);
         self.events += 1;
-        self.last = at;
-        self.quiet_since = at;
-        self.held_up = false;
+        self.last_token = at;
+        self.waiting_since = at;
+        self.had_backpressure = false;
     }
 
-    fn begin_answer(&mut self, start: Moment, observe: &mut impl FnMut(Observation)) {
+    fn start_answer(&mut self, time: TokenTime, observe: &mut impl FnMut(Observation)) {
         if self.first_answer.is_none() {
-            self.first_answer = Some(start);
-            observe(Observation::FirstAnswer(start.latency));
+            self.first_answer = Some(time);
+            observe(Observation::FirstAnswer(time.latency));
         }
     }
 
-    fn note_gap(&mut self, gap: Duration, before: GapBefore) {
-        if self.max_gap.is_none_or(|(longest, _)| gap > longest) {
-            self.max_gap = Some((gap, before));
-        }
+    fn gap_until(&self, at: Duration, before: GapBefore) -> Gap {
+        Gap { start: self.last_token, length: at.saturating_sub(self.last_token), before }
     }
 
-    /// The upstream went unread for `wait`, because the client was not reading.
-    pub fn client_waited(&mut self, wait: Duration) {
+    /// The upstream was not read for `wait`, because the client was not reading.
+    pub fn add_client_wait(&mut self, wait: Duration) {
         if wait >= MIN_CLIENT_WAIT {
             self.client_wait += wait;
-            self.quiet_since += wait;
-            self.held_up = true;
+            self.waiting_since += wait;
+            self.had_backpressure = true;
         }
     }
 
-    /// How long the upstream has given no token event.
-    pub fn silence(&self, now: Duration) -> Duration {
-        now.saturating_sub(self.quiet_since)
+    /// Waits for the client do not count.
+    pub fn time_without_token(&self, now: Duration) -> Duration {
+        now.saturating_sub(self.waiting_since)
     }
 
-    /// Content that never became a tag was the answer after all.
-    pub fn settle(&mut self, observe: &mut impl FnMut(Observation)) {
-        if let Some(start) = self.undecided_since.take() {
-            self.begin_answer(start, observe);
+    /// At the end of the stream, counts content that is still undecided as the answer.
+    pub fn finish(&mut self, observe: &mut impl FnMut(Observation)) {
+        if let Some(time) = self.first_undecided.take() {
+            self.start_answer(time, observe);
         }
     }
 
-    /// Counts the silence before a bad end as a gap: it may be why the client left.
-    pub fn break_off(&mut self, at: Duration) {
-        if self.first.is_some() && !self.held_up {
-            self.note_gap(at.saturating_sub(self.last), GapBefore::End);
-        }
-    }
-
-    pub fn ttft(&self) -> Option<Duration> {
-        self.first.map(|first| first.latency)
-    }
-
-    pub fn time_to_answer(&self) -> Option<Duration> {
-        self.first_answer.map(|first| first.latency)
+    /// From the last token event to `end`, unless the client was slow to read in that time.
+    pub fn final_gap(&self, end: Duration) -> Option<Gap> {
+        let is_known = self.first_token.is_some() && !self.had_backpressure;
+        is_known.then(|| self.gap_until(end, GapBefore::End))
     }
 
     /// From the first token event to the last.
-    pub fn span(&self) -> Option<Duration> {
-        self.last.checked_sub(self.first?.at)
+    pub fn output_duration(&self) -> Option<Duration> {
+        self.last_token.checked_sub(self.first_token?.at)
     }
 
     /// From the answer's first token event to its last.
-    pub fn answer_span(&self) -> Option<Duration> {
+    pub fn answer_duration(&self) -> Option<Duration> {
         self.last_answer.checked_sub(self.first_answer?.at)
     }
 }

@@ -1,59 +1,63 @@
-//! A client that sends test requests, and measures the replies with the proxy's own `measure`.
+//! A client that sends test requests, and measures them with the proxy's own state machine.
+//!
+//! A hop is one of the URLs that it is given. They lead to the same model, each through one more
+//! proxy than the last, so that comparing them shows which proxy buffers or adds delay.
 
-mod call;
+mod attempt;
+mod config;
 mod diagnosis;
+mod hop;
 mod prompt;
-mod report;
 mod target;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::Instant;
 
+use serde::Serialize;
 use tokio::task::JoinSet;
 
+pub use config::ProbeConfig;
+pub use hop::{HopReport, Percentiles, Strip};
 pub use prompt::Prompt;
-pub use report::{Arrivals, Hop, Percentiles, Report};
-pub use target::{Asking, Target};
+pub use target::{RequestOptions, Target};
 
-use crate::proxy::Pulse;
-use call::Call;
-
-pub struct Plan {
-    /// Innermost first.
-    pub targets: Vec<Target>,
-    pub asking: Asking,
-    /// For each target.
-    pub requests: usize,
-    pub concurrency: usize,
-    /// The longest silence that is waited out.
-    pub timeout: Duration,
-    pub slo_ttft: Option<Duration>,
-}
+use crate::net::LagMonitor;
+use attempt::Attempt;
 
 pub struct Probe {
-    plan: Plan,
+    config: ProbeConfig,
+    /// How many requests have been started, over all targets.
     started: Cell<usize>,
     /// For each target.
-    calls: RefCell<Vec<Vec<Call>>>,
-    pulse: Pulse,
+    attempts: RefCell<Vec<Vec<Attempt>>>,
+    lag_monitor: LagMonitor,
+}
+
+/// `--json` prints it as it is, so its field names are public API.
+#[derive(Serialize)]
+pub struct Report {
+    pub passed: bool,
+    pub findings: Vec<String>,
+    pub hops: Vec<HopReport>,
 }
 
 impl Probe {
-    pub fn new(plan: Plan) -> Rc<Self> {
-        let calls = RefCell::new(plan.targets.iter().map(|_| Vec::new()).collect());
-        Rc::new(Self { plan, started: Cell::new(0), calls, pulse: Pulse::default() })
+    pub fn new(config: ProbeConfig) -> Rc<Self> {
+        let attempts = RefCell::new(config.targets.iter().map(|_| Vec::new()).collect());
+        let lag_monitor = LagMonitor::new(Instant::now());
+        Rc::new(Self { config, started: Cell::new(0), attempts, lag_monitor })
     }
 
     /// Sends the requests, on the current `LocalSet`. It stops at an error that would only repeat.
-    pub async fn run(self: &Rc<Self>, on_call: impl Fn() + Clone + 'static) -> anyhow::Result<()> {
+    pub async fn run(self: &Rc<Self>, on_end: impl Fn() + Clone + 'static) -> anyhow::Result<()> {
         let mut senders = JoinSet::new();
-        for _ in 0..self.plan.concurrency {
-            senders.spawn_local(self.clone().send(on_call.clone()));
+        for _ in 0..self.config.concurrency {
+            senders.spawn_local(self.clone().send_requests(on_end.clone()));
         }
         loop {
             tokio::select! {
-                _ = self.pulse.next(false) => {}
+                _ = self.lag_monitor.next_tick(false) => {}
                 ended = senders.join_next() => match ended {
                     Some(result) => result??,
                     None => return Ok(()),
@@ -62,24 +66,30 @@ impl Probe {
         }
     }
 
-    async fn send(self: Rc<Self>, on_call: impl Fn()) -> anyhow::Result<()> {
-        let hops = self.plan.targets.len();
+    async fn send_requests(self: Rc<Self>, on_end: impl Fn()) -> anyhow::Result<()> {
+        let hops = self.config.targets.len();
         loop {
             let index = self.started.replace(self.started.get() + 1);
             let round = index / hops;
-            if round >= self.plan.requests {
+            if round >= self.config.requests {
                 return Ok(());
             }
             // Each round starts one hop further on, so that none always goes first.
             let hop = (index + round) % hops;
-            let call = call::call(&self.plan, &self.plan.targets[hop], round, &self.pulse).await?;
-            self.calls.borrow_mut()[hop].push(call);
-            on_call();
+            let target = &self.config.targets[hop];
+            let attempt = attempt::send(&self.config, target, round, &self.lag_monitor).await?;
+            self.attempts.borrow_mut()[hop].push(attempt);
+            on_end();
         }
     }
 
     /// What has been measured so far.
     pub fn report(&self) -> Report {
-        Report::new(&self.plan, &self.calls.borrow())
+        let attempts = self.attempts.borrow();
+        let by_target = self.config.targets.iter().zip(attempts.iter());
+        let hops: Vec<_> =
+            by_target.map(|(target, attempts)| HopReport::new(&target.url, attempts)).collect();
+        let (findings, passed) = diagnosis::diagnose(&self.config, &hops, &attempts);
+        Report { passed, findings, hops }
     }
 }

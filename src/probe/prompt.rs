@@ -1,4 +1,4 @@
-//! Prompts that differ from their first word on, so that no cache flatters TTFT.
+//! Prompts that differ from their first word on, so that no prompt cache shortens TTFT.
 
 /// Each is one token to most tokenizers.
 const WORDS: [&str; 16] = [
@@ -8,7 +8,7 @@ const WORDS: [&str; 16] = [
 const TASK: &str =
     "Write a long story, of a thousand words or more, that uses some of the words above.";
 /// About what the task and the nonce take.
-const OWN_TOKENS: usize = 28;
+const FIXED_TOKENS: usize = 28;
 
 pub enum Prompt {
     /// Random words, to about this many tokens.
@@ -21,11 +21,11 @@ pub fn nonce() -> String {
 }
 
 impl Prompt {
-    pub fn fresh(&self) -> String {
+    pub fn generate(&self) -> String {
         match self {
             Self::Given(text) => format!("{}\n{text}", nonce()),
             Self::Generated(tokens) => {
-                let count = tokens.saturating_sub(OWN_TOKENS).max(1);
+                let count = tokens.saturating_sub(FIXED_TOKENS).max(1);
                 let words: Vec<_> =
                     (0..count).map(|_| WORDS[fastrand::usize(..WORDS.len())]).collect();
                 format!("{}\n{}\n{TASK}", nonce(), words.join(" "))

@@ -7,7 +7,7 @@ use http::header::{
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, request, response};
 
-use crate::measure::Meter;
+use crate::measure::BodyFormat;
 
 const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 
@@ -17,9 +17,9 @@ pub fn prepare_request(
     host: &HeaderValue,
     has_unsized_body: bool,
 ) {
-    let accepts_trailers = lists(&head.headers, TE, b"trailers");
+    let accepts_trailers = has_token(&head.headers, TE, b"trailers");
     let transfer_coding = head.headers.get(TRANSFER_ENCODING).cloned();
-    let is_websocket = asks_for_websocket(head);
+    let is_websocket = is_websocket_request(head);
     strip_hop_by_hop(&mut head.headers);
     if head.version == Version::HTTP_2 {
         join_cookies(&mut head.headers);
@@ -32,9 +32,9 @@ pub fn prepare_request(
         head.headers.insert(CONNECTION, HeaderValue::from_static("te"));
     }
     if is_websocket {
-        name_websocket(&mut head.headers);
+        add_websocket_upgrade(&mut head.headers);
     }
-    // Left to itself, hyper would drop a GET's body of unknown length.
+    // Without this header, hyper would drop a GET's body of unknown length.
     if has_unsized_body {
         head.headers.insert(
             TRANSFER_ENCODING,
@@ -53,43 +53,44 @@ pub fn prepare_response(head: &mut response::Parts) {
     }
     head.version = Version::HTTP_11;
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
-        name_websocket(&mut head.headers);
+        add_websocket_upgrade(&mut head.headers);
     }
-    // nginx consumes this header, so an nginx in front of us would start to buffer.
-    if Meter::declares_stream(&head.headers) {
+    // Without this header, an nginx in front of us would buffer the stream. One behind us
+    // removes the upstream's own.
+    if matches!(BodyFormat::declared(&head.headers), BodyFormat::Events(_)) {
         head.headers.entry(X_ACCEL_BUFFERING).or_insert(HeaderValue::from_static("no"));
     }
 }
 
 /// The one upgrade that is passed on. After any other, such as `h2c`, a client could send
 /// requests that no route has checked.
-pub fn asks_for_websocket(head: &request::Parts) -> bool {
+pub fn is_websocket_request(head: &request::Parts) -> bool {
     head.version == Version::HTTP_11
-        && names_websocket(&head.headers)
-        && lists(&head.headers, CONNECTION, b"upgrade")
+        && has_websocket_upgrade(&head.headers)
+        && has_token(&head.headers, CONNECTION, b"upgrade")
 }
 
-pub fn names_websocket(headers: &HeaderMap) -> bool {
-    lists(headers, UPGRADE, b"websocket")
+pub fn has_websocket_upgrade(headers: &HeaderMap) -> bool {
+    has_token(headers, UPGRADE, b"websocket")
 }
 
-fn name_websocket(headers: &mut HeaderMap) {
+fn add_websocket_upgrade(headers: &mut HeaderMap) {
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
     headers.append(CONNECTION, HeaderValue::from_static("Upgrade"));
 }
 
 /// HTTP/2 may split the one `Cookie` header that HTTP/1.1 allows (RFC 9113, 8.2.3).
 fn join_cookies(headers: &mut HeaderMap) {
-    let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
-    if crumbs.len() > 1
-        && let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..]))
+    let cookies: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&cookies.join(&b"; "[..]))
     {
         headers.insert(COOKIE, joined);
     }
 }
 
 /// Whether a comma-separated header holds `token`.
-fn lists(headers: &HeaderMap, name: HeaderName, token: &[u8]) -> bool {
+fn has_token(headers: &HeaderMap, name: HeaderName, token: &[u8]) -> bool {
     headers.get_all(name).iter().flat_map(tokens).any(|listed| listed.eq_ignore_ascii_case(token))
 }
 
@@ -112,12 +113,12 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
     // `HeaderMap::remove` would change the order of the rest.
     let mut kept = HeaderMap::with_capacity(headers.len() + 1);
-    let mut keeping = None;
+    let mut current_name = None;
     for (name, value) in headers.drain() {
         if let Some(name) = name {
-            keeping = Some(name).filter(|name| !is_hop_by_hop(name));
+            current_name = Some(name).filter(|name| !is_hop_by_hop(name));
         }
-        if let Some(name) = &keeping {
+        if let Some(name) = &current_name {
             kept.append(name, value);
         }
     }

@@ -1,148 +1,119 @@
-//! Forwards requests, and shows what passes to `measure`.
+//! Forwards requests, and reports what happens to each one to its state machine in `request`.
 //!
-//! One thread accepts connections and hands each to a worker, of which there is one for each core.
+//! One thread accepts connections and gives each to a worker, of which there is one for each core.
 //! A connection stays on its worker, and so do the upstream connections that it uses. To follow a
-//! request, start at [`forward::forward`].
+//! request, start at [`handler::Handler::handle`].
+//!
+//! Each module uses only those listed after it.
 
-mod client;
-mod clock;
-mod connection;
-mod download;
-mod exchange;
-mod failure;
-mod forward;
-mod headers;
-mod listener;
-mod pulse;
-mod routing;
-mod ticket;
-mod transport;
-mod tunnel;
-mod upload;
-mod upstream;
 mod worker;
+
+mod connection;
+
+mod handler;
+
+mod error;
+mod headers;
+mod relay;
+mod router;
+
+mod upstream;
+
+mod tracker;
+
+mod downstream;
+mod shared;
+
+mod snapshot;
+mod token_counter;
+
+mod deferred_drop;
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-pub use listener::{BindError, accept, bind};
-pub use pulse::Pulse;
-pub use upstream::connect;
-
 use crate::config::Config;
-use crate::measure::Budget;
-use crate::telemetry::{RouteTelemetry, Telemetry};
-use worker::WorkerHandle;
+use crate::export::Sinks;
+use crate::metrics::Metrics;
+use crate::net;
+use deferred_drop::DropThread;
+use handler::DrainStage;
+use shared::Shared;
+use snapshot::ConfigSnapshot;
+use worker::{WorkerConfig, WorkerHandle};
 
-/// One config, with the telemetry that goes with it.
-struct Generation {
-    config: Config,
-    routes: Vec<Arc<RouteTelemetry>>,
-    unmatched: Arc<RouteTelemetry>,
-}
-
-impl Generation {
-    fn new(config: Config, telemetry: &Telemetry) -> Arc<Self> {
-        let (routes, unmatched) = telemetry.metrics.configure(&config);
-        Arc::new(Self { config, routes, unmatched })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Serving,
-    /// Responses tell their clients not to reuse the connection.
-    WindingDown,
-    /// Besides that, connections with no request are closed.
-    Closing,
-    /// Requests that end from now on were cut by the proxy, not left by their clients.
-    Stopped,
-}
-
-/// What the workers are to do.
-#[derive(Clone)]
-struct Orders {
-    generation: Arc<Generation>,
-    stage: Stage,
-}
-
-/// What all workers share.
-struct Shared {
-    telemetry: Arc<Telemetry>,
-    budget: Budget,
-    in_flight: AtomicUsize,
-}
+/// How often a drain checks whether the last connection has closed.
+const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Proxy {
     shared: Arc<Shared>,
     workers: Vec<WorkerHandle>,
-    orders: watch::Sender<Orders>,
+    worker_config: watch::Sender<WorkerConfig>,
+    drop_thread: DropThread,
 }
 
 impl Proxy {
-    pub fn start(config: Config, telemetry: Arc<Telemetry>) -> io::Result<Self> {
-        let generation = Generation::new(config, &telemetry);
-        let orders = watch::Sender::new(Orders { generation, stage: Stage::Serving });
-        let shared = Arc::new(Shared {
-            telemetry,
-            budget: Budget::default(),
-            in_flight: AtomicUsize::new(0),
-        });
+    pub fn start(config: Config, metrics: Arc<Metrics>, sinks: Arc<Sinks>) -> io::Result<Self> {
+        let drop_thread = DropThread::start()?;
+        let snapshot = ConfigSnapshot::new(config, &metrics, &drop_thread);
+        let worker_config =
+            watch::Sender::new(WorkerConfig { snapshot, stage: DrainStage::Serving });
+        let shared = Arc::new(Shared::new(metrics, sinks)?);
         // This respects CPU affinity and a container's CPU limit.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let start = |index| WorkerHandle::start(index, shared.clone(), orders.subscribe());
-        Ok(Self { workers: (0..cores).map(start).collect::<io::Result<_>>()?, orders, shared })
+        let start = |index| WorkerHandle::start(index, shared.clone(), worker_config.subscribe());
+        let workers = (0..cores).map(start).collect::<io::Result<_>>()?;
+        Ok(Self { shared, workers, worker_config, drop_thread })
     }
 
-    /// Looks into the config in force.
-    pub fn config<T>(&self, look: impl FnOnce(&Config) -> T) -> T {
-        look(&self.orders.borrow().generation.config)
+    /// Reads a value from the current config.
+    pub fn with_config<T>(&self, read: impl FnOnce(&Config) -> T) -> T {
+        read(&self.worker_config.borrow().snapshot.config)
     }
 
-    /// Requests that come from now on get this config.
+    /// Requests that arrive from now on get this config.
     pub fn reconfigure(&self, config: Config) {
-        let generation = Generation::new(config, &self.shared.telemetry);
-        self.orders.send_modify(|orders| orders.generation = generation);
+        let snapshot = ConfigSnapshot::new(config, &self.shared.metrics, &self.drop_thread);
+        self.worker_config.send_modify(|config| config.snapshot = snapshot);
     }
 
-    /// Accepts connections until it is dropped.
+    /// Accepts connections until the future is dropped.
     pub async fn serve(&self, listener: &TcpListener) {
         loop {
-            self.adopt(accept(listener).await).await;
+            self.dispatch(net::accept(listener).await).await;
         }
     }
 
-    async fn adopt(&self, socket: TcpStream) {
-        if let Some(worker) = self.workers.iter().min_by_key(|worker| worker.load()) {
-            worker.adopt(socket).await;
+    async fn dispatch(&self, socket: TcpStream) {
+        if let Some(worker) = self.workers.iter().min_by_key(|worker| worker.connections()) {
+            worker.dispatch(socket).await;
         }
     }
 
-    /// Starts to ask clients to take their next request elsewhere.
-    pub fn wind_down(&self) {
-        self.orders.send_modify(|orders| orders.stage = Stage::WindingDown);
+    /// Makes every further response tell its client not to reuse the connection.
+    pub fn disable_keep_alive(&self) {
+        self.worker_config.send_modify(|config| config.stage = DrainStage::KeepAliveDisabled);
     }
 
     /// Stops accepting, and completes when the last connection has closed.
-    pub async fn close(&self, listener: TcpListener) {
-        const POLL: Duration = Duration::from_millis(10);
-        for socket in listener::close(listener) {
-            self.adopt(socket).await;
+    pub async fn graceful_shutdown(&self, listener: TcpListener) {
+        for socket in net::close_listener(listener) {
+            self.dispatch(socket).await;
         }
-        self.orders.send_modify(|orders| orders.stage = Stage::Closing);
-        while self.workers.iter().any(|worker| worker.load() > 0) {
-            tokio::time::sleep(POLL).await;
+        self.worker_config.send_modify(|config| config.stage = DrainStage::ClosingIdle);
+        while self.workers.iter().any(|worker| worker.connections() > 0) {
+            tokio::time::sleep(DRAIN_POLL_INTERVAL).await;
         }
     }
 
-    /// Cuts whatever is still open, and waits for the workers to account for it.
+    /// Closes whatever is still open, and waits until the sinks have its records.
     pub fn stop(self) {
-        drop(self.orders);
+        drop(self.worker_config);
         self.workers.into_iter().for_each(WorkerHandle::join);
+        self.shared.token_counter.flush();
     }
 }

@@ -1,9 +1,9 @@
 //! A thread that forwards, with its own runtime, connections and pools.
 //!
-//! Requests own no timers. The worker's heartbeat sweeps them all instead, so that a token costs
-//! no timer update, and every deadline is met to within a quarter of a second.
+//! Streams have no timers of their own, so that a token costs no timer update. The ticks of the
+//! worker's [`LagMonitor`](crate::net::LagMonitor) check every deadline four times a second instead.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,67 +15,75 @@ use tokio::net::TcpStream;
 use tokio::runtime::LocalOptions;
 use tokio::sync::{mpsc, watch};
 
-use super::client::Client;
-use super::exchange::SharedExchange;
-use super::pulse::Pulse;
-use super::routing::Router;
-use super::{Orders, Shared, Stage, connection};
+use super::connection;
+use super::deferred_drop::DeferredDrop;
+use super::downstream::ClientConnection;
+use super::handler::{DrainStage, Handler};
+use super::router::Router;
+use super::shared::Shared;
+use super::snapshot::ConfigSnapshot;
+use crate::net::Tick;
 
-/// Accepted connections that a worker has yet to pick up. Beyond it they wait in the kernel.
-const INBOX: usize = 1024;
+/// Accepted connections that a worker has yet to pick up. Further ones wait in the kernel.
+const MAX_QUEUED_CONNECTIONS: usize = 1024;
 
-/// A worker, as the accepting thread sees it.
+/// What the main thread tells the workers. They exit when its sender is dropped.
+#[derive(Clone)]
+pub struct WorkerConfig {
+    pub snapshot: Arc<DeferredDrop<ConfigSnapshot>>,
+    pub stage: DrainStage,
+}
+
+/// A worker, as the main thread sees it.
 pub struct WorkerHandle {
-    inbox: mpsc::Sender<(std::net::TcpStream, Load)>,
+    sockets: mpsc::Sender<(std::net::TcpStream, ConnectionGuard)>,
     connections: Arc<AtomicUsize>,
     thread: JoinHandle<()>,
 }
 
-/// One connection's share of a worker's load, until it is dropped.
-struct Load(Arc<AtomicUsize>);
+/// Counts one connection in its worker's total, until it is dropped.
+struct ConnectionGuard(Arc<AtomicUsize>);
 
-impl Drop for Load {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }
 }
 
 impl WorkerHandle {
-    pub(super) fn start(
+    pub fn start(
         index: usize,
         shared: Arc<Shared>,
-        orders: watch::Receiver<Orders>,
+        config: watch::Receiver<WorkerConfig>,
     ) -> io::Result<Self> {
-        let (inbox, sockets) = mpsc::channel(INBOX);
+        let (sockets, incoming) = mpsc::channel(MAX_QUEUED_CONNECTIONS);
         let (report, started) = std::sync::mpsc::channel();
-        let thread =
-            std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-                match tokio::runtime::Builder::new_current_thread()
-                    .enable_all()
-                    .build_local(LocalOptions::default())
-                {
-                    Ok(runtime) => {
-                        let _ = report.send(Ok(()));
-                        runtime.block_on(run(shared, orders, sockets));
-                        // Drops every task, but does not wait for a name lookup that hangs.
-                        runtime.shutdown_background();
-                    }
-                    Err(error) => _ = report.send(Err(error)),
+        let main = move || {
+            let mut builder = tokio::runtime::Builder::new_current_thread();
+            match builder.enable_all().build_local(LocalOptions::default()) {
+                Ok(runtime) => {
+                    let _ = report.send(Ok(()));
+                    runtime.block_on(run(shared, config, incoming));
+                    // Drops every task, but does not wait for a name lookup that hangs.
+                    runtime.shutdown_background();
                 }
-            })?;
+                Err(error) => _ = report.send(Err(error)),
+            }
+        };
+        let thread = std::thread::Builder::new().name(format!("worker-{index}")).spawn(main)?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { inbox, connections: Arc::default(), thread })
+        Ok(Self { sockets, connections: Arc::default(), thread })
     }
 
     /// Its open client connections.
-    pub fn load(&self) -> usize {
+    pub fn connections(&self) -> usize {
         self.connections.load(Relaxed)
     }
 
-    pub async fn adopt(&self, socket: TcpStream) {
+    pub async fn dispatch(&self, socket: TcpStream) {
         if let Ok(socket) = socket.into_std() {
             self.connections.fetch_add(1, Relaxed);
-            let _ = self.inbox.send((socket, Load(self.connections.clone()))).await;
+            let _ = self.sockets.send((socket, ConnectionGuard(self.connections.clone()))).await;
         }
     }
 
@@ -84,98 +92,78 @@ impl WorkerHandle {
     }
 }
 
-/// Lets hyper spawn HTTP/2's tasks on the worker that asks.
-#[derive(Clone, Copy)]
-pub struct LocalTasks;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for LocalTasks {
-    fn execute(&self, task: F) {
-        tokio::task::spawn_local(task);
-    }
-}
-
 /// A worker, as its own tasks see it.
-pub struct Worker {
-    pub(super) shared: Arc<Shared>,
-    pub pulse: Pulse,
-    pub exchanges: RefCell<Slab<SharedExchange>>,
-    pub(super) stage: Cell<Stage>,
-    clients: RefCell<Slab<Rc<Client>>>,
-    router: RefCell<Rc<Router>>,
+struct Worker {
+    shared: Arc<Shared>,
+    handler: Rc<Handler>,
+    connections: RefCell<Slab<Rc<ClientConnection>>>,
 }
 
 async fn run(
     shared: Arc<Shared>,
-    mut orders: watch::Receiver<Orders>,
-    mut sockets: mpsc::Receiver<(std::net::TcpStream, Load)>,
+    mut config: watch::Receiver<WorkerConfig>,
+    mut incoming: mpsc::Receiver<(std::net::TcpStream, ConnectionGuard)>,
 ) {
-    let Orders { generation, stage } = orders.borrow_and_update().clone();
-    let worker = Rc::new(Worker {
-        shared,
-        pulse: Pulse::default(),
-        exchanges: RefCell::default(),
-        stage: Cell::new(stage),
-        clients: RefCell::default(),
-        router: RefCell::new(Rc::new(Router::new(generation))),
-    });
-    tokio::task::spawn_local(worker.clone().sweep());
+    let WorkerConfig { snapshot, stage } = config.borrow_and_update().clone();
+    let handler = Rc::new(Handler::new(Router::new(snapshot, &shared), stage));
+    let worker = Rc::new(Worker { shared, handler, connections: RefCell::default() });
+    tokio::task::spawn_local(worker.clone().run_ticks());
     loop {
         tokio::select! {
             biased;
-            changed = orders.changed() => match changed {
-                Ok(()) => worker.obey(orders.borrow_and_update().clone()),
+            changed = config.changed() => match changed {
+                Ok(()) => worker.apply(config.borrow_and_update().clone()),
                 Err(_) => break,
             },
-            Some((socket, load)) = sockets.recv() => {
+            Some((socket, guard)) = incoming.recv() => {
                 if let Ok(socket) = TcpStream::from_std(socket) {
-                    tokio::task::spawn_local(worker.clone().serve(socket, load));
+                    tokio::task::spawn_local(worker.clone().serve(socket, guard));
                 }
             }
         }
     }
-    worker.stage.set(Stage::Stopped);
+    worker.handler.requests.set_shutting_down();
 }
 
 impl Worker {
-    pub fn router(&self) -> Rc<Router> {
-        self.router.borrow().clone()
-    }
-
-    /// Open requests keep the route that they started with.
-    fn obey(&self, Orders { generation, stage }: Orders) {
-        self.stage.set(stage);
-        if !Arc::ptr_eq(&generation, &self.router().generation) {
-            self.router.replace(Rc::new(Router::new(generation))).retire();
+    fn apply(&self, WorkerConfig { snapshot, stage }: WorkerConfig) {
+        self.handler.stage.set(stage);
+        if !self.handler.router().is_for(&snapshot) {
+            self.handler.set_router(Router::new(snapshot, &self.shared));
         }
     }
 
-    async fn serve(self: Rc<Self>, socket: TcpStream, _load: Load) {
-        let client = Rc::new(Client::new());
-        let key = self.clients.borrow_mut().insert(client.clone());
+    async fn serve(self: Rc<Self>, socket: TcpStream, _guard: ConnectionGuard) {
+        let connection = Rc::new(ClientConnection::new());
+        let key = self.connections.borrow_mut().insert(connection.clone());
         tokio::select! {
             biased;
-            () = connection::serve(&self, &client, socket) => {}
-            () = client.dismissal() => {}
+            () = connection::serve(&self.handler, &connection, socket) => {}
+            () = connection.force_close_requested() => {}
         }
-        self.clients.borrow_mut().remove(key);
+        self.connections.borrow_mut().remove(key);
     }
 
-    /// Each beat visits a slice of the requests, so that no single beat holds tokens up.
-    async fn sweep(self: Rc<Self>) {
+    async fn run_ticks(self: Rc<Self>) {
+        let requests = &self.handler.requests;
         loop {
-            let beat = self.pulse.next(self.exchanges.borrow().is_empty());
-            let beat = beat.await;
-            self.shared.telemetry.metrics.scheduler_lag.observe(beat.due.elapsed().as_secs_f64());
-            let (exchanges, clients) = (self.exchanges.borrow(), self.clients.borrow());
-            for exchange in beat.slice(exchanges.capacity()).filter_map(|key| exchanges.get(key)) {
-                exchange.with(|exchange| exchange.sweep(beat.due));
-            }
-            for client in beat.slice(clients.capacity()).filter_map(|key| clients.get(key)) {
-                client.sweep(beat.due, self.stage.get() == Stage::Closing);
-            }
-            if beat.starts_round() {
-                self.router().sweep(beat.due);
-            }
+            let tick = requests.lag_monitor.next_tick(requests.is_empty()).await;
+            self.shared.metrics.observe_scheduler_lag(tick.due.elapsed());
+            self.check_timeouts(&tick);
+        }
+    }
+
+    fn check_timeouts(&self, tick: &Tick) {
+        self.handler.requests.on_tick(tick);
+
+        let router = self.handler.router();
+        let is_draining = self.handler.stage.get() == DrainStage::ClosingIdle;
+        let connections = self.connections.borrow();
+        for connection in tick.keys(connections.capacity()).filter_map(|key| connections.get(key)) {
+            connection.check_timeouts(tick.due, router.config().client_timeout, is_draining);
+        }
+        if tick.starts_round() {
+            router.remove_expired_connections(tick.due);
         }
     }
 }

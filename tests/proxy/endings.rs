@@ -131,3 +131,25 @@ fn a_refusal_in_mid_upload_reaches_the_client() {
     assert!(head.starts_with("HTTP/1.1 413") && body == b"no", "{head}");
     assert_outcome(&rig, "http_error");
 }
+
+#[test]
+fn a_handshake_that_gets_no_answer_times_out_with_504() {
+    let upstream = Upstream::new();
+    let certificates = Certificates::new();
+    let proxy = Proxy::start(&format!(
+        "routes: [{{name: r, upstream: 'https://localhost:{}', connect_timeout: 100ms, ca_file: '{}'}}]",
+        upstream.port,
+        certificates.path("cert.pem")
+    ));
+    let rig = Rig { proxy, upstream };
+    assert_eq!(rig.proxy.send(&post(CHAT, ASK)).refusal(), (504, "connect_timeout".into()));
+    assert_outcome(&rig, "timeout");
+}
+
+#[test]
+fn a_body_that_stops_coming_times_out_with_408() {
+    let rig = Rig::with("client_timeout: 200ms", "");
+    let mut client = rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{");
+    assert_eq!(client.refusal(), (408, "upload_timeout".into()));
+    assert_outcome(&rig, "client_cancelled");
+}

@@ -38,16 +38,21 @@ struct Pairing {
 impl Pairing {
     /// With `tls`, both sides use it. The upstream takes two streams on each connection.
     async fn start(upstream: Version, tls: bool) -> Self {
+        Self::with_settings(upstream, tls, "").await
+    }
+
+    /// With further top-level lines in the config.
+    async fn with_settings(upstream: Version, tls: bool, top: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (port, http2) = (listener.local_addr().unwrap().port(), upstream == Version::HTTP_2);
         let certificates = tls.then(Certificates::new);
         let proxy = Proxy::start(&match &certificates {
             None => format!(
-                "routes: [{{name: r, upstream: 'http://127.0.0.1:{port}', http2: {http2}}}]"
+                "{top}\nroutes: [{{name: r, upstream: 'http://127.0.0.1:{port}', http2: {http2}}}]"
             ),
             // HTTP/2 is offered either way, and the upstream decides.
             Some(both) => format!(
-                "{}\nroutes: [{{name: r, upstream: 'https://localhost:{port}', http2: true, ca_file: '{}'}}]",
+                "{top}\n{}\nroutes: [{{name: r, upstream: 'https://localhost:{port}', http2: true, ca_file: '{}'}}]",
                 both.setting(),
                 both.path("cert.pem")
             ),
@@ -228,4 +233,42 @@ async fn a_drain_lets_an_http2_stream_finish() {
     drop(call);
     body.collect().await.unwrap();
     tokio::task::spawn_blocking(move || pairing.proxy.expect_clean_exit()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_loses_its_place_at_client_timeout_in_either_version() {
+    let settings = "client_timeout: 500ms\nmax_in_flight: 1";
+    let mut pairing = Pairing::with_settings(Version::HTTP_11, false, settings).await;
+    for version in [Version::HTTP_11, Version::HTTP_2] {
+        let (unread, mut call) = pairing.ask(version).await;
+        // This ends only when the proxy closes the upstream's connection.
+        let large = Bytes::from(WORD.replace(" word", &"x".repeat(1 << 16)));
+        let sending = async { while call.reply.send_data(large.clone()).await.is_ok() {} };
+        tokio::time::timeout(Duration::from_secs(20), sending).await.unwrap();
+        assert_eq!(pairing.proxy.record()["outcome"], "client_cancelled");
+        pairing.proxy.expect("in_flight", 0);
+
+        let (mut body, mut call) = pairing.ask(version).await;
+        pass(&mut call, &mut body, END).await;
+        drop(call);
+        body.collect().await.unwrap();
+        assert_eq!(pairing.proxy.record()["outcome"], "ok");
+        assert!(unread.collect().await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn resetting_an_unread_stream_leaves_the_others_on_its_connection_alone() {
+    let mut pairing =
+        Pairing::with_settings(Version::HTTP_11, false, "client_timeout: 500ms").await;
+    let mut client = pairing.http2_client().await;
+    let mut open = async || {
+        let body = client.send_request(request()).await.unwrap().into_body();
+        (body, pairing.calls.recv().await.unwrap())
+    };
+    let [(unread, mut stalled), (mut body, mut call)] = [open().await, open().await];
+    let sending = async { while stalled.reply.send_data(WORD.repeat(100).into()).await.is_ok() {} };
+    tokio::time::timeout(Duration::from_secs(20), sending).await.unwrap();
+    assert!(unread.collect().await.is_err());
+    pass(&mut call, &mut body, WORD).await;
 }

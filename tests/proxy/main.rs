@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod commands;
+mod compatibility;
 mod endings;
 mod http2;
 mod lifecycle;

@@ -93,3 +93,13 @@ fn the_admin_listener_has_its_own_pages_and_the_proxy_has_none() {
     let _client = rig.proxy.send("GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n");
     assert!(rig.upstream.accept().head().starts_with("GET /metrics "));
 }
+
+#[test]
+fn histograms_appear_with_a_models_first_request_and_its_counters_from_the_start() {
+    let rig = Rig::with("", "classes: [{name: listed, models: [m]}]");
+    rig.proxy.expect("requests_total model=m", 0);
+    assert_eq!(rig.proxy.metric("ttft_seconds_count"), None);
+    let _stream = rig.stream();
+    rig.proxy.expect("abandoned_wait_seconds_count model=m", 0);
+    assert_eq!(rig.proxy.metric("ttft_seconds_count model=other"), None);
+}

@@ -16,7 +16,7 @@ const ENDINGS = {
 };
 const STALL = "No token came for stall_after or longer. Look at the provider's queue, or at preemption on the server.";
 
-/** Its word, its mark and its tone. Each has a mark of its own, so that colour is never needed. */
+/** A request's label, symbol and CSS class. Each has its own symbol, so that colour is never needed. */
 function verdict({ log, stalled }) {
   if (log.outcome === "http_error") return [`status ${log.status}`, "✕", "bad"];
   if (log.outcome !== "ok") return [log.outcome.replace("_", " "), "✕", "bad"];
@@ -27,8 +27,8 @@ function verdict({ log, stalled }) {
   return [log.delivery ?? "no stream", "○", "quiet"];
 }
 
-/** The ends of the longest silence, counting the wait for the first token. */
-function longestSilence({ log, arrivals }) {
+/** The ends of the longest gap, counting the wait for the first token. */
+function longestGap({ log, arrivals }) {
   const times = [0, ...arrivals.map(([at]) => at), log.duration_ms];
   const spans = times.slice(1).map((end, index) => [times[index], end]);
   return spans.reduce((longest, span) => (span[1] - span[0] > longest[1] - longest[0] ? span : longest));
@@ -49,7 +49,7 @@ function timeline(request) {
   const first = arrivals[0]?.[0] ?? log.duration_ms;
   const parts = [line("wait", 0, first), line("base", first, log.duration_ms), ...bars];
   if (request.stalled) {
-    const [from, to] = longestSilence(request);
+    const [from, to] = longestGap(request);
     const label = `no token for ${time(Math.max(log.max_gap_ms ?? 0, log.ttft_ms ?? log.duration_ms))}`;
     parts.push(line("stall", from + (to - from) / 50, to - (to - from) / 50, BASE - 3));
     parts.push(shape("text", { x: x((from + to) / 2), y: 11 }, label));
@@ -63,8 +63,8 @@ function facts(entries) {
   return element("dl", {}, ...known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
 }
 
-function detail({ log, stalled, cure }) {
-  const notes = [cure, stalled ? STALL : null, ENDINGS[log.outcome]].filter(Boolean);
+function detail({ log, stalled, advice }) {
+  const notes = [advice, stalled ? STALL : null, ENDINGS[log.outcome]].filter(Boolean);
   return element(
     "div",
     { class: "detail" },
@@ -101,14 +101,14 @@ function detail({ log, stalled, cure }) {
 
 export function requestRow(request) {
   const { log } = request;
-  const [word, mark, tone] = verdict(request);
+  const [label, symbol, tone] = verdict(request);
   const missed = log.slo_missed.length > 0 && tone !== "bad" ? element("span", { class: "bad" }, " · over SLO") : null;
   const summary = element(
     "summary",
     { class: "request" },
-    element("span", { class: "quiet" }, new Date(Date.parse(log.time) + log.client_upload_ms + log.duration_ms).toLocaleTimeString("en-GB")),
+    element("span", { class: "quiet" }, new Date(Date.parse(log.time) + request.offsets.end).toLocaleTimeString("en-GB")),
     element("span", { class: "name" }, element("b", {}, log.route), " ", element("span", { class: "quiet" }, log.model)),
-    element("span", {}, element("span", { class: `verdict ${tone}`, "data-mark": mark }, word), missed),
+    element("span", {}, element("span", { class: `verdict ${tone}`, "data-mark": symbol }, label), missed),
     element("span", { class: "number" }, time(log.ttft_ms)),
     timeline(request),
     element("span", { class: "number" }, time(log.duration_ms)),

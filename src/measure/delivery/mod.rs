@@ -1,25 +1,59 @@
-//! Judges, from how token events arrive, whether something upstream held them back.
+//! Decides, from when token events arrive, whether something upstream buffered them.
 //!
-//! A false alarm is worse than a miss. `docs/buffering.md` states the rule in prose.
+//! A model writes tokens at intervals of a millisecond or more, and a buffer releases them
+//! microseconds apart. So [`bursts`] counts the events that arrive closer together than a model
+//! writes, and the first row that fits gives the verdict:
+//!
+//! | Verdict | When |
+//! |---|---|
+//! | `buffered` | After a pause, all events arrived together at the end |
+//! | `undetermined` | There are too few text events to tell |
+//! | `bursty` | Half of the text events arrived in bursts that follow a pause |
+//! | `smooth` | Otherwise |
+//!
+//! The headers and [`flushes`] then give a likely cause. A false alarm is worse than a miss, so
+//! each threshold is set beyond what fast models and lost packets produce. `docs/buffering.md` has
+//! the rule for users, and its measured error rates.
 
-mod clumps;
-mod rhythm;
+mod bursts;
+mod flushes;
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::Arrival;
 use super::timeline::TokenKind;
-use clumps::{CLUMP_SPACING, Clumps, MAX_STEP, PAUSE, spaced_within};
-use rhythm::Rhythm;
+use bursts::{BurstCounter, MAX_BURST_GAP, MAX_BURST_SPACING, MIN_PAUSE, is_spaced_within};
+use flushes::FlushPattern;
 
 /// Fewer events than this show no pattern.
 const MIN_EVENTS: u64 = 8;
-/// An answer this long took a model a while, even if it comes in a few events.
-const LONG_ANSWER: usize = 400;
-/// Faster than most models write, but not all of them.
+/// About 100 tokens. No model writes that many at once, even if they arrive in a few events.
+const LONG_ANSWER_BYTES: usize = 400;
+/// A buffered stream's events all arrive in this last share of its time. The share leaves room for
+/// the few round trips that a large body takes.
+const BUFFERED_SHARE: f64 = 0.1;
+/// A replay of stored events may be this slow, but the fastest models write at this pace too.
 const REPLAY_SPACING: Duration = Duration::from_millis(1);
+/// So at that pace, the events must fall in a much smaller share of the time.
+const REPLAYED_SHARE: f64 = 0.02;
 
-#[derive(Clone, Copy, Debug, PartialEq, enum_map::Enum, serde::Serialize, strum::IntoStaticStr)]
+/// The verdict on how a stream's tokens were delivered.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    enum_map::Enum,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Delivery {
@@ -30,10 +64,23 @@ pub enum Delivery {
 }
 
 /// The likely reason for a `bursty` or `buffered` verdict.
-#[derive(Clone, Copy, Debug, PartialEq, enum_map::Enum, serde::Serialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    enum_map::Enum,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Cause {
+pub enum BufferingCause {
     NotStreamed,
     ContentLength,
     Compression,
@@ -42,9 +89,9 @@ pub enum Cause {
     Unknown,
 }
 
-impl Cause {
+impl BufferingCause {
     /// What was seen, and what to check.
-    pub fn cure(self) -> &'static str {
+    pub fn advice(self) -> &'static str {
         match self {
             Self::NotStreamed => {
                 "A stream was asked for and one JSON document came back. Check that every hop passes `stream: true` on, and that the model can stream."
@@ -69,95 +116,106 @@ impl Cause {
 }
 
 /// What the verdict takes into account besides arrival times.
-#[derive(Clone, Copy, Default)]
-pub struct Circumstances {
+#[derive(Clone, Copy)]
+pub struct VerdictInputs {
     pub has_content_length: bool,
-    pub compressed: bool,
+    pub is_compressed: bool,
     pub answer_bytes: usize,
     /// The provider is known to send a whole answer as one event.
-    pub whole_answer_is_normal: bool,
-    /// The share of the output tokens that were reasoning and never shown.
-    pub hidden_share: f64,
+    pub may_answer_in_one_event: bool,
+    /// The share of the output tokens that were reasoning and were not sent.
+    pub hidden_reasoning_share: f64,
 }
 
-/// The pattern of a stream's arrivals, in constant memory.
+/// Follows a stream's arrivals, in constant memory.
 #[derive(Default)]
-pub struct Pattern {
-    /// The earliest that the first token event can have come, and whether the client delayed it.
-    first: Option<(Duration, bool)>,
-    last: Duration,
+pub struct BufferingDetector {
+    /// The earliest that the first token event can have arrived, given the reader's lag.
+    first_token: Duration,
+    /// The client delayed the first token event, so the wait for it is no sign of buffering.
+    had_backpressure_at_start: bool,
+    last_token: Duration,
     events: u64,
-    clumps: Clumps,
-    rhythm: Rhythm,
+    bursts: BurstCounter,
+    flushes: FlushPattern,
 }
 
-impl Pattern {
-    /// Notes a read of `bytes` from the wire.
-    pub fn read(&mut self, at: Duration, bytes: usize) {
-        self.rhythm.read(at, bytes);
+impl BufferingDetector {
+    /// Notes a read of `bytes` from the socket.
+    pub fn on_read(&mut self, at: Duration, bytes: usize) {
+        self.flushes.on_read(at, bytes);
     }
 
-    /// Notes a token event. `held_up` means that the gap before it includes a wait for the client.
-    pub fn token(&mut self, arrival: Arrival, kind: TokenKind, held_up: bool) {
-        self.first.get_or_insert((arrival.at.saturating_sub(arrival.lag), held_up));
-        self.last = arrival.at;
+    /// `had_backpressure` means that the gap before this event includes a wait for the client.
+    pub fn on_token(&mut self, arrival: Arrival, kind: TokenKind, had_backpressure: bool) {
+        if self.events == 0 {
+            self.first_token = arrival.at.saturating_sub(arrival.lag);
+            self.had_backpressure_at_start = had_backpressure;
+        }
+        self.last_token = arrival.at;
         self.events += 1;
-        self.rhythm.token();
-        self.clumps.token(arrival, kind != TokenKind::Tool, held_up);
+        self.flushes.on_token();
+        self.bursts.on_token(arrival, kind != TokenKind::Tool, had_backpressure);
     }
 
-    pub fn verdict(&mut self, known: Circumstances) -> (Delivery, Option<Cause>) {
-        self.clumps.close_run();
-        let delivery = if self.is_buffered(known) {
+    pub fn verdict(&mut self, inputs: VerdictInputs) -> (Delivery, Option<BufferingCause>) {
+        self.bursts.end_group();
+        let delivery = if self.is_buffered(inputs) {
             Delivery::Buffered
-        } else if self.clumps.prose < MIN_EVENTS {
+        } else if self.bursts.text_events < MIN_EVENTS {
             return (Delivery::Undetermined, None);
-        } else if 2 * self.clumps.prose_after_pauses >= self.clumps.prose && !self.is_one_hiccup() {
+        } else if self.is_bursty() {
             Delivery::Bursty
         } else {
             return (Delivery::Smooth, None);
         };
-        let rhythm = self.rhythm.cause().filter(|_| delivery == Delivery::Bursty);
-        let cause = match rhythm {
-            _ if known.has_content_length => Cause::ContentLength,
-            // A compressor that holds data back releases it by size, never by time.
-            Some(Cause::FixedInterval) => Cause::FixedInterval,
-            _ if known.compressed => Cause::Compression,
-            rhythm => rhythm.unwrap_or(Cause::Unknown),
+        let flush_cause = self.flushes.cause().filter(|_| delivery == Delivery::Bursty);
+        let cause = match flush_cause {
+            _ if inputs.has_content_length => BufferingCause::ContentLength,
+            // A compressor releases data by size, and never by time.
+            Some(BufferingCause::FixedInterval) => BufferingCause::FixedInterval,
+            _ if inputs.is_compressed => BufferingCause::Compression,
+            cause => cause.unwrap_or(BufferingCause::Unknown),
         };
         (delivery, Some(cause))
     }
 
-    /// Whether the clumps hold less than a pause's worth of tokens, at the pace of the others. A
-    /// lost packet does that to the start of a short and very fast answer.
-    fn is_one_hiccup(&self) -> bool {
-        let clumped = self.clumps.prose_after_pauses;
-        let others = self.clumps.prose - clumped;
-        let span = self.last.saturating_sub(self.first.unwrap_or_default().0);
-        others >= MIN_EVENTS && span.mul_f64(clumped as f64 / others as f64) < PAUSE
+    /// From the first token event to the last.
+    fn output_duration(&self) -> Duration {
+        self.last_token.saturating_sub(self.first_token)
     }
 
-    fn is_buffered(&self, known: Circumstances) -> bool {
-        let Some((first, false)) = self.first else {
-            return false;
-        };
-        if first < PAUSE {
+    fn is_bursty(&self) -> bool {
+        let in_bursts = self.bursts.text_events_after_pauses;
+        let others = self.bursts.text_events - in_bursts;
+        // One lost packet can delay half of a short and very fast answer. So the bursts must hold
+        // at least a pause's worth of output, at the pace of the other events.
+        let is_brief = others >= MIN_EVENTS
+            && self.output_duration().mul_f64(in_bursts as f64 / others as f64) < MIN_PAUSE;
+        in_bursts >= others && !is_brief
+    }
+
+    fn is_buffered(&self, inputs: VerdictInputs) -> bool {
+        if self.first_token < MIN_PAUSE || self.had_backpressure_at_start {
             return false;
         }
-        let span = self.last.saturating_sub(first);
+        let duration = self.output_duration();
         if self.events < MIN_EVENTS {
-            let excused = self.events == 1 && known.whole_answer_is_normal;
-            return span <= MAX_STEP && known.answer_bytes >= LONG_ANSWER && !excused;
+            let is_normal = self.events == 1 && inputs.may_answer_in_one_event;
+            return duration <= MAX_BURST_GAP
+                && inputs.answer_bytes >= LONG_ANSWER_BYTES
+                && !is_normal;
         }
         // Hidden reasoning explains its share of the wait.
-        let time_to_write = self.last.as_secs_f64() * (1.0 - known.hidden_share);
-        let within_last = |share: f64| span.as_secs_f64() <= share * time_to_write;
-        let at_once = spaced_within(span, self.events, CLUMP_SPACING);
-        // A lost packet makes one large clump too, but in a stream that was already flowing.
-        let in_round_trips =
-            2 * self.clumps.in_large >= self.events && self.clumps.paced_opening < MIN_EVENTS;
-        // The fastest models do write at this pace, so it takes a far longer wait to suspect it.
-        let replayed = spaced_within(span, self.events, REPLAY_SPACING) && within_last(0.02);
-        within_last(0.1) && (at_once || in_round_trips || replayed)
+        let time_to_write = self.last_token.as_secs_f64() * (1.0 - inputs.hidden_reasoning_share);
+        let is_within_last = |share: f64| duration.as_secs_f64() <= share * time_to_write;
+
+        let came_at_once = is_spaced_within(duration, self.events, MAX_BURST_SPACING);
+        // A lost packet makes one large burst too, but only after events have begun to arrive.
+        let came_in_round_trips = 2 * self.bursts.events_in_large_bursts >= self.events
+            && self.bursts.events_before_large_bursts < MIN_EVENTS;
+        let was_replayed = is_spaced_within(duration, self.events, REPLAY_SPACING)
+            && is_within_last(REPLAYED_SHARE);
+        is_within_last(BUFFERED_SHARE) && (came_at_once || came_in_round_trips || was_replayed)
     }
 }

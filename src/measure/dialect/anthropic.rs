@@ -1,64 +1,80 @@
 //! Anthropic Messages, as also served by Vertex and, inside its own events, by Bedrock.
 
-use super::{Dialect, Event, Reading};
+use serde_json::{Value, json};
+
+use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
+use super::{Dialect, Event, ParserState};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "anthropic",
-    paths: &["/v1/messages", ":streamRawPredict", ":rawPredict"],
-    streams_by_default: false,
-    recognises,
-    read,
-    document_members: &["type", "usage"],
-    read_document,
+    endpoints: &[
+        Endpoint::new("/v1/messages"),
+        // Despite its name, this one streams only when the body says so.
+        Endpoint::new(":streamRawPredict"),
+        Endpoint::new(":rawPredict"),
+        // Gateways may drop the `/v1`, but OpenAI's Assistants API has this path too.
+        Endpoint::new("/messages").probe_only().with_probe(ProbeApi {
+            key_header: |_, key| ("x-api-key", key.to_owned()),
+            headers: &[("anthropic-version", "2023-06-01")],
+            ..ProbeApi::new(probe_body)
+        }),
+    ],
+    reasoning_effort_path: &["output_config", "effort"],
+    request_id_headers: &["request-id"],
+    matches_event,
+    parse_event,
+    document_fields: &["type", "usage"],
+    parse_document,
+    ..Dialect::DEFAULTS
 };
 
-pub fn recognises(event: Event) -> bool {
-    let kind = event.json.get("type").word();
+pub fn matches_event(event: Event) -> bool {
+    let kind = event.json.get("type").as_raw_str();
     kind.starts_with("content_block_")
         || matches!(kind, "message_start" | "message_delta" | "message_stop")
 }
 
-pub fn read(event: Event, reading: &mut Reading) -> Option<()> {
+pub fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     let [kind, delta, block, message, usage] =
-        event.json.object(["type", "delta", "content_block", "message", "usage"])?;
-    match kind.word() {
+        event.json.try_fields(["type", "delta", "content_block", "message", "usage"])?;
+    match kind.as_raw_str() {
         "content_block_delta" => {
             let [text, thinking, arguments] = delta.fields(["text", "thinking", "partial_json"]);
-            reading.answer(text);
-            reading.reasoning(thinking);
-            reading.tool(arguments);
+            state.add_answer(text);
+            state.add_reasoning(thinking);
+            state.add_tool_part(arguments);
         }
         "content_block_start" => {
             let [kind, name, text, thinking] = block.fields(["type", "name", "text", "thinking"]);
-            match kind.word() {
-                "text" => reading.answer(text),
-                "tool_use" | "server_tool_use" | "mcp_tool_use" => reading.tool(name),
+            match kind.as_raw_str() {
+                "text" => state.add_answer(text),
+                "tool_use" | "server_tool_use" | "mcp_tool_use" => state.add_tool_part(name),
                 "thinking" | "redacted_thinking" => {
-                    reading.reasoned = true;
-                    reading.reasoning(thinking);
+                    state.has_reasoned = true;
+                    state.add_reasoning(thinking);
                 }
                 _ => {}
             }
         }
         "message_start" => {
             let [model, usage] = message.fields(["model", "usage"]);
-            reading.model(model);
-            read_usage(usage, reading);
+            state.set_model(model);
+            parse_usage(usage, state);
         }
         "message_delta" => {
-            reading.finish_reason(delta.get("stop_reason"));
-            read_usage(usage, reading);
+            state.set_finish_reason(delta.get("stop_reason"));
+            parse_usage(usage, state);
         }
-        "message_stop" => reading.end(),
-        "error" => reading.failed = true,
+        "message_stop" => state.set_ended(),
+        "error" => state.has_failed = true,
         _ => {}
     }
     Some(())
 }
 
-fn read_usage(usage: Json, reading: &mut Reading) {
+fn parse_usage(usage: Json, state: &mut ParserState) {
     let [input, read, written, output, details] = usage.fields([
         "input_tokens",
         "cache_read_input_tokens",
@@ -66,16 +82,26 @@ fn read_usage(usage: Json, reading: &mut Reading) {
         "output_tokens",
         "output_tokens_details",
     ]);
-    reading.input_in_parts(input, read, written);
-    let reasoning = details.get("thinking_tokens").count();
-    reading.usage.update(Usage { output: output.count(), reasoning, ..Usage::default() });
+    state.set_input_parts(input, read, written);
+    let reasoning = details.get("thinking_tokens").as_u64();
+    state.usage.update(Usage { output: output.as_u64(), reasoning, ..Usage::default() });
 }
 
-pub fn read_document(document: Json, reading: &mut Reading) -> bool {
+fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [kind, usage] = document.fields(["type", "usage"]);
-    let known = usage.get("input_tokens").exists() && matches!(kind.word(), "message" | "");
-    if known {
-        read_usage(usage, reading);
+    let is_known =
+        usage.get("input_tokens").exists() && matches!(kind.as_raw_str(), "message" | "");
+    if is_known {
+        parse_usage(usage, state);
     }
-    known
+    is_known
+}
+
+fn probe_body(params: &ProbeParams) -> Value {
+    json!({
+        "model": params.model,
+        "stream": true,
+        "messages": params.messages(),
+        "max_tokens": params.max_tokens,
+    })
 }

@@ -2,25 +2,39 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
+use http::HeaderMap;
 
-use super::{Dialect, Event, Reading, anthropic, openai_chat};
+use super::endpoint::{Endpoint, Streaming};
+use super::{Dialect, Event, ParserState, anthropic, header_value, openai_chat};
 use crate::measure::Usage;
-use crate::measure::json::{Json, lossy};
+use crate::measure::json::{Json, utf8_lossy};
 
 pub static DIALECT: Dialect = Dialect {
     name: "bedrock",
-    paths: &["/converse-stream", "/converse", "/invoke-with-response-stream"],
-    streams_by_default: false,
-    recognises,
-    read,
-    document_members: &["usage"],
-    read_document,
+    endpoints: &[
+        Endpoint::new("/converse-stream").streams(Streaming::Always),
+        Endpoint::new("/converse"),
+        Endpoint::new("/invoke-with-response-stream").streams(Streaming::Always),
+    ],
+    model_in_path,
+    request_id_headers: &["x-amzn-requestid"],
+    matches_event,
+    parse_event,
+    document_fields: &["usage"],
+    parse_document,
+    parse_headers,
+    ..Dialect::DEFAULTS
 };
 
 const CONVERSE_EVENTS: [&str; 4] =
     ["contentBlockDelta", "contentBlockStart", "messageStop", "metadata"];
 
-fn recognises(event: Event) -> bool {
+fn model_in_path(path: &str) -> Option<&str> {
+    let (model, method) = path.split_once("/model/")?.1.rsplit_once('/')?;
+    (method.starts_with("converse") || method.starts_with("invoke")).then_some(model)
+}
+
+fn matches_event(event: Event) -> bool {
     match event.name {
         b"chunk" => event.json.get("bytes").exists(),
         b"metadata" => event.json.get("usage").get("inputTokens").exists(),
@@ -30,102 +44,113 @@ fn recognises(event: Event) -> bool {
     }
 }
 
-fn read(event: Event, reading: &mut Reading) -> Option<()> {
+fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     if event.name != b"chunk" {
-        return read_converse(event, reading);
+        return parse_converse(event, state);
     }
-    let inner = BASE64_STANDARD.decode(event.json.get("bytes").text()).ok()?;
-    read_invoke(Json::new(&lossy(&inner)), reading)
+    let inner = BASE64_STANDARD.decode(event.json.get("bytes").unescaped()).ok()?;
+    parse_invoke(Json::new(&utf8_lossy(&inner)), state)
 }
 
-fn read_converse(event: Event, reading: &mut Reading) -> Option<()> {
+fn parse_converse(event: Event, state: &mut ParserState) -> Option<()> {
     let [delta, start, stop_reason, usage] =
-        event.json.object(["delta", "start", "stopReason", "usage"])?;
+        event.json.try_fields(["delta", "start", "stopReason", "usage"])?;
     match event.name {
         b"contentBlockDelta" => {
             let [text, reasoning, tool] = delta.fields(["text", "reasoningContent", "toolUse"]);
-            reading.answer(text);
-            reading.reasoned |= reasoning.exists();
-            reading.reasoning(reasoning.get("text"));
-            reading.tool(tool.get("input"));
+            state.add_answer(text);
+            state.has_reasoned |= reasoning.exists();
+            state.add_reasoning(reasoning.get("text"));
+            state.add_tool_part(tool.get("input"));
         }
-        b"contentBlockStart" => reading.tool(start.get("toolUse").get("name")),
-        b"messageStop" => reading.finish_reason(stop_reason),
+        b"contentBlockStart" => state.add_tool_part(start.get("toolUse").get("name")),
+        b"messageStop" => state.set_finish_reason(stop_reason),
         b"metadata" => {
-            read_usage(usage, reading);
-            reading.end();
+            parse_usage(usage, state);
+            state.set_ended();
         }
         _ => {}
     }
     Some(())
 }
 
-fn read_invoke(json: Json, reading: &mut Reading) -> Option<()> {
+fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
     let [kind, choices, metrics] =
-        json.object(["type", "choices", "amazon-bedrock-invocationMetrics"])?;
+        json.try_fields(["type", "choices", "amazon-bedrock-invocationMetrics"])?;
     let event = Event { name: b"", json };
-    if kind.word() == "error" || anthropic::recognises(event) {
-        anthropic::read(event, reading)?;
+    if kind.as_raw_str() == "error" || anthropic::matches_event(event) {
+        anthropic::parse_event(event, state)?;
     } else if choices.exists() {
-        openai_chat::read(event, reading)?;
-        // Some models put each piece in `message`, where Chat has it only in a whole reply.
-        choices.each(|choice| {
+        openai_chat::parse_event(event, state)?;
+        // Some models put each token in `message`, where Chat has it only in a whole reply.
+        choices.for_each(|choice| {
             let [delta, message] = choice.fields(["delta", "message"]);
             if !delta.exists() {
-                reading.answer(message.get("content"));
+                state.add_answer(message.get("content"));
             }
         });
     } else {
         // Nova sends Converse's events, each under its name.
         for (name, json) in CONVERSE_EVENTS.into_iter().zip(json.fields(CONVERSE_EVENTS)) {
             if json.exists() {
-                read_converse(Event { name: name.as_bytes(), json }, reading)?;
+                parse_converse(Event { name: name.as_bytes(), json }, state)?;
             }
         }
-        read_plain_text(json, reading);
+        parse_plain_text(json, state);
     }
     if metrics.exists() {
-        read_usage(metrics, reading);
-        reading.end();
+        parse_usage(metrics, state);
+        state.set_ended();
     }
     Some(())
 }
 
 /// Titan, Llama, Mistral, Cohere and early Claude differ only in what they call their text.
-fn read_plain_text(json: Json, reading: &mut Reading) {
+fn parse_plain_text(json: Json, state: &mut ParserState) {
     for text in json.fields(["outputText", "generation", "text", "completion"]) {
-        reading.answer(text);
+        state.add_answer(text);
     }
     for list in json.fields(["outputs", "generations"]) {
-        list.each(|output| {
+        list.for_each(|output| {
             let [text, stop_reason] = output.fields(["text", "stop_reason"]);
-            reading.answer(text);
-            reading.finish_reason(stop_reason);
+            state.add_answer(text);
+            state.set_finish_reason(stop_reason);
         });
     }
     for reason in json.fields(["completionReason", "stop_reason", "finish_reason"]) {
-        reading.finish_reason(reason);
+        state.set_finish_reason(reason);
     }
 }
 
 /// Converse and Invoke spell the same counts differently, and Nova mixes the two.
-fn read_usage(usage: Json, reading: &mut Reading) {
+fn parse_usage(usage: Json, state: &mut ParserState) {
     let count =
         |spellings| usage.fields::<2>(spellings).into_iter().fold(Json::default(), Json::or);
-    reading.input_in_parts(
+    state.set_input_parts(
         count(["inputTokens", "inputTokenCount"]),
         count(["cacheReadInputTokens", "cacheReadInputTokenCount"]),
         count(["cacheWriteInputTokens", "cacheWriteInputTokenCount"]),
     );
-    let output = count(["outputTokens", "outputTokenCount"]).count();
-    reading.usage.update(Usage { output, ..Usage::default() });
+    let output = count(["outputTokens", "outputTokenCount"]).as_u64();
+    state.usage.update(Usage { output, ..Usage::default() });
 }
 
-fn read_document(document: Json, reading: &mut Reading) -> bool {
+fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let usage = document.get("usage");
-    let known = usage.get("inputTokens").exists();
-    if known {
-        read_usage(usage, reading);
+    let is_known = usage.get("inputTokens").exists();
+    if is_known {
+        parse_usage(usage, state);
     }
-    known
+    is_known
+}
+
+/// Invoke's body is in the model's own format, so Bedrock adds the counts as headers.
+fn parse_headers(headers: &HeaderMap, state: &mut ParserState) {
+    state.set_input_parts(
+        header_value(headers, "x-amzn-bedrock-input-token-count"),
+        header_value(headers, "x-amzn-bedrock-cache-read-input-token-count"),
+        header_value(headers, "x-amzn-bedrock-cache-write-input-token-count"),
+    );
+    let output = header_value(headers, "x-amzn-bedrock-output-token-count").as_u64();
+    state.usage.update(Usage { output, ..Usage::default() });
 }

@@ -1,22 +1,24 @@
 //! Cohere's Chat API, version 2.
 
-use super::{Dialect, Event, Reading};
+use super::endpoint::Endpoint;
+use super::{Dialect, Event, ParserState};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "cohere",
-    paths: &["/v2/chat"],
-    streams_by_default: false,
-    recognises,
-    read,
-    document_members: &["usage"],
-    read_document: |document, reading| read_usage(document.get("usage"), reading),
+    endpoints: &[Endpoint::new("/v2/chat")],
+    fallback_request_id_headers: &["x-debug-trace-id"],
+    matches_event,
+    parse_event,
+    document_fields: &["usage"],
+    parse_document: |document, state| parse_usage(document.get("usage"), state),
+    ..Dialect::DEFAULTS
 };
 
-fn recognises(event: Event) -> bool {
+fn matches_event(event: Event) -> bool {
     let [kind, delta] = event.json.fields(["type", "delta"]);
-    match kind.word() {
+    match kind.as_raw_str() {
         "message-start" | "message-end" => true,
         // Other protocols use these names too, but none has a message in the delta.
         "content-start" | "content-delta" | "tool-plan-delta" | "tool-call-start" => {
@@ -26,36 +28,36 @@ fn recognises(event: Event) -> bool {
     }
 }
 
-fn read(event: Event, reading: &mut Reading) -> Option<()> {
-    let [kind, delta] = event.json.object(["type", "delta"])?;
-    match kind.word() {
+fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+    let [kind, delta] = event.json.try_fields(["type", "delta"])?;
+    match kind.as_raw_str() {
         "content-start" | "content-delta" | "tool-plan-delta" | "tool-call-start"
         | "tool-call-delta" => {
             let [content, plan, call] =
                 delta.get("message").fields(["content", "tool_plan", "tool_calls"]);
             let [text, thinking] = content.fields(["text", "thinking"]);
-            reading.reasoning(thinking.or(plan));
-            reading.answer(text);
-            reading.function(call.get("function"));
+            state.add_reasoning(thinking.or(plan));
+            state.add_answer(text);
+            state.add_function_call(call.get("function"));
         }
         "message-end" => {
             let [usage, finish, error] = delta.fields(["usage", "finish_reason", "error"]);
-            read_usage(usage, reading);
-            reading.failed |= error.is_set() || finish.word() == "ERROR";
-            reading.end();
+            parse_usage(usage, state);
+            state.has_failed |= error.has_content() || finish.as_raw_str() == "ERROR";
+            state.set_ended();
         }
         _ => {}
     }
     Some(())
 }
 
-/// `billed_units` is left alone: it omits the tokens that Cohere adds to a prompt.
-fn read_usage(usage: Json, reading: &mut Reading) -> bool {
+/// `billed_units` is not used: it omits the tokens that Cohere adds to a prompt.
+fn parse_usage(usage: Json, state: &mut ParserState) -> bool {
     let [tokens, cached] = usage.fields(["tokens", "cached_tokens"]);
     let [input, output, reasoning] =
-        tokens.fields(["input_tokens", "output_tokens", "reasoning_tokens"]).map(Json::count);
+        tokens.fields(["input_tokens", "output_tokens", "reasoning_tokens"]).map(Json::as_u64);
     if tokens.is_object() {
-        reading.usage.update(Usage { input, cached: cached.count(), output, reasoning });
+        state.usage.update(Usage { input, cached: cached.as_u64(), output, reasoning });
     }
     tokens.is_object()
 }

@@ -1,63 +1,86 @@
 //! Gemini and Vertex `generateContent`, whether framed as SSE or as a JSON array.
 
-use super::{Dialect, Event, Reading};
+use serde_json::{Value, json};
+
+use super::endpoint::{Endpoint, ProbeApi, ProbeParams, Streaming, bearer_header};
+use super::{Dialect, Event, ParserState};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
-pub static DIALECT: Dialect = Dialect {
-    name: "gemini",
-    paths: &["streamGenerateContent", ":generateContent"],
-    streams_by_default: false,
-    recognises,
-    read,
-    document_members: &["usageMetadata", "modelVersion"],
-    read_document,
-};
+pub static DIALECT: Dialect =
+    Dialect {
+        name: "gemini",
+        endpoints: &[
+            // Some clients percent-encode the colon before it.
+            Endpoint::new("streamGenerateContent").streams(Streaming::Always).with_probe(
+                ProbeApi { key_header, has_model_in_body: false, ..ProbeApi::new(probe_body) },
+            ),
+            Endpoint::new(":generateContent"),
+        ],
+        model_in_path,
+        reasoning_effort_path: &["generationConfig", "thinkingConfig", "thinkingLevel"],
+        matches_event,
+        parse_event,
+        // An error comes as bare JSON between the events, on one line or on several.
+        sse_error_fields: &["\"error\"", "{\"error\""],
+        document_fields: &["usageMetadata", "modelVersion"],
+        parse_document,
+        error_message_pointers: &["/0/error/message"],
+        may_answer_in_one_event: true,
+        ..Dialect::DEFAULTS
+    };
 
-fn recognises(event: Event) -> bool {
+/// Also covers the other publishers' models that Vertex serves, under `:rawPredict`.
+fn model_in_path(path: &str) -> Option<&str> {
+    let (_, call) = path.rsplit_once("/models/")?;
+    let (model, method) = call.rsplit_once(':').or_else(|| call.rsplit_once("%3A"))?;
+    (method.ends_with("Content") || method.ends_with("Predict")).then_some(model)
+}
+
+fn matches_event(event: Event) -> bool {
     let [candidates, usage, feedback] =
         event.json.fields(["candidates", "usageMetadata", "promptFeedback"]);
     candidates.is_array() || usage.is_object() || feedback.is_object()
 }
 
-fn read(event: Event, reading: &mut Reading) -> Option<()> {
-    let [candidates, usage, model, feedback, error] = event.json.object([
+fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+    let [candidates, usage, model, feedback, error] = event.json.try_fields([
         "candidates",
         "usageMetadata",
         "modelVersion",
         "promptFeedback",
         "error",
     ])?;
-    candidates.each(|candidate| {
+    candidates.for_each(|candidate| {
         let [content, finish] = candidate.fields(["content", "finishReason"]);
-        content.get("parts").each(|part| read_part(part, reading));
-        if finish.word() != "FINISH_REASON_UNSPECIFIED" {
-            reading.finish_reason(finish);
+        content.get("parts").for_each(|part| parse_part(part, state));
+        if finish.as_raw_str() != "FINISH_REASON_UNSPECIFIED" {
+            state.set_finish_reason(finish);
         }
     });
-    reading.finish_reason(feedback.get("blockReason"));
-    reading.model(model);
-    reading.error(error);
-    read_usage(usage, reading);
+    state.set_finish_reason(feedback.get("blockReason"));
+    state.set_model(model);
+    state.set_error(error);
+    parse_usage(usage, state);
     Some(())
 }
 
-fn read_part(part: Json, reading: &mut Reading) {
+fn parse_part(part: Json, state: &mut ParserState) {
     let [text, thought, media, call, code] =
         part.fields(["text", "thought", "inlineData", "functionCall", "executableCode"]);
-    if thought.flag() == Some(true) {
-        reading.reasoning(text);
+    if thought.as_bool() == Some(true) {
+        state.add_reasoning(text);
     } else {
-        reading.answer(text);
+        state.add_answer(text);
     }
-    reading.answer_media(media.get("data"));
+    state.add_media(media.get("data"));
     for part in call.fields(["name", "args", "partialArgs"]) {
-        reading.tool(part);
+        state.add_tool_part(part);
     }
-    reading.tool(code.get("code"));
+    state.add_tool_part(code.get("code"));
 }
 
-fn read_usage(usage: Json, reading: &mut Reading) {
+fn parse_usage(usage: Json, state: &mut ParserState) {
     let [input, cached, answer, thoughts] = usage
         .fields([
             "promptTokenCount",
@@ -65,18 +88,30 @@ fn read_usage(usage: Json, reading: &mut Reading) {
             "candidatesTokenCount",
             "thoughtsTokenCount",
         ])
-        .map(Json::count);
-    // Thoughts are counted beside the answer, and a chunk may leave either count out.
-    let before = reading.usage;
+        .map(Json::as_u64);
+    // The answer's count excludes the thoughts, and an event may omit either count.
+    let before = state.usage;
     let answer_before = before.output.map(|all| all.saturating_sub(before.reasoning.unwrap_or(0)));
     let reasoning = thoughts.or(before.reasoning);
     let output = answer.or(answer_before).into_iter().chain(reasoning).reduce(|sum, n| sum + n);
-    reading.usage.update(Usage { input, cached, output, reasoning });
+    state.usage.update(Usage { input, cached, output, reasoning });
 }
 
-fn read_document(document: Json, reading: &mut Reading) -> bool {
+fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [usage, model] = document.fields(["usageMetadata", "modelVersion"]);
-    reading.model(model);
-    read_usage(usage, reading);
+    state.set_model(model);
+    parse_usage(usage, state);
     usage.exists()
+}
+
+fn key_header(url: &str, key: &str) -> (&'static str, String) {
+    let is_vertex = url.contains("/projects/");
+    if is_vertex { bearer_header(key) } else { ("x-goog-api-key", key.to_owned()) }
+}
+
+fn probe_body(params: &ProbeParams) -> Value {
+    json!({
+        "contents": [{"role": "user", "parts": [{"text": params.prompt}]}],
+        "generationConfig": {"maxOutputTokens": params.max_tokens},
+    })
 }

@@ -1,46 +1,60 @@
-//! llama.cpp's native `/completion` and `/infill`.
+//! llama.cpp: its native `/completion` and `/infill`, and the `timings` on its other endpoints.
 
-use super::{Dialect, Event, Reading, openai_chat};
+use super::endpoint::Endpoint;
+use super::{Dialect, Event, ParserState};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "llama-cpp",
-    paths: &["/completion", "/infill"],
-    streams_by_default: false,
-    recognises,
-    read,
-    document_members: &COUNTS,
-    read_document,
+    endpoints: &[Endpoint::new("/completion"), Endpoint::new("/infill")],
+    matches_event,
+    parse_event,
+    // Older builds report an error in an SSE field of this name.
+    sse_error_fields: &["error"],
+    document_fields: &USAGE_FIELDS,
+    parse_document,
+    servers_that_close: &["llama.cpp"],
+    ..Dialect::DEFAULTS
 };
 
-const COUNTS: [&str; 3] = ["tokens_evaluated", "tokens_predicted", "timings"];
+const USAGE_FIELDS: [&str; 3] = ["tokens_evaluated", "tokens_predicted", "timings"];
 
-fn recognises(event: Event) -> bool {
+fn matches_event(event: Event) -> bool {
     let [content, stop] = event.json.fields(["content", "stop"]);
-    content.exists() && stop.flag().is_some()
+    content.exists() && stop.as_bool().is_some()
 }
 
-fn read(event: Event, reading: &mut Reading) -> Option<()> {
-    let [content, stop, model, error] = event.json.object(["content", "stop", "model", "error"])?;
-    reading.answer(content);
-    reading.model(model);
-    reading.error(error);
-    read_document(event.json, reading);
-    if stop.flag() == Some(true) {
-        reading.end();
+fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+    let [content, stop, model, error] =
+        event.json.try_fields(["content", "stop", "model", "error"])?;
+    state.add_answer(content);
+    state.set_model(model);
+    state.set_error(error);
+    parse_document(event.json, state);
+    if stop.as_bool() == Some(true) {
+        state.set_ended();
     }
     Some(())
 }
 
-/// A whole reply has its counts where each event of a stream has them.
-fn read_document(document: Json, reading: &mut Reading) -> bool {
-    let [input, output, timings] = document.fields(COUNTS);
-    openai_chat::read_timings(timings, reading);
-    reading.usage.update(Usage {
-        input: input.count(),
-        output: output.count(),
+/// A non-streamed response and an event of a stream have their counts in the same fields.
+fn parse_document(document: Json, state: &mut ParserState) -> bool {
+    let [input, output, timings] = document.fields(USAGE_FIELDS);
+    parse_timings(timings, state);
+    state.usage.update(Usage {
+        input: input.as_u64(),
+        output: output.as_u64(),
         ..Usage::default()
     });
     output.exists()
+}
+
+/// llama.cpp sends these even when usage was not asked for.
+pub fn parse_timings(timings: Json, state: &mut ParserState) {
+    if let Some(counts) = timings.try_fields(["prompt_n", "cache_n", "predicted_n"]) {
+        let [uncached, cached, output] = counts.map(Json::as_u64);
+        let input = uncached.map(|uncached| uncached + cached.unwrap_or(0));
+        state.usage.update(Usage { input, cached, output, reasoning: None });
+    }
 }

@@ -1,25 +1,35 @@
-//! What each provider's events mean. A new provider is one file, and one entry in [`ALL`].
+//! A dialect is one provider's API: its paths, its headers and the meaning of its events.
+//!
+//! Each file here holds every fact about one dialect, in a [`Dialect`]. Other code reaches those
+//! facts only through the functions below. To add one, write its file and list it in [`ALL`].
 
 mod anthropic;
 mod bedrock;
 mod cohere;
+mod endpoint;
 mod gemini;
-mod headers;
 mod llama_cpp;
 mod ollama;
 mod openai_chat;
 mod openai_completions;
 mod openai_responses;
-mod reading;
+mod state;
 mod tgi;
 mod think;
 
-pub use headers::read_headers;
-pub use reading::{Progress, Reading};
+use std::sync::LazyLock;
+
+use http::header::SERVER;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+pub use endpoint::{Endpoint, ProbeApi, ProbeParams, Streaming};
+/// What `probe` assumes of a URL that names no known endpoint: that it follows OpenAI.
+pub use openai_chat::{complete_base_path, key_header as default_key_header};
+pub(super) use state::{ParserState, Progress};
 
 use super::json::Json;
 
-/// Where two dialects could claim an event, the more particular one comes first.
+/// Where two dialects could match a path or an event, the more specific one comes first.
 static ALL: [&Dialect; 10] = [
     &openai_chat::DIALECT,
     &openai_completions::DIALECT,
@@ -35,26 +45,73 @@ static ALL: [&Dialect; 10] = [
 
 /// One event of a stream.
 #[derive(Clone, Copy)]
-pub struct Event<'a> {
+pub(super) struct Event<'a> {
+    /// The name that its framing gave it, or empty.
     pub name: &'a [u8],
     pub json: Json<'a>,
 }
 
 #[derive(Debug)]
-pub struct Dialect {
+pub(super) struct Dialect {
+    /// The request log's `dialect`.
     pub name: &'static str,
-    /// How the paths that speak it end.
-    paths: &'static [&'static str],
-    /// Whether its endpoints stream, in lines of JSON, unless told not to.
-    pub streams_by_default: bool,
-    /// Whether an event is unmistakably of this dialect.
-    pub recognises: fn(Event) -> bool,
-    /// Takes in one event. `None` means that it was malformed.
-    pub read: fn(Event, &mut Reading) -> Option<()>,
-    /// The top-level members that `read_document` needs.
-    document_members: &'static [&'static str],
-    /// Takes the usage from a reply that is one document, and says whether it knew the shape.
-    read_document: fn(Json, &mut Reading) -> bool,
+
+    endpoints: &'static [Endpoint],
+    /// Finds the model's name in a request's path. The name may be percent-encoded.
+    model_in_path: fn(&str) -> Option<&str>,
+    /// The keys that lead to the reasoning effort in a request's body.
+    reasoning_effort_path: &'static [&'static str],
+
+    /// The response headers that hold the provider's id for the request.
+    request_id_headers: &'static [&'static str],
+    /// The same, but used only if the response has no dialect's `request_id_headers`. This is for
+    /// headers that a gateway may add beside those of the provider behind it.
+    fallback_request_id_headers: &'static [&'static str],
+
+    /// Whether an event can only be of this dialect.
+    pub matches_event: fn(Event) -> bool,
+    /// Whether this is an event without output that may precede the first one that matches.
+    is_preamble: fn(Event) -> bool,
+    /// Reports one event's output, usage and ending. `None` means that the event is malformed.
+    pub parse_event: fn(Event, &mut ParserState) -> Option<()>,
+    /// The names of non-standard SSE fields that report an error.
+    sse_error_fields: &'static [&'static str],
+
+    /// The top-level fields that `parse_document` needs. No others are kept in memory.
+    document_fields: &'static [&'static str],
+    /// Reports the usage in a non-streamed response, and returns whether it is of this dialect.
+    parse_document: fn(Json, &mut ParserState) -> bool,
+    /// Reports the usage in the headers of a non-streamed response.
+    parse_headers: fn(&HeaderMap, &mut ParserState),
+    /// JSON pointers to an error's message, if it is not in one of the usual places.
+    error_message_pointers: &'static [&'static str],
+
+    /// A long answer in a single event is normal, and so is no sign of buffering.
+    pub may_answer_in_one_event: bool,
+    /// `Server` headers of servers that close a connection after a response, without saying so.
+    servers_that_close: &'static [&'static str],
+}
+
+impl Dialect {
+    /// The value of each field that a dialect does not need.
+    const DEFAULTS: Self = Self {
+        name: "",
+        endpoints: &[],
+        model_in_path: |_| None,
+        reasoning_effort_path: &[],
+        request_id_headers: &[],
+        fallback_request_id_headers: &[],
+        matches_event: |_| false,
+        is_preamble: |_| false,
+        parse_event: |_, _| None,
+        sse_error_fields: &[],
+        document_fields: &[],
+        parse_document: |_, _| false,
+        parse_headers: |_, _| {},
+        error_message_pointers: &[],
+        may_answer_in_one_event: false,
+        servers_that_close: &[],
+    };
 }
 
 impl PartialEq for Dialect {
@@ -63,8 +120,64 @@ impl PartialEq for Dialect {
     }
 }
 
-pub fn for_path(path: &str) -> Option<&'static Dialect> {
-    ALL.into_iter().find(|dialect| dialect.paths.iter().any(|ending| path.ends_with(ending)))
+/// Every dialect's entries in one of its lists.
+fn all_of<T>(list: fn(&Dialect) -> &'static [T]) -> impl Iterator<Item = &'static T> {
+    ALL.into_iter().flat_map(list)
+}
+
+/// The dialect that a path suggests, and when that endpoint streams.
+pub(super) fn for_path(path: &str) -> Option<(&'static Dialect, Streaming)> {
+    let matches = |endpoint: &&Endpoint| !endpoint.is_probe_only && endpoint.matches(path);
+    ALL.into_iter()
+        .find_map(|dialect| Some((dialect, dialect.endpoints.iter().find(matches)?.streaming)))
+}
+
+/// The endpoints for which `probe` can write a request.
+pub fn probe_endpoints() -> impl Iterator<Item = (&'static Endpoint, &'static ProbeApi)> {
+    all_of(|dialect| dialect.endpoints)
+        .filter_map(|endpoint| Some((endpoint, endpoint.probe.as_ref()?)))
+}
+
+pub(super) fn model_in_path(path: &str) -> Option<&str> {
+    ALL.into_iter().find_map(|dialect| (dialect.model_in_path)(path))
+}
+
+/// Whether this top-level field of a request's body may hold the reasoning effort.
+pub(super) fn is_reasoning_effort_field(key: &[u8]) -> bool {
+    let mut fields = ALL.into_iter().filter_map(|dialect| dialect.reasoning_effort_path.first());
+    fields.any(|name| name.as_bytes() == key)
+}
+
+pub(super) fn reasoning_effort(body: Json) -> Option<Json> {
+    let paths = ALL.map(|dialect| dialect.reasoning_effort_path);
+    let top_level = body.fields(paths.map(|path| path.first().copied().unwrap_or_default()));
+    let efforts = paths.into_iter().zip(top_level);
+    efforts
+        .map(|(path, value)| path.iter().skip(1).fold(value, |value, key| value.get(key)))
+        .find(|effort| effort.has_content())
+}
+
+/// The provider's id for a request, from the headers of its response.
+pub fn request_id(headers: &HeaderMap) -> Option<&HeaderValue> {
+    static NAMES: LazyLock<Vec<HeaderName>> = LazyLock::new(|| {
+        let names = all_of(|dialect| dialect.request_id_headers)
+            .chain(all_of(|dialect| dialect.fallback_request_id_headers));
+        names.copied().map(HeaderName::from_static).collect()
+    });
+    NAMES.iter().find_map(|name| headers.get(name))
+}
+
+/// Whether a response is from a server that is known to close its connection without saying so.
+pub fn server_closes_connections(headers: &HeaderMap) -> bool {
+    let is_listed =
+        |server| all_of(|dialect| dialect.servers_that_close).any(|name| server == name);
+    headers.get(SERVER).is_some_and(is_listed)
+}
+
+/// JSON pointers to the places where an error's body may have its message.
+pub fn error_message_pointers() -> impl Iterator<Item = &'static str> {
+    let usual = ["/error/message", "/error", "/message", "/detail"];
+    all_of(|dialect| dialect.error_message_pointers).copied().chain(usual)
 }
 
 /// The dialects to try, starting with the one that the path suggests.
@@ -72,22 +185,43 @@ fn candidates(suggested: Option<&'static Dialect>) -> impl Iterator<Item = &'sta
     suggested.into_iter().chain(ALL)
 }
 
-pub fn recognise(event: Event, suggested: Option<&'static Dialect>) -> Option<&'static Dialect> {
-    candidates(suggested).find(|dialect| (dialect.recognises)(event))
+pub(super) fn detect(
+    event: Event,
+    suggested: Option<&'static Dialect>,
+) -> Option<&'static Dialect> {
+    candidates(suggested).find(|dialect| (dialect.matches_event)(event))
 }
 
-/// Whether any dialect reads this top-level member of a reply that is one document.
-pub fn reads_document_member(key: &[u8]) -> bool {
-    let own = ALL.iter().flat_map(|dialect| dialect.document_members);
-    ["model", "error"].iter().chain(own).any(|name| name.as_bytes() == key)
+pub(super) fn is_preamble(event: Event) -> bool {
+    ALL.into_iter().any(|dialect| (dialect.is_preamble)(event))
 }
 
-/// Reads a reply that is one document, and returns its dialect.
-pub fn read_document(
+pub(super) fn is_sse_error_field(name: &[u8]) -> bool {
+    all_of(|dialect| dialect.sse_error_fields).any(|field| field.as_bytes() == name)
+}
+
+/// Whether any dialect needs this top-level field of a non-streamed response.
+pub(super) fn is_document_field(key: &[u8]) -> bool {
+    let mut fields = ["model", "error"].iter().chain(all_of(|dialect| dialect.document_fields));
+    fields.any(|name| name.as_bytes() == key)
+}
+
+/// Parses a non-streamed response, and returns its dialect.
+pub(super) fn parse_document(
     document: Json,
     suggested: Option<&'static Dialect>,
-    reading: &mut Reading,
+    state: &mut ParserState,
 ) -> Option<&'static Dialect> {
-    reading.model(document.get("model"));
-    candidates(suggested).find(|dialect| (dialect.read_document)(document, reading)).or(suggested)
+    state.set_model(document.get("model"));
+    candidates(suggested).find(|dialect| (dialect.parse_document)(document, state)).or(suggested)
+}
+
+/// Parses the headers of a non-streamed response.
+pub(super) fn parse_headers(headers: &HeaderMap, state: &mut ParserState) {
+    ALL.into_iter().for_each(|dialect| (dialect.parse_headers)(headers, state));
+}
+
+/// A header's value as JSON, so that a count is parsed in the same way as one in a body.
+fn header_value<'a>(headers: &'a HeaderMap, name: &str) -> Json<'a> {
+    Json::new(headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default())
 }

@@ -1,44 +1,64 @@
 //! Ollama's native chat and generate endpoints.
 
-use super::{Dialect, Event, Reading};
+use serde_json::{Value, json};
+
+use super::endpoint::{Endpoint, ProbeApi, ProbeParams, Streaming};
+use super::{Dialect, Event, ParserState};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "ollama",
-    paths: &["/api/chat", "/api/generate"],
-    streams_by_default: true,
-    recognises,
-    read,
-    document_members: &COUNTS,
-    read_document: read_usage,
+    endpoints: &[
+        Endpoint::new("/api/chat")
+            .streams(Streaming::ByDefault)
+            .with_probe(ProbeApi::new(|params| probe_body(params, "messages", params.messages()))),
+        Endpoint::new("/api/generate")
+            .streams(Streaming::ByDefault)
+            .with_probe(ProbeApi::new(|params| probe_body(params, "prompt", params.prompt.into()))),
+    ],
+    reasoning_effort_path: &["think"],
+    matches_event,
+    parse_event,
+    document_fields: &USAGE_FIELDS,
+    parse_document: parse_usage,
+    ..Dialect::DEFAULTS
 };
 
-const COUNTS: [&str; 2] = ["prompt_eval_count", "eval_count"];
+const USAGE_FIELDS: [&str; 2] = ["prompt_eval_count", "eval_count"];
 
-fn recognises(event: Event) -> bool {
+fn matches_event(event: Event) -> bool {
     let [done, message, response] = event.json.fields(["done", "message", "response"]);
-    done.flag().is_some() && (message.is_object() || response.exists())
+    done.as_bool().is_some() && (message.is_object() || response.exists())
 }
 
-fn read(event: Event, reading: &mut Reading) -> Option<()> {
+fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     let [message, response, thinking, done, model, error] =
-        event.json.object(["message", "response", "thinking", "done", "model", "error"])?;
+        event.json.try_fields(["message", "response", "thinking", "done", "model", "error"])?;
     let [content, chat_thinking, calls] = message.fields(["content", "thinking", "tool_calls"]);
-    reading.reasoning(thinking.or(chat_thinking));
-    reading.answer(response.or(content));
-    calls.each(|call| reading.function(call.get("function")));
-    reading.model(model);
-    reading.error(error);
-    if done.flag() == Some(true) {
-        read_usage(event.json, reading);
-        reading.end();
+    state.add_reasoning(thinking.or(chat_thinking));
+    state.add_answer(response.or(content));
+    calls.for_each(|call| state.add_function_call(call.get("function")));
+    state.set_model(model);
+    state.set_error(error);
+    if done.as_bool() == Some(true) {
+        parse_usage(event.json, state);
+        state.set_ended();
     }
     Some(())
 }
 
-fn read_usage(last: Json, reading: &mut Reading) -> bool {
-    let [input, output] = last.fields(COUNTS).map(Json::count);
-    reading.usage.update(Usage { input, output, ..Usage::default() });
+fn parse_usage(last: Json, state: &mut ParserState) -> bool {
+    let [input, output] = last.fields(USAGE_FIELDS).map(Json::as_u64);
+    state.usage.update(Usage { input, output, ..Usage::default() });
     input.or(output).is_some()
+}
+
+fn probe_body(params: &ProbeParams, input_field: &str, input: Value) -> Value {
+    json!({
+        "model": params.model,
+        "stream": true,
+        input_field: input,
+        "options": {"num_predict": params.max_tokens},
+    })
 }

@@ -1,57 +1,77 @@
-//! OpenAI Chat Completions, and the many servers that copy it with small differences.
+//! OpenAI Chat Completions, Azure OpenAI, and the many servers that copy the format.
 
-use super::{Dialect, Event, Reading};
+use serde_json::{Value, json};
+
+use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
+use super::{Dialect, Event, ParserState, llama_cpp};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-chat",
-    paths: &["/chat/completions"],
-    streams_by_default: false,
-    recognises,
-    read,
-    document_members: &["usage", "timings"],
-    read_document,
+    endpoints: &[
+        Endpoint::new(PATH).with_probe(ProbeApi { key_header, ..ProbeApi::new(probe_body) })
+    ],
+    model_in_path: |path| Some(path.split_once(AZURE_DEPLOYMENTS)?.1.split_once('/')?.0),
+    reasoning_effort_path: &["reasoning_effort"],
+    request_id_headers: &["x-request-id"],
+    fallback_request_id_headers: &[
+        "apim-request-id",        // Azure
+        "x-generation-id",        // OpenRouter
+        "x-ds-trace-id",          // DeepSeek
+        "mistral-correlation-id", // Mistral
+    ],
+    matches_event,
+    // Azure opens with its content filter's results, in an event with no choices.
+    is_preamble: |event| event.json.get("choices").as_raw() == "[]",
+    parse_event,
+    document_fields: &["usage", "timings"],
+    parse_document,
+    ..Dialect::DEFAULTS
 };
 
-fn recognises(event: Event) -> bool {
+const PATH: &str = "/chat/completions";
+/// In an Azure path, the deployment's name follows this. It serves as the model's name.
+const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
+
+fn matches_event(event: Event) -> bool {
     let [choices, object] = event.json.fields(["choices", "object"]);
     let mut has_delta = false;
-    choices.each(|choice| has_delta |= choice.get("delta").exists());
-    has_delta || object.word() == "chat.completion.chunk"
+    choices.for_each(|choice| has_delta |= choice.get("delta").exists());
+    has_delta || object.as_raw_str() == "chat.completion.chunk"
 }
 
-/// Also reads legacy Completions, which differ only in where a choice has its text.
-pub fn read(event: Event, reading: &mut Reading) -> Option<()> {
+/// Also parses legacy Completions, which differ only in where a choice has its text.
+pub fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     let [choices, model, usage, groq, timings, error] =
-        event.json.object(["choices", "model", "usage", "x_groq", "timings", "error"])?;
-    choices.each(|choice| read_choice(choice, reading));
-    reading.model(model);
-    reading.error(error);
+        event.json.try_fields(["choices", "model", "usage", "x_groq", "timings", "error"])?;
+    choices.for_each(|choice| parse_choice(choice, state));
+    state.set_model(model);
+    state.set_error(error);
     if groq.exists() {
         let [usage, error] = groq.fields(["usage", "error"]);
-        read_usage(usage, reading);
-        reading.error(error);
+        parse_usage(usage, state);
+        state.set_error(error);
     }
-    read_timings(timings, reading);
-    read_usage(usage, reading);
+    llama_cpp::parse_timings(timings, state);
+    parse_usage(usage, state);
     Some(())
 }
 
-fn read_choice(choice: Json, reading: &mut Reading) {
+fn parse_choice(choice: Json, state: &mut ParserState) {
     let [delta, text, finish, error] = choice.fields(["delta", "text", "finish_reason", "error"]);
-    // Together sends both.
+    // Together sends the same output in both `delta` and `text`.
     if delta.exists() {
-        read_delta(delta, reading);
+        parse_delta(delta, state);
     } else {
-        reading.answer(text);
+        state.add_answer(text);
     }
-    reading.finish_reason(finish);
-    reading.error(error);
-    reading.failed |= finish.word() == "error";
+    state.set_finish_reason(finish);
+    state.set_error(error);
+    state.has_failed |= finish.as_raw_str() == "error";
 }
 
-fn read_delta(delta: Json, reading: &mut Reading) {
+fn parse_delta(delta: Json, state: &mut ParserState) {
     let [content, reasoning, reasoning_content, details, refusal, audio, tool_calls, function] =
         delta.fields([
             "content",
@@ -63,43 +83,43 @@ fn read_delta(delta: Json, reading: &mut Reading) {
             "tool_calls",
             "function_call",
         ]);
-    // A server may spell the same reasoning in all three ways at once.
+    // A server may repeat the same reasoning in all three fields.
     let reasoning = reasoning.or(reasoning_content);
-    if reasoning.is_set() {
-        reading.reasoning(reasoning);
+    if reasoning.has_content() {
+        state.add_reasoning(reasoning);
     } else {
-        details.each(|detail| {
+        details.for_each(|detail| {
             let [text, summary] = detail.fields(["text", "summary"]);
-            reading.reasoning(text.or(summary));
+            state.add_reasoning(text.or(summary));
         });
     }
     // Mistral's content may be a list of parts.
-    content.each(|part| {
+    content.for_each(|part| {
         let [text, thinking] = part.fields(["text", "thinking"]);
-        thinking.each(|thought| reading.reasoning(thought.get("text")));
-        reading.reasoning(thinking);
-        reading.answer(text);
+        thinking.for_each(|thought| state.add_reasoning(thought.get("text")));
+        state.add_reasoning(thinking);
+        state.add_answer(text);
     });
-    reading.answer(content);
-    reading.answer(refusal);
+    state.add_answer(content);
+    state.add_answer(refusal);
     if audio.exists() {
         let [transcript, data] = audio.fields(["transcript", "data"]);
-        reading.answer(transcript);
-        reading.answer_media(data);
+        state.add_answer(transcript);
+        state.add_media(data);
     }
-    tool_calls.each(|call| {
+    tool_calls.for_each(|call| {
         let [function, custom] = call.fields(["function", "custom"]);
-        reading.function(function);
-        custom.fields(["name", "input"]).into_iter().for_each(|part| reading.tool(part));
+        state.add_function_call(function);
+        custom.fields(["name", "input"]).into_iter().for_each(|part| state.add_tool_part(part));
     });
     if function.exists() {
-        reading.function(function);
+        state.add_function_call(function);
     }
 }
 
-fn read_usage(usage: Json, reading: &mut Reading) {
+fn parse_usage(usage: Json, state: &mut ParserState) {
     let Some([prompt, completion, total, prompt_details, details, hits, cached, reasoning]) = usage
-        .object([
+        .try_fields([
             "prompt_tokens",
             "completion_tokens",
             "total_tokens",
@@ -112,34 +132,56 @@ fn read_usage(usage: Json, reading: &mut Reading) {
     else {
         return;
     };
-    let (input, mut output) = (prompt.count(), completion.count());
-    let reasoning = details.get("reasoning_tokens").or(reasoning).count();
-    // xAI counts reasoning beside the completion, not in it, which shows in the total.
+    let (input, mut output) = (prompt.as_u64(), completion.as_u64());
+    let reasoning = details.get("reasoning_tokens").or(reasoning).as_u64();
+    // xAI leaves reasoning out of the completion count, which shows in the total.
     if let (Some(input), Some(completion), Some(reasoning)) = (input, output, reasoning)
-        && total.count() == Some(input + completion + reasoning)
+        && total.as_u64() == Some(input + completion + reasoning)
     {
         output = Some(completion + reasoning);
     }
-    let cached = prompt_details.get("cached_tokens").or(hits).or(cached).count();
-    reading.usage.update(Usage { input, cached, output, reasoning });
+    let cached = prompt_details.get("cached_tokens").or(hits).or(cached).as_u64();
+    state.usage.update(Usage { input, cached, output, reasoning });
 }
 
-/// llama.cpp sends these even when usage was not asked for.
-pub fn read_timings(timings: Json, reading: &mut Reading) {
-    if let Some(counts) = timings.object(["prompt_n", "cache_n", "predicted_n"]) {
-        let [fresh, cached, output] = counts.map(Json::count);
-        let input = fresh.map(|fresh| fresh + cached.unwrap_or(0));
-        reading.usage.update(Usage { input, cached, output, reasoning: None });
-    }
-}
-
-pub fn read_document(document: Json, reading: &mut Reading) -> bool {
+pub fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [usage, timings] = document.fields(["usage", "timings"]);
     let [input, output] = usage.fields(["prompt_tokens", "completion_tokens"]);
     if input.exists() {
-        read_timings(timings, reading);
-        read_usage(usage, reading);
+        llama_cpp::parse_timings(timings, state);
+        parse_usage(usage, state);
     }
     // Embeddings have the same usage, but no output, and are not of this dialect.
     input.exists() && output.exists()
+}
+
+/// Turns the path of an SDK's base URL, which is empty or ends in `/v1`, into Chat's path.
+pub fn complete_base_path(path: &mut String) {
+    if path.is_empty() {
+        path.push_str("/v1");
+    }
+    if path.ends_with("/v1") {
+        path.push_str(PATH);
+    }
+}
+
+pub fn key_header(url: &str, key: &str) -> (&'static str, String) {
+    if url.contains(AZURE_DEPLOYMENTS) { ("api-key", key.to_owned()) } else { bearer_header(key) }
+}
+
+fn probe_body(params: &ProbeParams) -> Value {
+    // OpenAI's newer models refuse `max_tokens`, and many other servers accept nothing else.
+    let limit_field = match params.model.as_bytes() {
+        [b'o', b'1'..=b'9', ..] | [b'g', b'p', b't', b'-', b'5'..=b'9', ..] => {
+            "max_completion_tokens"
+        }
+        _ => "max_tokens",
+    };
+    json!({
+        "model": params.model,
+        "stream": true,
+        "stream_options": {"include_usage": true},
+        "messages": params.messages(),
+        limit_field: params.max_tokens,
+    })
 }

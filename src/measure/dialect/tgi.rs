@@ -1,41 +1,51 @@
 //! Text Generation Inference's native API, which sends one token in each event.
 
-use super::{Dialect, Event, Reading};
+use http::HeaderMap;
+
+use super::endpoint::{Endpoint, Streaming};
+use super::{Dialect, Event, ParserState, header_value};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "tgi",
-    paths: &["/generate_stream"],
-    streams_by_default: false,
-    recognises: |event| event.json.get("token").get("text").exists(),
-    read,
-    document_members: &["details", "generated_text"],
-    read_document,
+    endpoints: &[Endpoint::new("/generate_stream").streams(Streaming::Always)],
+    matches_event: |event| event.json.get("token").get("text").exists(),
+    parse_event,
+    document_fields: &["details", "generated_text"],
+    parse_document,
+    parse_headers,
+    ..Dialect::DEFAULTS
 };
 
-fn read(event: Event, reading: &mut Reading) -> Option<()> {
+fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     let [token, whole_text, details, error] =
-        event.json.object(["token", "generated_text", "details", "error"])?;
+        event.json.try_fields(["token", "generated_text", "details", "error"])?;
     let [text, special] = token.fields(["text", "special"]);
-    if special.flag() != Some(true) {
-        reading.answer(text);
+    if special.as_bool() != Some(true) {
+        state.add_answer(text);
     }
-    read_usage(details, reading);
-    reading.error(error);
+    parse_usage(details, state);
+    state.set_error(error);
     if whole_text.exists() {
-        reading.end();
+        state.set_ended();
     }
     Some(())
 }
 
-fn read_usage(details: Json, reading: &mut Reading) {
-    let [input, output] = details.fields(["input_length", "generated_tokens"]).map(Json::count);
-    reading.usage.update(Usage { input, output, ..Usage::default() });
+fn parse_usage(details: Json, state: &mut ParserState) {
+    let [input, output] = details.fields(["input_length", "generated_tokens"]).map(Json::as_u64);
+    state.usage.update(Usage { input, output, ..Usage::default() });
 }
 
-fn read_document(document: Json, reading: &mut Reading) -> bool {
+fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [details, text] = document.fields(["details", "generated_text"]);
-    read_usage(details, reading);
+    parse_usage(details, state);
     text.exists()
+}
+
+fn parse_headers(headers: &HeaderMap, state: &mut ParserState) {
+    let [input, output] =
+        ["x-prompt-tokens", "x-generated-tokens"].map(|name| header_value(headers, name).as_u64());
+    state.usage.update(Usage { input, output, ..Usage::default() });
 }

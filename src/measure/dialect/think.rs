@@ -1,4 +1,4 @@
-//! Tells reasoning from answer in content that may open with `<think>…</think>`.
+//! Separates reasoning from answer, in content that may open with `<think>…</think>`.
 
 use crate::measure::timeline::TokenKind;
 
@@ -22,7 +22,7 @@ impl Default for ThinkTags {
 }
 
 impl ThinkTags {
-    /// Reads one event's content, and says what it ends in.
+    /// Takes one event's content, and returns the kind of output at its end.
     pub fn classify(&mut self, content: &[u8]) -> TokenKind {
         for &byte in content {
             *self = match *self {

@@ -1,44 +1,44 @@
-//! One JSON array that grows, as Gemini sends without `alt=sse`. Each object in it is an event.
+//! One JSON array that is streamed. Each object in it is an event.
 
 use memchr::memchr;
 
 use super::Frame;
-use crate::measure::budget::EventBuffer;
-use crate::measure::json::{Nesting, Stop};
+use crate::measure::json::{Boundary, JsonScanner};
+use crate::measure::memory::EventBuffer;
 
 enum Position {
     Before,
-    Inside(Nesting),
+    Inside(JsonScanner),
     After,
 }
 
-pub struct Array {
+pub struct ArrayFramer {
     position: Position,
     item: EventBuffer,
 }
 
-impl Array {
+impl ArrayFramer {
     pub fn new(item: EventBuffer) -> Self {
         Self { position: Position::Before, item }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8], emit: &mut impl FnMut(Frame)) {
         if let (Position::Before, Some(bracket)) = (&self.position, memchr(b'[', bytes)) {
-            self.position = Position::Inside(Nesting::default());
+            self.position = Position::Inside(JsonScanner::default());
             bytes = &bytes[bracket + 1..];
         }
-        while let Position::Inside(nesting) = &mut self.position {
-            let Some((stop, at)) = nesting.scan(bytes) else {
+        while let Position::Inside(scanner) = &mut self.position {
+            let Some((boundary, at)) = scanner.scan(bytes) else {
                 return self.item.push(bytes);
             };
-            match stop {
-                // The comma comes only with the next item, too late to time this one by.
-                Stop::ValueClosed => {
+            match boundary {
+                // Emit at the closing brace: the comma arrives only with the next item.
+                Boundary::ValueClosed => {
                     self.item.push(&bytes[..=at]);
-                    emit(Frame::collected(b"", &self.item));
+                    emit(Frame::from_buffer(b"", &self.item));
                 }
-                Stop::Comma => {}
-                Stop::End => self.position = Position::After,
+                Boundary::Comma => {}
+                Boundary::End => self.position = Position::After,
             }
             self.item.clear();
             bytes = &bytes[at + 1..];

@@ -1,14 +1,17 @@
 //! The AWS event stream: binary messages, each of a prelude, headers, a payload and a checksum.
+//!
+//! `aws-smithy-eventstream` parses these too, but it is internal to the AWS SDK, discourages direct
+//! use, and cannot skip an oversized message without buffering it.
 
 use super::Frame;
 use crate::measure::Unmeasured;
-use crate::measure::budget::EventBuffer;
+use crate::measure::memory::EventBuffer;
 
 /// The message's length, the headers' length, and a checksum of those two.
 const PRELUDE: usize = 12;
 const CHECKSUM: usize = 4;
 
-pub struct EventStream {
+pub struct AwsFramer {
     prelude: [u8; PRELUDE],
     /// How much of the current message has come, prelude included.
     received: usize,
@@ -16,7 +19,7 @@ pub struct EventStream {
     rest: EventBuffer,
 }
 
-impl EventStream {
+impl AwsFramer {
     pub fn new(rest: EventBuffer) -> Self {
         Self { prelude: [0; PRELUDE], received: 0, rest }
     }
@@ -28,16 +31,16 @@ impl EventStream {
     ) -> Result<(), Unmeasured> {
         while !bytes.is_empty() {
             let in_prelude = self.received < PRELUDE;
-            let goal = if in_prelude { PRELUDE } else { self.prelude_word(0) };
-            let piece;
-            (piece, bytes) = bytes.split_at(bytes.len().min(goal - self.received));
+            let length = if in_prelude { PRELUDE } else { self.prelude_word(0) };
+            let chunk;
+            (chunk, bytes) = bytes.split_at(bytes.len().min(length - self.received));
             if in_prelude {
-                self.prelude[self.received..][..piece.len()].copy_from_slice(piece);
+                self.prelude[self.received..][..chunk.len()].copy_from_slice(chunk);
             } else {
-                self.rest.push(piece);
+                self.rest.push(chunk);
             }
-            self.received += piece.len();
-            if self.received < goal {
+            self.received += chunk.len();
+            if self.received < length {
                 break;
             }
             if in_prelude {
@@ -79,7 +82,7 @@ impl EventStream {
         let mut name = &[][..];
         while !headers.is_empty() {
             match take_header(&mut headers)? {
-                (b":message-type", b"exception" | b"error") => return Some(Frame::Failure),
+                (b":message-type", b"exception" | b"error") => return Some(Frame::Exception),
                 (b":event-type", value) => name = value,
                 _ => {}
             }

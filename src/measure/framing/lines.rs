@@ -3,11 +3,11 @@
 use memchr::memchr;
 
 use super::Frame;
-use crate::measure::budget::EventBuffer;
+use crate::measure::memory::EventBuffer;
 
-pub struct Lines(EventBuffer);
+pub struct LinesFramer(EventBuffer);
 
-impl Lines {
+impl LinesFramer {
     pub fn new(line: EventBuffer) -> Self {
         Self(line)
     }
@@ -16,7 +16,7 @@ impl Lines {
         while let Some(end) = memchr(b'\n', bytes) {
             self.0.push(&bytes[..end]);
             if !self.0.contents().is_ok_and(|line| line.trim_ascii().is_empty()) {
-                emit(Frame::collected(b"", &self.0));
+                emit(Frame::from_buffer(b"", &self.0));
             }
             self.0.clear();
             bytes = &bytes[end + 1..];

@@ -1,4 +1,4 @@
-//! Cuts a decoded body into events. Any split of the bytes gives the same events.
+//! Splits a decoded body into events. They are the same however the bytes are divided into chunks.
 
 mod array;
 mod aws;
@@ -6,27 +6,29 @@ mod lines;
 mod sniff;
 mod sse;
 
-pub use sniff::{Expected, Format, Sniffer};
+pub use sniff::{BodyFormat, FormatHints, Sniffer};
 
 use super::Unmeasured;
-use super::budget::{Budget, EventBuffer};
-use array::Array;
-use aws::EventStream;
-use lines::Lines;
-use sse::Sse;
+use super::memory::{EventBuffer, MemoryBudget};
+use array::ArrayFramer;
+use aws::AwsFramer;
+use lines::LinesFramer;
+use sse::SseFramer;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Frame<'a> {
     /// An event. Its name is empty if it has none.
     Event { name: &'a [u8], data: &'a [u8] },
-    /// An error that the upstream reported in the framing itself.
-    Failure,
-    /// An event that had to be passed over.
+    /// The name of an SSE field that the standard does not define.
+    UnknownField(&'a [u8]),
+    /// An AWS message whose headers mark it as an error.
+    Exception,
+    /// An event that could not be read.
     Skipped(Unmeasured),
 }
 
 impl<'a> Frame<'a> {
-    fn collected(name: &'a [u8], buffer: &'a EventBuffer) -> Self {
+    fn from_buffer(name: &'a [u8], buffer: &'a EventBuffer) -> Self {
         buffer.contents().map_or_else(Self::Skipped, |data| Self::Event { name, data })
     }
 }
@@ -40,20 +42,20 @@ pub enum Framing {
 }
 
 pub enum Framer {
-    Sse(Sse),
-    Lines(Lines),
-    Array(Array),
-    Aws(EventStream),
+    Sse(SseFramer),
+    Lines(LinesFramer),
+    Array(ArrayFramer),
+    Aws(AwsFramer),
 }
 
 impl Framer {
-    pub fn new(framing: Framing, budget: Budget) -> Self {
+    pub fn new(framing: Framing, budget: MemoryBudget) -> Self {
         let buffer = EventBuffer::new(budget);
         match framing {
-            Framing::Sse => Self::Sse(Sse::new(buffer)),
-            Framing::Lines => Self::Lines(Lines::new(buffer)),
-            Framing::Array => Self::Array(Array::new(buffer)),
-            Framing::Aws => Self::Aws(EventStream::new(buffer)),
+            Framing::Sse => Self::Sse(SseFramer::new(buffer)),
+            Framing::Lines => Self::Lines(LinesFramer::new(buffer)),
+            Framing::Array => Self::Array(ArrayFramer::new(buffer)),
+            Framing::Aws => Self::Aws(AwsFramer::new(buffer)),
         }
     }
 

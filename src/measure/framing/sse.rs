@@ -1,24 +1,28 @@
-//! Server-sent events, as the HTML standard's section "Parsing an event stream" has them.
+//! Server-sent events, as in the HTML standard's section "Parsing an event stream".
+//!
+//! The SSE crates (`sse-core`, `sse-stream`, `eventsource-stream`) return each event as an owned
+//! string, which costs an allocation for every token. This framer lends the bytes instead, and
+//! draws on the shared memory budget. A property test checks it against `sse-core`.
 
 use memchr::{memchr, memchr2};
 
 use super::Frame;
-use crate::measure::budget::{EventBuffer, MAX_EVENT};
+use crate::measure::memory::{EventBuffer, MAX_EVENT_BYTES};
 
-/// Longer field and event names are cut. No name that matters is near it.
-const MAX_NAME: usize = 32;
+/// Longer field and event names are truncated. No name that matters is near it.
+const MAX_NAME_BYTES: usize = 32;
 
 /// What the rest of the current line is.
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum LinePart {
     FieldName,
     Data,
     EventName,
     Ignored,
 }
 
-pub struct Sse {
-    part: Part,
+pub struct SseFramer {
+    part: LinePart,
     /// A value's first byte is dropped if it is a space.
     at_value_start: bool,
     /// A line feed that follows a carriage return ends no second line.
@@ -29,10 +33,10 @@ pub struct Sse {
     data: EventBuffer,
 }
 
-impl Sse {
+impl SseFramer {
     pub fn new(data: EventBuffer) -> Self {
         Self {
-            part: Part::FieldName,
+            part: LinePart::FieldName,
             at_value_start: false,
             after_carriage_return: false,
             has_data: false,
@@ -48,7 +52,7 @@ impl Sse {
                 bytes = rest;
                 continue;
             }
-            if let Some((data, rest)) = self.whole_event(bytes) {
+            if let Some((data, rest)) = self.single_line_event(bytes) {
                 emit(Frame::Event { name: b"", data });
                 bytes = rest;
                 continue;
@@ -63,34 +67,34 @@ impl Sse {
         }
     }
 
-    /// The usual event, one `data` line that has come whole, and what follows it. It is read in
-    /// place, since with many streams open each buffer that is touched is a cache miss.
-    fn whole_event<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-        let is_between_events = self.part == Part::FieldName
+    /// Fast path for the usual event, one complete `data` line: returns its data and the rest. It is
+    /// read in place, since with many streams open each buffer that is touched is a cache miss.
+    fn single_line_event<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+        let is_between_events = self.part == LinePart::FieldName
             && !self.has_data
             && self.field_name.is_empty()
             && self.event_name.is_empty();
         let line = bytes.strip_prefix(b"data: ").filter(|_| is_between_events)?;
         let (data, rest) = line.split_at(memchr2(b'\n', b'\r', line)?);
-        (data.len() <= MAX_EVENT).then_some((data, rest.strip_prefix(b"\n\n")?))
+        (data.len() <= MAX_EVENT_BYTES).then_some((data, rest.strip_prefix(b"\n\n")?))
     }
 
-    fn extend_line(&mut self, mut piece: &[u8], emit: &mut impl FnMut(Frame)) {
-        if self.part == Part::FieldName {
-            let Some(colon) = memchr(b':', piece) else {
-                return extend_name(&mut self.field_name, piece);
+    fn extend_line(&mut self, mut chunk: &[u8], emit: &mut impl FnMut(Frame)) {
+        if self.part == LinePart::FieldName {
+            let Some(colon) = memchr(b':', chunk) else {
+                return extend_name(&mut self.field_name, chunk);
             };
-            extend_name(&mut self.field_name, &piece[..colon]);
+            extend_name(&mut self.field_name, &chunk[..colon]);
             self.begin_value(emit);
-            piece = &piece[colon + 1..];
+            chunk = &chunk[colon + 1..];
         }
-        if !piece.is_empty() && std::mem::take(&mut self.at_value_start) {
-            piece = piece.strip_prefix(b" ").unwrap_or(piece);
+        if !chunk.is_empty() && std::mem::take(&mut self.at_value_start) {
+            chunk = chunk.strip_prefix(b" ").unwrap_or(chunk);
         }
         match self.part {
-            Part::Data => self.data.push(piece),
-            Part::EventName => extend_name(&mut self.event_name, piece),
-            Part::FieldName | Part::Ignored => {}
+            LinePart::Data => self.data.push(chunk),
+            LinePart::EventName => extend_name(&mut self.event_name, chunk),
+            LinePart::FieldName | LinePart::Ignored => {}
         }
     }
 
@@ -101,42 +105,40 @@ impl Sse {
                 if std::mem::replace(&mut self.has_data, true) {
                     self.data.push(b"\n");
                 }
-                Part::Data
+                LinePart::Data
             }
             b"event" => {
                 self.event_name.clear();
-                Part::EventName
+                LinePart::EventName
             }
-            // To the standard these are unknown fields. But older llama.cpp reports an error in
-            // a field of that name, and Gemini as bare JSON between the events.
-            other => {
-                if matches!(other.trim_ascii(), b"error" | b"\"error\"" | b"{\"error\"") {
-                    emit(Frame::Failure);
-                }
-                Part::Ignored
+            b"" | b"id" | b"retry" => LinePart::Ignored,
+            // The standard ignores these, but some servers report an error in one.
+            name => {
+                emit(Frame::UnknownField(name.trim_ascii()));
+                LinePart::Ignored
             }
         };
     }
 
     fn end_line(&mut self, emit: &mut impl FnMut(Frame)) {
         match self.part {
-            Part::FieldName if self.field_name.is_empty() => self.dispatch(emit),
-            Part::FieldName => self.begin_value(emit),
+            LinePart::FieldName if self.field_name.is_empty() => self.dispatch(emit),
+            LinePart::FieldName => self.begin_value(emit),
             _ => {}
         }
-        self.part = Part::FieldName;
+        self.part = LinePart::FieldName;
         self.field_name.clear();
     }
 
     fn dispatch(&mut self, emit: &mut impl FnMut(Frame)) {
         if std::mem::take(&mut self.has_data) {
-            emit(Frame::collected(&self.event_name, &self.data));
+            emit(Frame::from_buffer(&self.event_name, &self.data));
         }
         self.data.clear();
         self.event_name.clear();
     }
 }
 
-fn extend_name(name: &mut Vec<u8>, piece: &[u8]) {
-    name.extend_from_slice(&piece[..piece.len().min(MAX_NAME - name.len())]);
+fn extend_name(name: &mut Vec<u8>, chunk: &[u8]) {
+    name.extend_from_slice(&chunk[..chunk.len().min(MAX_NAME_BYTES - name.len())]);
 }

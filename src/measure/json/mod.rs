@@ -1,9 +1,9 @@
-//! JSON as measuring needs it: lenient about shape, and in bounded memory.
+//! JSON parsing that tolerates unexpected types, and takes bounded memory.
 
-mod digest;
-mod nesting;
+mod extractor;
+mod scanner;
 mod view;
 
-pub use digest::Digest;
-pub use nesting::{Nesting, Stop};
-pub use view::{Json, lossy};
+pub use extractor::FieldExtractor;
+pub use scanner::{Boundary, JsonScanner};
+pub use view::{Json, utf8_lossy};

@@ -6,32 +6,37 @@ use base64::Engine as _;
 use super::*;
 
 /// Input, cached, output and reasoning tokens.
-fn counts(summary: &Summary) -> [Option<u64>; 4] {
-    let Usage { input, cached, output, reasoning } = summary.usage;
+fn counts(measured: &Measurements) -> [Option<u64>; 4] {
+    let Usage { input, cached, output, reasoning } = measured.usage;
     [input, cached, output, reasoning]
 }
 
 /// Plays a script, and checks that exactly the marked events are tokens of their kinds.
 #[track_caller]
-fn play(content_type: &str, frame: fn(&str) -> Vec<u8>, dialect: &str, script: &str) -> Summary {
+fn play(
+    content_type: &str,
+    frame: fn(&str) -> Vec<u8>,
+    dialect: &str,
+    script: &str,
+) -> Measurements {
     let events: Vec<_> = script.trim().lines().map(|line| line.trim().split_at(2)).collect();
     let at = |index: usize| 10.0 * (index + 1) as f64;
-    // The path gives nothing away.
-    let mut reply = Reply::to("/anywhere", &[("content-type", content_type)]);
+    // The path suggests no dialect.
+    let mut response = TestResponse::to("/anywhere", &[("content-type", content_type)]);
     for (index, (mark, event)) in events.iter().enumerate() {
-        let before = reply.observed.len();
-        reply.read(at(index), frame(event));
-        assert_eq!(reply.observed.len() > before, *mark != "- ", "{event}");
+        let before = response.observed.len();
+        response.read(at(index), frame(event));
+        assert_eq!(response.observed.len() > before, *mark != "- ", "{event}");
     }
-    let summary = reply.end();
+    let measured = response.end();
     let answer = events.iter().position(|(mark, _)| matches!(*mark, "a " | "t "));
-    assert_eq!(summary.time_to_answer, answer.map(|index| ms(at(index))));
-    assert_eq!((summary.dialect, summary.unmeasured), (Some(dialect), None));
-    summary
+    assert_eq!(measured.time_to_answer(), answer.map(|index| ms(at(index))));
+    assert_eq!((measured.dialect, measured.unmeasured), (Some(dialect), None));
+    measured
 }
 
 #[track_caller]
-fn play_sse(dialect: &str, script: &str) -> Summary {
+fn play_sse(dialect: &str, script: &str) -> Measurements {
     play(SSE, |event| sse(event).into(), dialect, script)
 }
 
@@ -41,8 +46,8 @@ fn invoke(event: &str) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_ok(summary: &Summary, expected: [Option<u64>; 4]) {
-    assert_eq!((summary.outcome, counts(summary)), (Outcome::Ok, expected));
+fn assert_ok(measured: &Measurements, expected: [Option<u64>; 4]) {
+    assert_eq!((measured.completion, counts(measured)), (Completion::Finished, expected));
 }
 
 #[test]
@@ -92,9 +97,9 @@ fn openai_responses() {
         - {"type":"response.output_text.done","text":"b"}
         - {"type":"response.of_the_future.delta","delta":"c"}
         - {"type":"response.incomplete","response":{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":4},"output_tokens":12,"output_tokens_details":{"reasoning_tokens":7}}}}"#;
-    let summary = play_sse("openai-responses", script);
-    assert_ok(&summary, [9, 4, 12, 7].map(Some));
-    assert_eq!(summary.response_model.unwrap(), "m-1");
+    let measured = play_sse("openai-responses", script);
+    assert_ok(&measured, [9, 4, 12, 7].map(Some));
+    assert_eq!(measured.response_model.unwrap(), "m-1");
 }
 
 const ANTHROPIC: &str = r#"
@@ -163,8 +168,9 @@ fn ollama() {
         a {"response":"b","done":false}
         t {"message":{"tool_calls":[{"function":{"name":"f","arguments":{"x":1}}}]},"done":false}
         - {"message":{"content":""},"done":true,"prompt_eval_count":9,"eval_count":12}"#;
-    let summary = play("application/x-ndjson", |line| format!("{line}\n").into(), "ollama", script);
-    assert_ok(&summary, [Some(9), None, Some(12), None]);
+    let measured =
+        play("application/x-ndjson", |line| format!("{line}\n").into(), "ollama", script);
+    assert_ok(&measured, [Some(9), None, Some(12), None]);
 }
 
 #[test]
@@ -198,7 +204,7 @@ fn llama_cpp() {
 #[test]
 fn in_an_unknown_dialect_every_event_is_a_token() {
     assert_ok(
-        &play_sse("sse", "a {\"piece\":1}\n a plain\n - [DONE]"),
+        &play_sse("sse", "a {\"chunk\":1}\n a plain\n - [DONE]"),
         [None, None, Some(2), None],
     );
 }
@@ -218,13 +224,15 @@ fn an_error_inside_a_200_is_no_success() {
             "data: {\"error\":\"x\",\"error_type\":\"y\"}\n\n",
         ),
     ] {
-        let summary =
-            Reply::to("/", &[("content-type", SSE)]).read(1.0, opening).read(2.0, error).end();
-        assert_eq!(summary.outcome, Outcome::StreamError, "{error}");
+        let measured = TestResponse::to("/", &[("content-type", SSE)])
+            .read(1.0, opening)
+            .read(2.0, error)
+            .end();
+        assert_eq!(measured.completion, Completion::Failed, "{error}");
     }
     let exception = aws(&[(":message-type", "exception")], "{}");
-    let summary = Reply::to("/", &[("content-type", AWS)]).read(1.0, exception).end();
-    assert_eq!(summary.outcome, Outcome::StreamError);
+    let measured = TestResponse::to("/", &[("content-type", AWS)]).read(1.0, exception).end();
+    assert_eq!(measured.completion, Completion::Failed);
 }
 
 #[test]
@@ -245,44 +253,48 @@ fn a_whole_reply_has_usage_and_no_ttft() {
         ("llama-cpp", r#""tokens_evaluated":9,"tokens_predicted":12"#),
     ] {
         let headers = [("content-type", "application/json")];
-        let mut reply = Reply::with(&asked("/", "{}"), &headers, Settings::default());
-        let summary = reply.read(900.0, format!(r#"{{"output":"{long}",{members}}}"#)).end();
-        assert_ok(&summary, [Some(9), None, Some(12), None]);
-        assert_eq!((summary.dialect, summary.ttft, summary.streamed), (Some(dialect), None, false));
+        let mut response =
+            TestResponse::with(&request_info("/", "{}"), &headers, MeasureOptions::default());
+        let measured = response.read(900.0, format!(r#"{{"output":"{long}",{members}}}"#)).end();
+        assert_ok(&measured, [Some(9), None, Some(12), None]);
+        assert_eq!(
+            (measured.dialect, measured.ttft(), measured.streamed),
+            (Some(dialect), None, false)
+        );
     }
 }
 
 #[test]
 fn a_whole_reply_can_fail_but_a_stored_one_neither_fails_nor_counts_again() {
     let read = |path, body| {
-        let mut reply = Reply::with(
-            &asked(path, body),
+        let mut response = TestResponse::with(
+            &request_info(path, body),
             &[("content-type", "application/json")],
-            Settings::default(),
+            MeasureOptions::default(),
         );
-        let summary = reply
+        let measured = response
             .read(1.0, r#"{"object":"response","error":{"code":1},"usage":{"input_tokens":9}}"#)
             .end();
-        (summary.outcome, summary.usage.input)
+        (measured.completion, measured.usage.input)
     };
-    assert_eq!(read("/v1/responses", "{}"), (Outcome::StreamError, Some(9)));
-    assert_eq!(read("/v1/responses/id", ""), (Outcome::Ok, None));
+    assert_eq!(read("/v1/responses", "{}"), (Completion::Failed, Some(9)));
+    assert_eq!(read("/v1/responses/id", ""), (Completion::Finished, None));
 }
 
 #[test]
 fn heartbeats_are_no_tokens_and_a_dialect_that_shows_late_is_still_read() {
     let after = |opening| {
-        Reply::chat()
+        TestResponse::chat()
             .paced(1.0, 1.0, 20, &sse(opening))
             .read(500.0, WORD)
             .read(500.0, usage(30, 0))
             .done()
     };
-    let summary = after(r#"{"type":"heartbeat"}"#);
-    assert_eq!((summary.ttft, summary.unmeasured), (Some(ms(500.0)), None));
-    let summary = after(r#"{"queue":1}"#);
+    let measured = after(r#"{"type":"heartbeat"}"#);
+    assert_eq!((measured.ttft(), measured.unmeasured), (Some(ms(500.0)), None));
+    let measured = after(r#"{"queue":1}"#);
     assert_eq!(
-        (summary.usage.output, summary.unmeasured),
+        (measured.usage.output, measured.unmeasured),
         (Some(30), Some(Unmeasured::UnknownFormat))
     );
 }
@@ -294,6 +306,10 @@ fn usage_may_come_in_headers() {
         ("x-amzn-bedrock-input-token-count", "9"),
         ("x-amzn-bedrock-output-token-count", "12"),
     ];
-    let mut reply = Reply::with(&asked("/model/m/invoke", "{}"), &headers, Settings::default());
-    assert_ok(&reply.read(1.0, r#"{"generation":"a"}"#).end(), [Some(9), None, Some(12), None]);
+    let mut response = TestResponse::with(
+        &request_info("/model/m/invoke", "{}"),
+        &headers,
+        MeasureOptions::default(),
+    );
+    assert_ok(&response.read(1.0, r#"{"generation":"a"}"#).end(), [Some(9), None, Some(12), None]);
 }

@@ -24,7 +24,7 @@ impl Write for Collector<'_> {
     }
 }
 
-/// One piece for each part, flushed as a streaming server would, and one for the trailer.
+/// One chunk for each part, flushed as a streaming server would, and one for the trailer.
 pub fn compress(codec: &str, parts: &[&[u8]]) -> Vec<Vec<u8>> {
     let collected = RefCell::default();
     let sink = Collector(&collected);
@@ -35,53 +35,65 @@ pub fn compress(codec: &str, parts: &[&[u8]]) -> Vec<Vec<u8>> {
         "brotli" => Box::new(brotli::CompressorWriter::new(sink, 4096, 2, 22)),
         _ => Box::new(zstd::Encoder::new(sink, 1).unwrap().auto_finish()),
     };
-    let mut pieces = Vec::new();
+    let mut chunks = Vec::new();
     for part in parts {
         encoder.write_all(part).and_then(|()| encoder.flush()).unwrap();
-        pieces.push(collected.take());
+        chunks.push(collected.take());
     }
     drop(encoder);
-    pieces.push(collected.take());
-    pieces
+    chunks.push(collected.take());
+    chunks
 }
 
-fn replay(encoding: &str, pieces: Vec<Vec<u8>>) -> Summary {
-    let mut reply = Reply::to(CHAT, &[("content-type", SSE), ("content-encoding", encoding)]);
-    for (index, piece) in pieces.into_iter().enumerate() {
-        reply.read(10.0 * index as f64, piece);
+fn replay(encoding: &str, chunks: Vec<Vec<u8>>) -> Measurements {
+    let mut response =
+        TestResponse::to(CHAT, &[("content-type", SSE), ("content-encoding", encoding)]);
+    for (index, chunk) in chunks.into_iter().enumerate() {
+        response.read(10.0 * index as f64, chunk);
     }
-    reply.end()
+    response.end()
 }
 
 #[test]
 fn each_token_is_timed_at_the_read_that_completes_it() {
     let many = WORD.repeat(2000);
     for (codec, encoding) in CODECS {
-        let summary =
+        let measured =
             replay(encoding, compress(codec, &[ROLE, WORD, &many, DONE].map(str::as_bytes)));
-        assert_eq!((summary.ttft, summary.token_events), (Some(ms(10.0)), Some(2001)), "{codec}");
-        assert_eq!(summary.max_gap.unwrap().0, ms(10.0), "{codec}");
-        assert_eq!((summary.outcome, summary.unmeasured), (Outcome::Ok, None), "{codec}");
+        assert_eq!(
+            (measured.ttft(), measured.token_events),
+            (Some(ms(10.0)), Some(2001)),
+            "{codec}"
+        );
+        assert_eq!(measured.max_gap.unwrap().length, ms(10.0), "{codec}");
+        assert_eq!(
+            (measured.completion, measured.unmeasured),
+            (Completion::Finished, None),
+            "{codec}"
+        );
     }
 }
 
 #[test]
-fn a_bomb_is_not_decoded_to_its_end() {
+fn a_decompression_bomb_is_not_decoded_to_its_end() {
     let bomb = [b"data: ", &vec![b' '; 40 << 20][..]].concat();
-    let summary = replay("zstd", compress("zstd", &[&bomb]));
-    assert_eq!((summary.outcome, summary.unmeasured), (Outcome::Ok, Some(Unmeasured::DecodeLimit)));
+    let measured = replay("zstd", compress("zstd", &[&bomb]));
+    assert_eq!(
+        (measured.completion, measured.unmeasured),
+        (Completion::Unknown, Some(Unmeasured::DecodeLimit))
+    );
 }
 
 #[test]
 fn what_cannot_be_decoded_is_counted_and_gets_no_numbers() {
     let corrupt = CODECS.map(|(_, encoding)| (encoding, Unmeasured::CorruptEncoding));
     for (encoding, reason) in corrupt.into_iter().chain([("lzma", Unmeasured::UnknownEncoding)]) {
-        let summary = replay(encoding, vec![vec![0xff; 64]]);
+        let measured = replay(encoding, vec![vec![0xff; 64]]);
         assert_eq!(
-            (summary.outcome, summary.unmeasured),
-            (Outcome::Ok, Some(reason)),
+            (measured.completion, measured.unmeasured),
+            (Completion::Unknown, Some(reason)),
             "{encoding}"
         );
-        assert_eq!((summary.ttft, summary.delivery), (None, None));
+        assert_eq!((measured.ttft(), measured.delivery), (None, None));
     }
 }

@@ -1,4 +1,4 @@
-//! Whole responses through a [`Meter`], on a clock that the tests own.
+//! Whole responses through a [`ResponseObserver`], on a clock that the tests own.
 
 mod dialects;
 mod encodings;
@@ -11,7 +11,7 @@ mod verdicts;
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, HeaderName};
 
 use super::*;
 
@@ -41,7 +41,7 @@ fn usage(output: u64, reasoning: u64) -> String {
 
 /// One message of an AWS event stream.
 fn aws(headers: &[(&str, &str)], payload: &str) -> Vec<u8> {
-    // A timestamp, to show that headers of other types are stepped over.
+    // A timestamp, to show that headers of other types are skipped.
     let mut head = b"\x04date\x08\0\0\0\0\0\0\0\x01".to_vec();
     for (name, value) in headers {
         let length = (value.len() as u16).to_be_bytes();
@@ -61,32 +61,36 @@ fn aws_event(name: &str, payload: &str) -> Vec<u8> {
     aws(&[(":event-type", name), (":message-type", "event")], payload)
 }
 
-fn asked(path: &str, body: &str) -> Asked {
+fn request_info(path: &str, body: &str) -> RequestInfo {
     let mut scanner = RequestScanner::default();
     scanner.feed(body.as_bytes());
-    scanner.asked(path, "")
+    scanner.info(path, "")
+}
+
+fn max_gap(measured: &Measurements) -> Option<(Duration, GapBefore)> {
+    measured.max_gap.map(|gap| (gap.length, gap.before))
 }
 
 /// A response in progress.
-struct Reply {
-    meter: Meter,
+struct TestResponse {
+    observer: ResponseObserver,
     observed: Vec<Observation>,
     now: Duration,
 }
 
-impl Reply {
-    fn with(asked: &Asked, headers: &[(&str, &str)], settings: Settings) -> Self {
+impl TestResponse {
+    fn with(request: &RequestInfo, headers: &[(&str, &str)], options: MeasureOptions) -> Self {
         let parse = |(name, value): &(&str, &str)| {
             (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
         };
         let headers: HeaderMap = headers.iter().map(parse).collect();
-        let meter = Meter::new(asked, StatusCode::OK, &headers, settings);
-        Self { meter, observed: Vec::new(), now: Duration::ZERO }
+        let observer = ResponseObserver::new(request, &headers, options, MemoryBudget::default());
+        Self { observer, observed: Vec::new(), now: Duration::ZERO }
     }
 
     /// To a request for a stream.
     fn to(path: &str, headers: &[(&str, &str)]) -> Self {
-        Self::with(&asked(path, STREAM), headers, Settings::default())
+        Self::with(&request_info(path, STREAM), headers, MeasureOptions::default())
     }
 
     fn chat() -> Self {
@@ -100,7 +104,7 @@ impl Reply {
     fn read_late(&mut self, at: f64, lag: f64, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.now = ms(at);
         let arrival = Arrival { at: self.now, lag: ms(lag) };
-        self.meter.read(bytes.as_ref(), arrival, &mut |seen| self.observed.push(seen));
+        self.observer.feed(bytes.as_ref(), arrival, &mut |seen| self.observed.push(seen));
         self
     }
 
@@ -112,17 +116,17 @@ impl Reply {
         self
     }
 
-    fn end_as(&mut self, ending: Outcome, at: Duration) -> Summary {
-        self.meter.finish(ending, at, &mut |seen| self.observed.push(seen))
+    fn finish(&mut self, is_complete: bool, at: Duration) -> Measurements {
+        self.observer.finish(is_complete, at, &mut |seen| self.observed.push(seen))
     }
 
     /// The body ends cleanly, right after its last read.
-    fn end(&mut self) -> Summary {
-        self.end_as(Outcome::Ok, self.now)
+    fn end(&mut self) -> Measurements {
+        self.finish(true, self.now)
     }
 
     /// The same, after Chat's end marker.
-    fn done(&mut self) -> Summary {
+    fn done(&mut self) -> Measurements {
         self.read(self.now.as_secs_f64() * 1000.0, DONE).end()
     }
 

@@ -8,8 +8,8 @@ use sse_core::{SseDecoder, SseEvent};
 
 use super::encodings::{CODECS, compress};
 use super::*;
-use crate::measure::budget::MAX_EVENT;
 use crate::measure::framing::{Frame, Framer, Framing};
+use crate::measure::memory::MAX_EVENT_BYTES;
 
 const FRAMINGS: [(&str, Framing); 4] = [
     (SSE, Framing::Sse),
@@ -29,8 +29,8 @@ fn cuts() -> impl Strategy<Value = Vec<Index>> {
     vec(any::<Index>(), 0..40)
 }
 
-/// Random bytes, thick with what the parsers look for.
-fn soup() -> impl Strategy<Value = Vec<u8>> {
+/// Random bytes, mostly made of what the parsers look for.
+fn parser_noise() -> impl Strategy<Value = Vec<u8>> {
     let words = [
         "data:",
         "event:",
@@ -54,10 +54,10 @@ fn soup() -> impl Strategy<Value = Vec<u8>> {
         WORD,
         THOUGHT,
     ];
-    let mut pieces = words.map(Vec::from).to_vec();
-    pieces.push(aws_event("contentBlockDelta", r#"{"delta":{"text":"a"}}"#));
-    vec(prop_oneof![9 => select(pieces), 1 => vec(any::<u8>(), 1..4)], 0..60)
-        .prop_map(|pieces| pieces.concat())
+    let mut chunks = words.map(Vec::from).to_vec();
+    chunks.push(aws_event("contentBlockDelta", r#"{"delta":{"text":"a"}}"#));
+    vec(prop_oneof![9 => select(chunks), 1 => vec(any::<u8>(), 1..4)], 0..60)
+        .prop_map(|chunks| chunks.concat())
 }
 
 /// A well-formed body with one token event for each text.
@@ -78,13 +78,13 @@ fn body(framing: Framing, texts: &[String]) -> Vec<u8> {
     }
 }
 
-fn measure(headers: &[(&str, &str)], pieces: &[&[u8]]) -> (Summary, Vec<Observation>) {
-    let settings = Settings { keep_text: true, ..Settings::default() };
-    let mut reply = Reply::with(&asked("/", STREAM), headers, settings);
-    for piece in pieces {
-        reply.read(1.0, piece);
+fn measure(headers: &[(&str, &str)], chunks: &[&[u8]]) -> (Measurements, Vec<Observation>) {
+    let options = MeasureOptions { keep_text: true, ..MeasureOptions::default() };
+    let mut response = TestResponse::with(&request_info("/", STREAM), headers, options);
+    for chunk in chunks {
+        response.read(1.0, chunk);
     }
-    (reply.end(), reply.observed)
+    (response.end(), response.observed)
 }
 
 proptest! {
@@ -113,12 +113,12 @@ proptest! {
         cuts in cuts(),
     ) {
         let packed = compress(codec, &[&body(Framing::Sse, &texts)]).concat();
-        let (summary, _) = measure(&[("content-encoding", encoding)], &split(&packed, &cuts));
-        prop_assert_eq!((summary.uncounted_text, summary.unmeasured), (Some(texts.concat()), None));
+        let (measured, _) = measure(&[("content-encoding", encoding)], &split(&packed, &cuts));
+        prop_assert_eq!((measured.uncounted_text, measured.unmeasured), (Some(texts.concat()), None));
     }
 
     #[test]
-    fn arbitrary_bytes_give_the_same_however_split_and_no_panic(bytes in soup(), cuts in cuts()) {
+    fn arbitrary_bytes_give_the_same_however_split_and_no_panic(bytes in parser_noise(), cuts in cuts()) {
         for (content_type, _) in FRAMINGS {
             let headers = [("content-type", content_type)];
             let whole = measure(&headers, &[&bytes]);
@@ -126,8 +126,8 @@ proptest! {
             prop_assert_eq!(measure(&headers, &split(&bytes, &cuts)), whole);
         }
         for (_, encoding) in CODECS {
-            let (summary, _) = measure(&[("content-encoding", encoding)], &split(&bytes, &cuts));
-            prop_assert_ne!(summary.unmeasured, Some(Unmeasured::InternalError));
+            let (measured, _) = measure(&[("content-encoding", encoding)], &split(&bytes, &cuts));
+            prop_assert_ne!(measured.unmeasured, Some(Unmeasured::InternalError));
         }
     }
 
@@ -138,10 +138,10 @@ proptest! {
     ) {
         let text = words.concat();
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        let mut framer = Framer::new(Framing::Sse, Budget::default());
-        for piece in split(text.as_bytes(), &cuts) {
+        let mut framer = Framer::new(Framing::Sse, MemoryBudget::default());
+        for chunk in split(text.as_bytes(), &cuts) {
             let mut keep = |frame: Frame| if let Frame::Event { data, .. } = frame { ours.push(data.to_vec()) };
-            framer.feed(piece, &mut keep).unwrap();
+            framer.feed(chunk, &mut keep).unwrap();
         }
         let (mut decoder, mut rest) = (SseDecoder::new(), text.as_bytes());
         while let Some(event) = decoder.next(&mut rest) {
@@ -154,16 +154,16 @@ proptest! {
 
     #[test]
     fn the_request_scanner_finds_the_model_around_any_prompt(
-        prompt in r#"(["\\\n]{0,2}[a-z,}é]{0,70}){0,12}"#, model in ".{1,40}", noise in soup(), cuts in cuts(),
+        prompt in r#"(["\\\n]{0,2}[a-z,}é]{0,70}){0,12}"#, model in ".{1,40}", noise in parser_noise(), cuts in cuts(),
     ) {
-        let scan = |pieces: Vec<&[u8]>| {
+        let scan = |chunks: Vec<&[u8]>| {
             let mut scanner = RequestScanner::default();
-            pieces.into_iter().for_each(|piece| scanner.feed(piece));
-            scanner.asked(CHAT, "")
+            chunks.into_iter().for_each(|chunk| scanner.feed(chunk));
+            scanner.info(CHAT, "")
         };
         let body = format!("{:#}", serde_json::json!({"a": [{"b": prompt}], "model": model, "stream": true}));
         let found = scan(split(body.as_bytes(), &cuts));
-        prop_assert_eq!((found.model, found.stream), (Some(model), true));
+        prop_assert_eq!((found.model, found.stream_requested), (Some(model), true));
         let noise = [b"{", &noise[..]].concat();
         prop_assert_eq!(scan(split(&noise, &cuts)), scan(vec![&noise]));
     }
@@ -171,18 +171,18 @@ proptest! {
 
 #[test]
 fn an_endless_event_takes_no_more_than_the_largest_one_in_any_framing() {
-    let huge = aws_event("chunk", &"x".repeat(2 * MAX_EVENT));
+    let huge = aws_event("chunk", &"x".repeat(2 * MAX_EVENT_BYTES));
     let openings: [&[u8]; 4] = [b"data: ", b"{\"", b"[{\"", &huge[..12]];
     for ((_, framing), opening) in FRAMINGS.into_iter().zip(openings) {
         // Had the framer asked for more than this, it would give `MemoryLimit` as its reason.
-        let mut framer = Framer::new(framing, Budget::new(MAX_EVENT));
+        let mut framer = Framer::new(framing, MemoryBudget::new(MAX_EVENT_BYTES));
         let filler = if framing == Framing::Aws { &huge[12..] } else { &huge[100..huge.len() - 4] };
         let closing: &[u8] = if framing == Framing::Aws { b"" } else { b"\"}\n\n" };
         let mut skipped = Vec::new();
-        for piece in [opening].into_iter().chain(filler.chunks(1 << 16)).chain([closing]) {
+        for chunk in [opening].into_iter().chain(filler.chunks(1 << 16)).chain([closing]) {
             let mut note =
                 |frame: Frame| skipped.push(frame == Frame::Skipped(Unmeasured::OversizedEvent));
-            framer.feed(piece, &mut note).unwrap();
+            framer.feed(chunk, &mut note).unwrap();
         }
         assert_eq!(skipped, [true], "{framing:?}");
     }

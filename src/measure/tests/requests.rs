@@ -5,8 +5,8 @@ use super::*;
 #[test]
 fn only_top_level_members_count() {
     let body = r#"{"messages":[{"model":"inner","content":"\"model\":\"x\""}],"mod\u0065l":"m","n":{"stream":true}}"#;
-    let found = asked(CHAT, body);
-    assert_eq!((found.model.as_deref(), found.stream), (Some("m"), false));
+    let found = request_info(CHAT, body);
+    assert_eq!((found.model.as_deref(), found.stream_requested), (Some("m"), false));
 }
 
 #[test]
@@ -17,22 +17,26 @@ fn the_path_names_the_model_if_the_body_does_not() {
         ("/model/vendor.name-v1%3A0/converse-stream", "vendor.name-v1:0", true),
         ("/openai/deployments/mine/chat/completions", "mine", false),
     ] {
-        let found = asked(path, "{}");
-        assert_eq!((found.model.as_deref(), found.stream), (Some(model), stream));
+        let found = request_info(path, "{}");
+        assert_eq!((found.model.as_deref(), found.stream_requested), (Some(model), stream));
     }
 }
 
 #[test]
 fn the_response_names_the_model_before_its_first_token_if_the_request_does_not() {
-    let mut reply = Reply::with(&asked(CHAT, "{}"), &[("content-type", SSE)], Settings::default());
-    reply.read(1.0, WORD.replace("{\"choices", "{\"model\":\"served\",\"choices"));
-    assert_eq!(reply.observed[0], Observation::Model("served".into()));
+    let mut response = TestResponse::with(
+        &request_info(CHAT, "{}"),
+        &[("content-type", SSE)],
+        MeasureOptions::default(),
+    );
+    response.read(1.0, WORD.replace("{\"choices", "{\"model\":\"served\",\"choices"));
+    assert_eq!(response.observed[0], Observation::Model("served".into()));
 }
 
 #[test]
 fn ollama_streams_unless_told_not_to() {
-    assert!(asked("/api/chat", r#"{"model":"m"}"#).stream);
-    assert!(!asked("/api/chat", r#"{"model":"m","stream":false}"#).stream);
+    assert!(request_info("/api/chat", r#"{"model":"m"}"#).stream_requested);
+    assert!(!request_info("/api/chat", r#"{"model":"m","stream":false}"#).stream_requested);
 }
 
 #[test]
@@ -44,12 +48,31 @@ fn the_reasoning_effort_is_found_in_each_spelling() {
         r#"{"generationConfig":{"thinkingConfig":{"thinkingLevel":"high"}}}"#,
         r#"{"think":"high"}"#,
     ] {
-        assert_eq!(asked("/", body).reasoning_effort.as_deref(), Some("high"), "{body}");
+        assert_eq!(request_info("/", body).reasoning_effort.as_deref(), Some("high"), "{body}");
     }
 }
 
 #[test]
 fn a_huge_model_name_is_cut() {
-    let model = asked(CHAT, &format!(r#"{{"model":"{}"}}"#, "m".repeat(1 << 20))).model.unwrap();
-    assert_eq!(model, "m".repeat(MAX_NAME) + "…");
+    let model =
+        request_info(CHAT, &format!(r#"{{"model":"{}"}}"#, "m".repeat(1 << 20))).model.unwrap();
+    assert_eq!(model, "m".repeat(MAX_NAME_BYTES) + "…");
+}
+
+#[test]
+fn a_providers_own_request_id_wins_over_a_gateways() {
+    let id = |headers: &[(&'static str, &str)]| {
+        let header =
+            |&(name, value): &(_, &str)| (HeaderName::from_static(name), value.parse().unwrap());
+        dialect::request_id(&headers.iter().map(header).collect()).cloned()
+    };
+    assert_eq!(id(&[("apim-request-id", "gateway"), ("request-id", "own")]).unwrap(), "own");
+    assert_eq!(id(&[("apim-request-id", "gateway")]).unwrap(), "gateway");
+    assert_eq!(id(&[("x-id", "unrelated")]), None);
+}
+
+#[test]
+fn a_path_that_only_probe_knows_suggests_no_dialect() {
+    let dialect = |path| request_info(path, STREAM).path_dialect.map(|dialect| dialect.name);
+    assert_eq!(["/v1/messages", "/v1/threads/t/messages"].map(dialect), [Some("anthropic"), None]);
 }

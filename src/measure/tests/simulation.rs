@@ -34,8 +34,8 @@ fn ordinary(rng: &mut Rng) -> Times {
 fn over_a_network(rng: &mut Rng, times: Times) -> Times {
     let mut latest = 0.0_f64;
     let deliver = |sent: f64| {
-        let hiccup = if rng.u32(..200) == 0 { between(rng, 10.0, 60.0) } else { 0.0 };
-        latest = latest.max(sent - 2.0 * (1.0 - rng.f64()).ln() + hiccup);
+        let delay = if rng.u32(..200) == 0 { between(rng, 10.0, 60.0) } else { 0.0 };
+        latest = latest.max(sent - 2.0 * (1.0 - rng.f64()).ln() + delay);
         latest
     };
     times.into_iter().map(deliver).collect()
@@ -45,12 +45,12 @@ fn over_a_network(rng: &mut Rng, times: Times) -> Times {
 fn share(name: &str, verdicts: &[Delivery], hidden: u64, arrivals: fn(&mut Rng) -> Times) -> f64 {
     let mut rng = Rng::with_seed(1);
     let is_counted = |_: &usize| {
-        let (times, mut reply) = (arrivals(&mut rng), Reply::chat());
+        let (times, mut response) = (arrivals(&mut rng), TestResponse::chat());
         for &at in &times {
-            reply.read(at, WORD);
+            response.read(at, WORD);
         }
-        reply.read(times[times.len() - 1], usage(times.len() as u64 + hidden, hidden));
-        verdicts.contains(&reply.done().delivery.unwrap())
+        response.read(times[times.len() - 1], usage(times.len() as u64 + hidden, hidden));
+        verdicts.contains(&response.done().delivery.unwrap())
     };
     let count = (0..RUNS).filter(is_counted).count();
     println!("{name}: {count} of {RUNS} were {verdicts:?}");

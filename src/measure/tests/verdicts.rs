@@ -4,50 +4,53 @@ use std::collections::BTreeMap;
 
 use super::*;
 
-fn verdict(summary: &Summary) -> (Delivery, Option<Cause>) {
-    (summary.delivery.unwrap(), summary.cause)
+fn verdict(measured: &Measurements) -> (Delivery, Option<BufferingCause>) {
+    (measured.delivery.unwrap(), measured.buffering_cause)
 }
 
 #[test]
 fn twenty_tokens_every_third_of_a_second_are_bursty() {
-    let summary = Reply::chat().paced(500.0, 1000.0 / 3.0, 15, &WORD.repeat(20)).done();
-    assert_eq!(summary.delivery, Some(Delivery::Bursty));
+    let measured = TestResponse::chat().paced(500.0, 1000.0 / 3.0, 15, &WORD.repeat(20)).done();
+    assert_eq!(measured.delivery, Some(Delivery::Bursty));
 }
 
 #[test]
 fn a_buffer_fixes_the_size_and_a_timer_the_interval() {
-    let (mut buffer, mut timer) = (Reply::chat(), Reply::chat());
+    let (mut buffer, mut timer) = (TestResponse::chat(), TestResponse::chat());
     let mut at = 0.0;
-    for (index, wobble) in [0, 7, 2, 9, 4, 1, 8, 3].into_iter().enumerate() {
-        at += 200.0 + 20.0 * wobble as f64;
+    for (index, jitter) in [0, 7, 2, 9, 4, 1, 8, 3].into_iter().enumerate() {
+        at += 200.0 + 20.0 * jitter as f64;
         buffer.read(at, WORD.repeat(20));
-        timer.read(210.0 * (index + 1) as f64, WORD.repeat(10 + wobble));
+        timer.read(210.0 * (index + 1) as f64, WORD.repeat(10 + jitter));
     }
-    assert_eq!(verdict(&buffer.done()), (Delivery::Bursty, Some(Cause::FixedSize)));
-    assert_eq!(verdict(&timer.done()), (Delivery::Bursty, Some(Cause::FixedInterval)));
+    assert_eq!(verdict(&buffer.done()), (Delivery::Bursty, Some(BufferingCause::FixedSize)));
+    assert_eq!(verdict(&timer.done()), (Delivery::Bursty, Some(BufferingCause::FixedInterval)));
 }
 
 #[test]
 fn a_buffered_stream_has_a_ttft_and_no_gap_or_rate() {
-    let mut reply = Reply::to(CHAT, &[("content-type", SSE), ("content-length", "9999")]);
-    let summary = reply.read(2000.0, WORD.repeat(100)).done();
-    assert_eq!(verdict(&summary), (Delivery::Buffered, Some(Cause::ContentLength)));
-    assert_eq!((summary.ttft, summary.max_gap, summary.tpot()), (Some(ms(2000.0)), None, None));
+    let mut response = TestResponse::to(CHAT, &[("content-type", SSE), ("content-length", "9999")]);
+    let measured = response.read(2000.0, WORD.repeat(100)).done();
+    assert_eq!(verdict(&measured), (Delivery::Buffered, Some(BufferingCause::ContentLength)));
+    assert_eq!(
+        (measured.ttft(), measured.max_gap, measured.tpot()),
+        (Some(ms(2000.0)), None, None)
+    );
 }
 
 #[test]
 fn tool_arguments_held_back_are_a_stall_and_not_buffering() {
-    let summary =
-        Reply::chat().paced(300.0, 20.0, 11, WORD).read(4500.0, ARGUMENT.repeat(300)).done();
-    assert_eq!(verdict(&summary), (Delivery::Smooth, None));
-    assert_eq!(summary.max_gap, Some((ms(4000.0), GapBefore::Tool)));
+    let measured =
+        TestResponse::chat().paced(300.0, 20.0, 11, WORD).read(4500.0, ARGUMENT.repeat(300)).done();
+    assert_eq!(verdict(&measured), (Delivery::Smooth, None));
+    assert_eq!(max_gap(&measured), Some((ms(4000.0), GapBefore::Tool)));
 }
 
 #[test]
-fn a_backlog_from_the_proxys_own_pause_is_no_evidence() {
-    let whole = Reply::chat().read_late(2000.0, 1950.0, WORD.repeat(100)).done();
+fn a_queue_from_the_proxys_own_pause_is_no_evidence() {
+    let whole = TestResponse::chat().read_late(2000.0, 1950.0, WORD.repeat(100)).done();
     assert_eq!(whole.delivery, Some(Delivery::Undetermined));
-    let part = Reply::chat()
+    let part = TestResponse::chat()
         .paced(100.0, 10.0, 10, WORD)
         .read_late(2000.0, 1800.0, WORD.repeat(180))
         .done();
@@ -56,10 +59,11 @@ fn a_backlog_from_the_proxys_own_pause_is_no_evidence() {
 
 #[test]
 fn flagging_can_be_turned_off() {
-    let settings = Settings { flag_buffering: false, ..Settings::default() };
-    let mut reply = Reply::with(&asked(CHAT, STREAM), &[("content-type", SSE)], settings);
+    let options = MeasureOptions { flag_buffering: false, ..MeasureOptions::default() };
+    let mut response =
+        TestResponse::with(&request_info(CHAT, STREAM), &[("content-type", SSE)], options);
     assert_eq!(
-        verdict(&reply.read(2000.0, WORD.repeat(100)).done()),
+        verdict(&response.read(2000.0, WORD.repeat(100)).done()),
         (Delivery::Undetermined, None)
     );
 }
@@ -82,13 +86,15 @@ fn recorded_middleboxes_get_the_right_verdict() {
         let trace: Trace = serde_json::from_str(line).unwrap();
         let length =
             trace.headers.get("content-length").map(|length| ("content-length", length.as_str()));
-        let mut reply =
-            Reply::to(CHAT, &Vec::from_iter([("content-type", SSE)].into_iter().chain(length)));
+        let mut response = TestResponse::to(
+            CHAT,
+            &Vec::from_iter([("content-type", SSE)].into_iter().chain(length)),
+        );
         for (at, bytes, events) in trace.reads {
             let padding = "\n".repeat(bytes.saturating_sub(events * WORD.len()));
-            reply.read(at, WORD.repeat(events) + &padding);
+            response.read(at, WORD.repeat(events) + &padding);
         }
-        let verdict: &str = reply.done().delivery.unwrap().into();
+        let verdict: &str = response.done().delivery.unwrap().into();
         assert!(trace.accept.iter().any(|right| right == verdict), "{}: {verdict}", trace.name);
     }
 }

@@ -15,10 +15,10 @@ use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 
 use super::SendError;
-use crate::proxy::transport::{MAX_BUFFER, Transport};
-use crate::proxy::upload::Upload;
-use crate::proxy::worker::LocalTasks;
+use super::request_body::RequestBody;
+use crate::net::{MAX_BUFFER_BYTES, Transport};
 
+/// One lost packet delays every stream on a connection, so no more than this share one.
 const MAX_STREAMS: usize = 100;
 /// The most that is held for a client that does not read.
 const STREAM_WINDOW: u32 = 128 << 10;
@@ -26,29 +26,41 @@ const STREAM_WINDOW: u32 = 128 << 10;
 /// the budget for small frames that h2 derives from it. It reserves no memory.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
-type Driver = Connection<TokioIo<Transport>, Box<Upload>, LocalTasks>;
+type Driver = Connection<TokioIo<Transport>, Box<RequestBody>, LocalExecutor>;
 
-pub struct Http2 {
-    pub peer: Option<SocketAddr>,
+/// Lets hyper spawn a connection's tasks on the current worker.
+#[derive(Clone, Copy)]
+struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}
+
+pub struct Http2Connection {
+    peer: Option<SocketAddr>,
     pub opened: Instant,
-    pub last_used: Cell<Instant>,
-    sender: SendRequest<Box<Upload>>,
+    open_streams: Cell<usize>,
+    /// When its latest stream ended.
+    last_used: Cell<Instant>,
+    sender: SendRequest<Box<RequestBody>>,
     /// Shared with the task that runs it, to ask for the upstream's limit. `None` once closed.
     driver: Rc<RefCell<Option<Driver>>>,
 }
 
-impl Http2 {
+impl Http2Connection {
     pub async fn handshake(
         transport: Transport,
         peer: Option<SocketAddr>,
     ) -> hyper::Result<Rc<Self>> {
-        let (sender, driver) = Builder::new(LocalTasks)
+        let (sender, driver) = Builder::new(LocalExecutor)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             // Until the upstream has stated its limit, a second stream might be refused.
             .initial_max_send_streams(1)
-            .max_header_list_size(MAX_BUFFER as u32)
-            .max_send_buf_size(MAX_BUFFER)
+            .max_header_list_size(MAX_BUFFER_BYTES as u32)
+            .max_send_buf_size(MAX_BUFFER_BYTES)
             .handshake(TokioIo::new(transport))
             .await?;
         let driver = Rc::new(RefCell::new(Some(driver)));
@@ -62,23 +74,57 @@ impl Http2 {
             Poll::Ready(())
         }));
         let now = Instant::now();
-        Ok(Rc::new(Self { peer, opened: now, last_used: Cell::new(now), sender, driver }))
+        Ok(Rc::new(Self {
+            peer,
+            opened: now,
+            open_streams: Cell::new(0),
+            last_used: Cell::new(now),
+            sender,
+            driver,
+        }))
     }
 
-    /// How many requests it can carry at once. Further ones would queue, unseen, in hyper.
-    pub fn capacity(&self) -> usize {
-        self.driver.borrow().as_ref().map_or(0, Driver::current_max_send_streams).min(MAX_STREAMS)
+    /// Whether it can carry one more request. Beyond the upstream's limit, hyper would queue that.
+    pub fn has_room(&self) -> bool {
+        let limit = self.driver.borrow().as_ref().map_or(0, Driver::current_max_send_streams);
+        self.open_streams.get() < limit.min(MAX_STREAMS)
+    }
+
+    /// `None` while it carries a request.
+    pub fn idle_since(&self) -> Option<Instant> {
+        (self.open_streams.get() == 0).then(|| self.last_used.get())
     }
 
     pub fn is_closed(&self) -> bool {
         self.sender.is_closed()
+    }
+}
+
+/// One request's use of a connection. It counts towards the connection's limit until it is dropped.
+pub struct Http2Stream(Rc<Http2Connection>);
+
+impl Drop for Http2Stream {
+    fn drop(&mut self) {
+        self.0.open_streams.update(|open| open - 1);
+        self.0.last_used.set(Instant::now());
+    }
+}
+
+impl Http2Stream {
+    pub fn new(connection: Rc<Http2Connection>) -> Self {
+        connection.open_streams.update(|open| open + 1);
+        Self(connection)
+    }
+
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.0.peer
     }
 
     /// `request` is in HTTP/1.1's form, and so is one that comes back unsent.
     pub async fn send(
         &self,
         origin: &Uri,
-        request: Request<Box<Upload>>,
+        request: Request<Box<RequestBody>>,
     ) -> Result<Response<Incoming>, SendError> {
         let (original, body) = request.into_parts();
         let mut head = original.clone();
@@ -88,7 +134,7 @@ impl Http2 {
         for name in [HOST, CONNECTION, TRANSFER_ENCODING] {
             head.headers.remove(name);
         }
-        let sent = self.sender.clone().try_send_request(Request::from_parts(head, body)).await;
+        let sent = self.0.sender.clone().try_send_request(Request::from_parts(head, body)).await;
         sent.map_err(|mut error| SendError {
             unsent: error
                 .take_message()

@@ -1,61 +1,46 @@
-//! Connections to upstreams, and the rule for when a request may be sent again.
+//! The upstream's side: connections, their pool, and sending a request with its body.
 
-mod connect;
 mod http1;
 mod http2;
+mod inline_waker;
 mod pool;
-mod wakes;
+mod request_body;
+mod reuse;
 
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use bytes::Bytes;
-use http::header::{SERVER, UPGRADE};
+use http::header::UPGRADE;
 use http::{Request, Response};
 use hyper::body::{Body, Frame, Incoming};
 
-pub use connect::connect;
 pub use pool::Pool;
+pub use request_body::{RequestBody, has_no_more_data};
 
-use super::exchange::SharedExchange;
-use super::failure::{Failure, causes};
-use super::routing::Route;
-use super::transport::Transport;
-use super::upload::Upload;
-use connect::Connected;
-use http1::Http1;
-use http2::Http2;
-
-enum Connection {
-    Http1(Box<Http1>),
-    Http2(Rc<Http2>),
-}
-
-impl Connection {
-    fn peer(&self) -> Option<SocketAddr> {
-        match self {
-            Self::Http1(connection) => connection.peer,
-            Self::Http2(connection) => connection.peer,
-        }
-    }
-}
+use super::tracker::RequestHandle;
+use crate::measure::dialect;
+use crate::net::{self, Connected, Transport, describe_error};
+use crate::request::{Event, RequestError};
+use http1::Http1Connection;
+use http2::Http2Connection;
+use pool::Connection;
 
 struct SendError {
     cause: hyper::Error,
-    /// The request, if not a byte of it has left.
-    unsent: Option<Box<Request<Box<Upload>>>>,
+    /// The request, if none of it was written.
+    unsent: Option<Box<Request<Box<RequestBody>>>>,
 }
 
-/// The use of a connection, for as long as a response's body lasts. Dropping both hangs up.
-pub struct Lease {
+/// A connection that is in use for one response. Dropping it and the body closes an HTTP/1.1
+/// connection, and resets an HTTP/2 stream.
+pub struct PooledConnection {
     connection: Connection,
-    route: Rc<Route>,
+    pool: Rc<Pool>,
 }
 
-impl Lease {
+impl PooledConnection {
     pub fn poll_frame(
         &mut self,
         body: &mut Incoming,
@@ -64,18 +49,18 @@ impl Lease {
         let mut body = Pin::new(body);
         match &mut self.connection {
             Connection::Http1(connection) => {
-                connection.drive(cx, |_, cx| body.as_mut().poll_frame(cx))
+                connection.drive(cx, |cx| body.as_mut().poll_frame(cx))
             }
             Connection::Http2(_) => body.poll_frame(cx),
         }
     }
 
-    /// Both bodies have ended, so the connection can serve another request.
+    /// Returns the connection to the pool. Both bodies must have ended.
     pub fn release(self) {
-        self.route.pool.put(self.connection);
+        self.pool.put(self.connection);
     }
 
-    /// After a `101`, the connection and whatever has been read past that head.
+    /// After a `101`, returns the transport and whatever has been read after that head.
     pub async fn upgrade(self) -> Option<(Transport, Bytes)> {
         match self.connection {
             Connection::Http1(connection) => Some(connection.upgrade().await),
@@ -84,80 +69,84 @@ impl Lease {
     }
 }
 
-/// Sends a request once. It moves to another connection only if hyper hands it back unsent: a
-/// completion that may have reached the upstream may have been billed.
+/// Sends a request, and waits for the head of its response. `None` means that it failed, which has
+/// been reported to `request`.
+///
+/// It is tried on another connection only if hyper returns it unsent. A request that may have
+/// reached the upstream may have been billed.
 pub async fn send(
-    route: &Rc<Route>,
-    mut request: Request<Box<Upload>>,
-    exchange: &SharedExchange,
-) -> Result<(Response<Incoming>, Lease), Failure> {
-    let allow_http2 = route.config.http2 && !request.headers().contains_key(UPGRADE);
+    pool: &Rc<Pool>,
+    mut message: Request<Box<RequestBody>>,
+    request: &RequestHandle,
+) -> Option<(Response<Incoming>, PooledConnection)> {
+    let allow_http2 = pool.route().http2 && !message.headers().contains_key(UPGRADE);
     loop {
-        let (mut connection, took) = match route.pool.take(allow_http2) {
-            Some(connection) => (connection, None),
-            None => {
-                let started = Instant::now();
-                // Boxed, so that the usual request does not carry a handshake's state around.
-                match Box::pin(open(route, allow_http2, request.body_mut())).await {
-                    Ok(connection) => (connection, Some(started.elapsed())),
-                    Err(failure) => {
-                        Box::pin(request.into_body().skim()).await;
-                        return Err(failure);
-                    }
-                }
+        let mut connection = pool.take(allow_http2);
+        let is_reused = connection.is_some();
+        if !is_reused {
+            // Boxed, so that the usual request does not keep room for a handshake's state.
+            connection = Box::pin(connect(pool, allow_http2, message.body_mut(), request)).await;
+        }
+        let Some(mut connection) = connection else {
+            Box::pin(message.into_body().drain()).await;
+            return None;
+        };
+        request.report(Event::Connected { peer: connection.peer(), is_reused });
+        if message.body().is_end_stream() {
+            request.report(Event::UploadProgress { is_last: true });
+        }
+        let result = match &mut connection {
+            Connection::Http1(connection) => connection.send(message).await,
+            Connection::Http2(stream) => {
+                Box::pin(stream.send(&pool.route().upstream.origin, message)).await
             }
         };
-        exchange.with(|exchange| {
-            exchange.connected(connection.peer(), took);
-            if request.body().is_end_stream() {
-                exchange.sent(true);
-            }
-        });
-        let answer = match &mut connection {
-            Connection::Http1(connection) => connection.send(request).await,
-            Connection::Http2(connection) => {
-                Box::pin(connection.send(&route.config.upstream.origin, request)).await
-            }
-        };
-        match answer {
+        match result {
             Ok(response) => {
-                // It closes after every stream. The pool would learn that, but perhaps from a failure.
-                if response.headers().get(SERVER).is_some_and(|server| server == "llama.cpp") {
-                    route.pool.expect_closes();
+                if dialect::server_closes_connections(response.headers()) {
+                    pool.delay_reuse();
                 }
-                return Ok((response, Lease { connection, route: route.clone() }));
+                return Some((response, PooledConnection { connection, pool: pool.clone() }));
             }
-            Err(SendError { unsent: Some(unsent), .. }) if took.is_none() => request = *unsent,
+            Err(SendError { unsent: Some(unsent), .. }) if is_reused => message = *unsent,
             Err(SendError { cause, .. }) => {
-                if took.is_none() {
-                    route.pool.expect_closes();
+                request.report(Event::Failed(RequestError::UpstreamFailed(describe_error(&cause))));
+                // The upstream was probably closing this connection as the request went out.
+                if is_reused && request.error().is_some_and(|error| !error.is_clients_fault()) {
+                    pool.delay_reuse();
                 }
-                return Err(Failure::UpstreamFailed(causes(&cause)));
+                return None;
             }
         }
     }
 }
 
-async fn open(
-    route: &Route,
+/// Opens a connection, and reads the start of the body meanwhile. `None` means that it failed.
+async fn connect(
+    pool: &Pool,
     allow_http2: bool,
-    upload: &mut Upload,
-) -> Result<Connection, Failure> {
-    let limit = route.config.connect_timeout;
-    let connecting = async {
-        let Connected { transport, peer, is_http2 } = connect(&route.config, allow_http2).await?;
-        let opened = if is_http2 {
-            let opened = Box::pin(Http2::handshake(transport, peer)).await;
-            opened.inspect(|connection| route.pool.share(connection.clone())).map(Connection::Http2)
-        } else {
-            Http1::handshake(transport, peer).await.map(Connection::Http1)
-        };
-        opened.map_err(|error| Failure::UpstreamUnreachable(causes(&error)))
-    };
-    let connecting = tokio::time::timeout(limit, connecting);
-    tokio::select! {
+    body: &mut RequestBody,
+    request: &RequestHandle,
+) -> Option<Connection> {
+    request.report(Event::ConnectStarted);
+    let result = tokio::select! {
         biased;
-        () = upload.read_ahead() => Err(Failure::UploadFailed),
-        opened = connecting => opened.unwrap_or(Err(Failure::ConnectTimeout(limit))),
-    }
+        () = body.read_ahead() => return None,
+        result = open_connection(pool, allow_http2) => result,
+        () = request.tick_at_deadline() => return None,
+    };
+    let connection = result.map_err(|error| request.report(Event::Failed(error))).ok();
+    // The worker's own tick may have timed the request out just now, and it must then not be sent.
+    connection.filter(|_| request.error().is_none())
+}
+
+async fn open_connection(pool: &Pool, allow_http2: bool) -> Result<Connection, RequestError> {
+    let Connected { transport, peer, is_http2 } = net::connect(pool.route(), allow_http2).await?;
+    let opened = if is_http2 {
+        let opened = Box::pin(Http2Connection::handshake(transport, peer)).await;
+        opened.map(|connection| pool.add_http2(connection))
+    } else {
+        Http1Connection::handshake(transport, peer).await.map(Connection::Http1)
+    };
+    opened.map_err(|error| RequestError::UpstreamUnreachable(describe_error(&error)))
 }

@@ -1,139 +1,169 @@
-//! One worker's connections to one route's upstream, other than HTTP/1.1 ones that are in use.
+//! One worker's connections to one route's upstream.
+//!
+//! An HTTP/1.1 connection is here only while it is idle. The most recently used one is taken first,
+//! so that the others expire when traffic falls. An HTTP/2 connection stays here while requests
+//! share it, and when all are full a new one is opened. Nothing polls an idle HTTP/1.1 connection,
+//! so it is checked for a close when it is taken, and four times a second.
+//!
+//! Some upstreams close a connection just after a response, without `Connection: close`. A request
+//! that is sent at that moment fails, and cannot be repeated. Once an upstream is known to do so,
+//! its connections wait briefly before each reuse: see [`ReusePolicy`].
+//!
+//! hyper-util's pool is not used. It keeps one HTTP/2 connection for each host and queues requests
+//! on it unseen, which would count as TTFT. It also runs each HTTP/1.1 connection in a task of its
+//! own, which costs every token two more wake-ups, and it has no maximum age or reuse delay.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use http::HeaderValue;
 
-use super::Connection;
-use super::http1::Http1;
-use super::http2::Http2;
+use super::http1::Http1Connection;
+use super::http2::{Http2Connection, Http2Stream};
+use super::reuse::ReusePolicy;
 use crate::config::Route;
+use crate::proxy::snapshot::SharedRoute;
 
-/// Beyond it, the connection that has been idle longest is closed.
-const MAX_IDLE: usize = 1024;
-/// Some upstreams close a connection just after a response, without having said that they would.
-/// A request that crosses the close fails, so their connections rest this long before each reuse.
-const REST: Duration = Duration::from_millis(100);
-/// A close that is found within this time of a response gives such an upstream away. It spans a sweep.
-const JUST_AFTER: Duration = Duration::from_millis(500);
+/// Bounds the descriptors that a burst leaves open. Beyond it, the longest idle one is closed.
+const MAX_IDLE_CONNECTIONS: usize = 1024;
+
+pub enum Connection {
+    Http1(Box<Http1Connection>),
+    Http2(Http2Stream),
+}
+
+impl Connection {
+    pub fn peer(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Http1(connection) => connection.peer,
+            Self::Http2(stream) => stream.peer(),
+        }
+    }
+}
+
+struct IdleConnection {
+    connection: Box<Http1Connection>,
+    since: Instant,
+}
 
 pub struct Pool {
-    /// The `Host` that the upstream expects.
-    pub host: HeaderValue,
-    idle_timeout: Duration,
-    max_age: Duration,
-    /// Each with the time since when it has been idle. The most recently used is last.
-    idle: RefCell<VecDeque<(Box<Http1>, Instant)>>,
-    /// Every reference to one of these, besides the pool's own, is a request.
-    shared: RefCell<Vec<Rc<Http2>>>,
-    needs_rest: Cell<bool>,
-    is_retired: Cell<bool>,
+    route: SharedRoute,
+    host: HeaderValue,
+    policy: ReusePolicy,
+    /// The most recently used is last.
+    http1: RefCell<VecDeque<IdleConnection>>,
+    http2: RefCell<Vec<Rc<Http2Connection>>>,
+    is_closed: Cell<bool>,
 }
 
 impl Pool {
-    pub fn new(route: &Route) -> Self {
-        let authority = route.upstream.authority.as_str();
+    pub fn new(route: SharedRoute) -> Self {
+        let Route { upstream, pool_idle_timeout, pool_max_age, .. } = &route.config;
         Self {
-            host: authority.parse().expect("an authority is a valid header value"),
-            idle_timeout: route.pool_idle_timeout,
-            max_age: route.pool_max_age,
-            idle: RefCell::default(),
-            shared: RefCell::default(),
-            needs_rest: Cell::new(false),
-            is_retired: Cell::new(false),
+            host: upstream
+                .authority
+                .as_str()
+                .parse()
+                .expect("an authority is a valid header value"),
+            policy: ReusePolicy::new(*pool_idle_timeout, *pool_max_age),
+            http1: RefCell::default(),
+            http2: RefCell::default(),
+            is_closed: Cell::new(false),
+            route,
         }
+    }
+
+    /// The `Host` that the upstream expects.
+    pub fn host(&self) -> &HeaderValue {
+        &self.host
+    }
+
+    pub(super) fn route(&self) -> &Route {
+        &self.route.config
     }
 
     pub(super) fn take(&self, allow_http2: bool) -> Option<Connection> {
         let now = Instant::now();
-        let shared = if allow_http2 { self.join_shared(now) } else { None };
-        shared.map(Connection::Http2).or_else(|| self.take_idle(now).map(Connection::Http1))
+        let stream = if allow_http2 { self.take_http2(now) } else { None };
+        stream.map(Connection::Http2).or_else(|| self.take_http1(now).map(Connection::Http1))
     }
 
-    fn take_idle(&self, now: Instant) -> Option<Box<Http1>> {
-        let mut idle = self.idle.borrow_mut();
+    fn take_http1(&self, now: Instant) -> Option<Box<Http1Connection>> {
+        let mut http1 = self.http1.borrow_mut();
         loop {
-            let rest = if self.needs_rest.get() { REST } else { Duration::ZERO };
-            let rested = idle.partition_point(|(_, since)| *since + rest <= now);
-            let (mut connection, since) = idle.remove(rested.checked_sub(1)?)?;
-            if self.check_idle(&mut connection, since, now) && connection.is_ready() {
-                return Some(connection);
+            let reusable =
+                http1.partition_point(|idle| self.policy.has_waited_for_reuse(idle.since, now));
+            let mut idle = http1.remove(reusable.checked_sub(1)?)?;
+            if self.check_http1(&mut idle, now) && idle.connection.is_ready() {
+                return Some(idle.connection);
             }
         }
     }
 
-    /// Whether an idle connection is worth keeping. Notes a close that came just after its response.
-    fn check_idle(&self, connection: &mut Http1, since: Instant, now: Instant) -> bool {
-        let is_closed = connection.is_closed();
-        if is_closed && now < since + JUST_AFTER {
-            self.expect_closes();
+    /// Whether an idle connection is worth keeping.
+    fn check_http1(&self, idle: &mut IdleConnection, now: Instant) -> bool {
+        if idle.connection.poll_is_closed() {
+            self.policy.on_closed(idle.since, now);
+            return false;
         }
-        !is_closed && now < since + self.idle_timeout && now < connection.opened + self.max_age
+        !self.policy.is_expired(idle.connection.opened, Some(idle.since), now)
     }
 
-    /// From now on, connections rest before they are reused.
-    pub(super) fn expect_closes(&self) {
-        self.needs_rest.set(true);
+    fn take_http2(&self, now: Instant) -> Option<Http2Stream> {
+        let http2 = self.http2.borrow();
+        let mut usable = http2.iter().filter(|connection| self.check_http2(connection, now));
+        usable.find(|connection| connection.has_room()).cloned().map(Http2Stream::new)
     }
 
-    fn join_shared(&self, now: Instant) -> Option<Rc<Http2>> {
-        let has_room = |connection: &&Rc<Http2>| {
-            self.is_usable(connection, now) && requests_on(connection) < connection.capacity()
-        };
-        self.shared.borrow().iter().find(has_room).cloned()
+    /// Whether a connection may take further requests.
+    fn check_http2(&self, connection: &Http2Connection, now: Instant) -> bool {
+        !connection.is_closed()
+            && !self.policy.is_expired(connection.opened, connection.idle_since(), now)
     }
 
-    fn is_usable(&self, connection: &Rc<Http2>, now: Instant) -> bool {
-        let is_busy = requests_on(connection) > 0;
-        let is_fresh = is_busy || now < connection.last_used.get() + self.idle_timeout;
-        is_fresh && now < connection.opened + self.max_age && !connection.is_closed()
-    }
-
-    pub(super) fn share(&self, connection: Rc<Http2>) {
-        if !self.is_retired.get() {
-            self.shared.borrow_mut().push(connection);
+    /// Adds a new HTTP/2 connection, and returns its first stream.
+    pub(super) fn add_http2(&self, connection: Rc<Http2Connection>) -> Connection {
+        if !self.is_closed.get() {
+            self.http2.borrow_mut().push(connection.clone());
         }
+        Connection::Http2(Http2Stream::new(connection))
     }
 
-    /// Takes back a connection whose request has ended well.
+    /// Takes back a connection whose request and response are complete.
     pub(super) fn put(&self, connection: Connection) {
-        let now = Instant::now();
-        match connection {
-            _ if self.is_retired.get() => {}
-            Connection::Http2(connection) => connection.last_used.set(now),
-            Connection::Http1(mut connection) => {
-                // As after `Connection: close`, which is no surprise.
-                if connection.is_closed() {
-                    return;
-                }
-                let mut idle = self.idle.borrow_mut();
-                if idle.len() == MAX_IDLE {
-                    idle.pop_front();
-                }
-                idle.push_back((connection, now));
-            }
+        let Connection::Http1(mut connection) = connection else {
+            return;
+        };
+        // A close at this point was announced by `Connection: close`, so it delays no reuse.
+        if self.is_closed.get() || connection.poll_is_closed() {
+            return;
         }
+        let mut http1 = self.http1.borrow_mut();
+        if http1.len() == MAX_IDLE_CONNECTIONS {
+            http1.pop_front();
+        }
+        http1.push_back(IdleConnection { connection, since: Instant::now() });
     }
 
-    /// After a reload nothing sweeps this pool, and one long stream could keep it alive for hours.
-    pub fn retire(&self) {
-        self.is_retired.set(true);
-        self.idle.take();
-        self.shared.take();
+    /// The upstream is known to close connections after a response, without saying so.
+    pub(super) fn delay_reuse(&self) {
+        self.policy.delay_reuse();
     }
 
-    /// Lets go of the connections that have expired, or that the upstream has closed.
-    pub fn sweep(&self, now: Instant) {
-        self.shared.borrow_mut().retain(|connection| self.is_usable(connection, now));
-        self.idle
-            .borrow_mut()
-            .retain_mut(|(connection, since)| self.check_idle(connection, *since, now));
+    /// Removes the connections that have expired, or that the upstream has closed.
+    pub fn remove_expired(&self, now: Instant) {
+        self.http2.borrow_mut().retain(|connection| self.check_http2(connection, now));
+        self.http1.borrow_mut().retain_mut(|idle| self.check_http1(idle, now));
     }
-}
 
-fn requests_on(connection: &Rc<Http2>) -> usize {
-    Rc::strong_count(connection) - 1
+    /// Closes the idle connections, and keeps no more. After a reload nothing checks this pool, and
+    /// one long stream could keep it alive for hours.
+    pub fn close(&self) {
+        self.is_closed.set(true);
+        self.http1.take();
+        self.http2.take();
+    }
 }

@@ -1,0 +1,91 @@
+//! Each model's statistics over the last few minutes, from the difference between two snapshots.
+//!
+//! So the live page costs a request nothing, and agrees with what Prometheus would say.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::metrics::{Histogram, LabelSet, Series, Snapshot};
+use crate::record::Statistics;
+
+pub const WINDOW: Duration = Duration::from_mins(5);
+/// The window's start moves in steps of this length.
+pub const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
+
+/// The histograms that the page shows. Keeping the others would double the history's memory.
+const HISTOGRAMS: [Histogram; 4] =
+    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot];
+
+/// The snapshots within the window, oldest first.
+pub struct History(VecDeque<(Instant, Snapshot)>);
+
+/// What one label set has counted within the window.
+pub struct Windowed {
+    pub statistics: Statistics,
+    /// Shorter than the window if the label set is newer than that.
+    pub period: Duration,
+}
+
+impl History {
+    pub fn new(now: Instant) -> Self {
+        Self([(now, Snapshot::default())].into())
+    }
+
+    pub fn push(&mut self, now: Instant, mut snapshot: Snapshot) {
+        snapshot.retain_histograms(&HISTOGRAMS);
+        self.0.retain(|(taken, _)| now.saturating_duration_since(*taken) < WINDOW);
+        // If a label set that has expired comes back, it counts from zero again.
+        for (_, earlier) in &mut self.0 {
+            earlier.retain_label_sets(|labels| snapshot.get(labels).is_some());
+        }
+        self.0.push_back((now, snapshot));
+    }
+
+    /// `current` is the label set's series at time `now`.
+    pub fn window(&self, labels: &LabelSet, current: &Series, now: Instant) -> Windowed {
+        let without_it = self.0.iter().rfind(|(_, snapshot)| snapshot.get(labels).is_none());
+        let (start, earlier) = without_it
+            .or(self.0.front())
+            .map_or((now, None), |(taken, snapshot)| (*taken, snapshot.get(labels)));
+        let mut series = current.clone();
+        series.retain_histograms(&HISTOGRAMS);
+        earlier.into_iter().for_each(|earlier| series.subtract(earlier));
+        Windowed { statistics: series.statistics(), period: now.saturating_duration_since(start) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::metrics::{Metrics, RequestMetrics};
+    use crate::request::Update;
+
+    #[test]
+    fn samples_leave_the_percentiles_once_they_are_older_than_the_window() {
+        let yaml =
+            b"{buckets: {ttft_seconds: [1, 2, 9]}, routes: [{name: r, upstream: 'http://a'}]}";
+        let config = Config::parse(yaml, "".as_ref()).unwrap();
+        let metrics = Metrics::new(&config.buckets);
+        let route = metrics.configure(&config).routes.remove(0);
+        let observe = |seconds| {
+            let ttft = Duration::from_secs_f64(seconds);
+            RequestMetrics::new(route.clone()).apply(&Update::FirstToken(ttft));
+        };
+        let start = Instant::now();
+        let window = |history: &History, now| {
+            let labels = LabelSet::for_model("r", "default", "unknown");
+            history.window(&labels, metrics.snapshot().get(&labels).unwrap(), start + now)
+        };
+        let mut history = History::new(start);
+
+        observe(8.0);
+        history.push(start + SNAPSHOT_INTERVAL, metrics.snapshot());
+        assert_eq!(window(&history, SNAPSHOT_INTERVAL).statistics.ttft.quantile(1.0), Some(9.0));
+        history.push(start + WINDOW, metrics.snapshot());
+        assert_eq!(window(&history, WINDOW).statistics.ttft.quantile(1.0), None);
+        observe(1.2);
+        let Windowed { statistics, period } = window(&history, WINDOW);
+        assert_eq!((statistics.ttft.median(), period), (Some(1.5), WINDOW - SNAPSHOT_INTERVAL));
+    }
+}

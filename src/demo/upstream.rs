@@ -1,0 +1,54 @@
+//! Serves the simulated providers' responses over HTTP.
+
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use http_body_util::channel::Channel;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::time::{Instant, sleep_until};
+
+use super::providers::PROVIDERS;
+use crate::net::accept;
+
+pub async fn serve(listener: TcpListener) {
+    loop {
+        let io = TokioIo::new(accept(&listener).await);
+        tokio::spawn(http1::Builder::new().serve_connection(io, service_fn(respond)));
+    }
+}
+
+async fn respond(request: Request<Incoming>) -> http::Result<Response<Channel<Bytes, Infallible>>> {
+    let (mut sender, body) = Channel::new(1);
+    let name = request.uri().path().split('/').nth(1);
+    let Some(provider) = PROVIDERS.iter().find(|provider| Some(provider.name) == name) else {
+        return Response::builder().status(StatusCode::NOT_FOUND).body(body);
+    };
+    let (mut prompt, mut prompt_bytes) = (request.into_body(), 0);
+    while let Some(Ok(frame)) = prompt.frame().await {
+        prompt_bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
+    }
+
+    let start = Instant::now();
+    let writes = provider.response(prompt_bytes / 4);
+    let mut response = Response::builder().header(CONTENT_TYPE, "text/event-stream");
+    if let (true, [(at, whole)]) = (provider.sends_content_length(), writes.as_slice()) {
+        response = response.header(CONTENT_LENGTH, whole.len());
+        sleep_until(start + *at).await;
+    }
+    tokio::spawn(async move {
+        for (at, bytes) in writes {
+            sleep_until(start + at).await;
+            if sender.send_data(bytes.into()).await.is_err() {
+                break;
+            }
+        }
+    });
+    response.body(body)
+}

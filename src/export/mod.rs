@@ -1,0 +1,53 @@
+//! The sinks that take finished records, and diagnostics on stderr.
+//!
+//! A sink is called on a forwarding thread. So it must not block on I/O, and must bound what it
+//! holds: one that does I/O queues the work for a thread of its own, and counts what it drops.
+
+mod buffering_warnings;
+mod diagnostics;
+mod recent;
+mod request_log;
+mod throttle;
+mod writer;
+
+use std::io;
+use std::sync::Arc;
+
+pub use diagnostics::Diagnostics;
+pub use recent::RecentRequests;
+pub use throttle::Throttle;
+
+use crate::config::Config;
+use crate::metrics::Metrics;
+use crate::record::RequestRecord;
+use buffering_warnings::BufferingWarnings;
+use request_log::RequestLog;
+
+pub struct Sinks {
+    pub request_log: RequestLog,
+    pub recent: RecentRequests,
+    buffering_warnings: BufferingWarnings,
+}
+
+impl Sinks {
+    pub fn start(config: &Config, metrics: &Arc<Metrics>) -> io::Result<Self> {
+        Ok(Self {
+            request_log: RequestLog::start(&config.request_log, metrics.clone())?,
+            recent: RecentRequests::default(),
+            buffering_warnings: BufferingWarnings::default(),
+        })
+    }
+
+    /// Gives a record to every sink.
+    pub fn export(&self, record: RequestRecord) {
+        let record = Arc::new(record);
+        self.request_log.export(&record);
+        self.buffering_warnings.export(&record);
+        self.recent.export(&record);
+    }
+
+    /// Writes out what is queued, before the process exits. It waits a few seconds at most.
+    pub fn flush(&self) {
+        self.request_log.flush();
+    }
+}

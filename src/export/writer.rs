@@ -1,0 +1,165 @@
+//! Writes lines from a thread of its own, so that a slow or blocked destination delays no request.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use memchr::memchr_iter;
+use parking_lot::{Condvar, Mutex};
+
+use super::throttle::Throttle;
+
+/// The thread checks for lines this often. Waking it for each would cost every request a system call.
+const WRITE_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a flush waits for a destination that may never take another byte.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub enum Destination {
+    Stdout,
+    Stderr,
+    File(File),
+}
+
+impl Destination {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().create(true).append(true).open(path);
+        file.map(Self::File).map_err(|error| {
+            io::Error::other(format!("request_log: cannot open {}: {error}", path.display()))
+        })
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Stdout => io::stdout().write(bytes),
+            Self::Stderr => io::stderr().write(bytes),
+            Self::File(file) => file.write(bytes),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    pending: Vec<u8>,
+    is_writing: bool,
+    next_destination: Option<Destination>,
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    capacity: usize,
+    on_dropped: Option<OnDropped>,
+}
+
+/// Takes a number of lines that were not written.
+pub type OnDropped = Box<dyn Fn(u64) + Send + Sync>;
+
+/// Its thread runs until the process exits.
+#[derive(Clone)]
+pub struct NonBlockingWriter(Arc<Shared>);
+
+impl NonBlockingWriter {
+    /// At most `capacity` bytes wait, besides as many being written. Further lines are dropped.
+    pub fn start(
+        name: &str,
+        destination: Destination,
+        capacity: usize,
+        on_dropped: Option<OnDropped>,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            queue: Mutex::default(),
+            changed: Condvar::new(),
+            capacity,
+            on_dropped,
+        });
+        let writer = WriterThread {
+            shared: shared.clone(),
+            destination,
+            is_mid_line: false,
+            warnings: Throttle::default(),
+        };
+        std::thread::Builder::new().name(name.into()).spawn(move || writer.run())?;
+        Ok(Self(shared))
+    }
+
+    /// Queues a line, which ends in a line feed.
+    pub fn push(&self, line: &[u8]) {
+        let mut queue = self.0.queue.lock();
+        if queue.pending.len() + line.len() <= self.0.capacity {
+            queue.pending.extend_from_slice(line);
+        } else if let Some(on_dropped) = &self.0.on_dropped {
+            on_dropped(1);
+        }
+    }
+
+    /// Lines that are still queued go to the new destination too.
+    pub fn redirect(&self, destination: Destination) {
+        self.0.queue.lock().next_destination = Some(destination);
+    }
+
+    pub fn flush(&self) {
+        let mut queue = self.0.queue.lock();
+        self.0.changed.notify_all();
+        let unwritten = |queue: &mut Queue| queue.is_writing || !queue.pending.is_empty();
+        self.0.changed.wait_while_for(&mut queue, unwritten, FLUSH_TIMEOUT);
+    }
+}
+
+struct WriterThread {
+    shared: Arc<Shared>,
+    destination: Destination,
+    /// A failed write left half a line, which must not be joined to the next one.
+    is_mid_line: bool,
+    warnings: Throttle,
+}
+
+impl WriterThread {
+    fn run(mut self) {
+        let mut batch = Vec::new();
+        loop {
+            let mut queue = self.shared.queue.lock();
+            queue.is_writing = false;
+            self.shared.changed.notify_all();
+            self.shared.changed.wait_for(&mut queue, WRITE_INTERVAL);
+            std::mem::swap(&mut queue.pending, &mut batch);
+            queue.is_writing = true;
+            let next_destination = queue.next_destination.take();
+            drop(queue);
+            self.destination = next_destination.unwrap_or(self.destination);
+            self.write(&batch);
+            batch.clear();
+        }
+    }
+
+    fn write(&mut self, mut lines: &[u8]) {
+        if self.is_mid_line && self.destination.write(b"\n").is_ok() {
+            self.is_mid_line = false;
+        }
+        while !lines.is_empty() {
+            match self.destination.write(lines) {
+                Ok(0) => return self.drop_lines(lines, &io::ErrorKind::WriteZero.into()),
+                Ok(written) => {
+                    self.is_mid_line = lines[written - 1] != b'\n';
+                    lines = &lines[written..];
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                // The parent process may have given us a non-blocking pipe.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    std::thread::sleep(WRITE_INTERVAL / 10)
+                }
+                Err(error) => return self.drop_lines(lines, &error),
+            }
+        }
+    }
+
+    fn drop_lines(&self, lines: &[u8], error: &io::Error) {
+        if let Some(on_dropped) = &self.shared.on_dropped {
+            on_dropped(memchr_iter(b'\n', lines).count() as u64);
+            if self.warnings.allows(Instant::now()) {
+                tracing::warn!("Cannot write the request log, so lines are being dropped: {error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! One path of a dialect: when it streams, and how `probe` calls it.
+
+use serde_json::{Value, json};
+
+#[derive(Debug)]
+pub struct Endpoint {
+    /// How the path ends. What comes before differs between hosts and gateways.
+    pub path_suffix: &'static str,
+    pub streaming: Streaming,
+    pub(super) probe: Option<ProbeApi>,
+    /// Unrelated APIs use this path too, so the proxy does not infer the dialect from it.
+    pub(super) is_probe_only: bool,
+}
+
+/// When an endpoint answers with a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Streaming {
+    /// If the request has `"stream": true`.
+    #[default]
+    OnRequest,
+    /// Unless the request has `"stream": false`. The stream is lines of JSON.
+    ByDefault,
+    Always,
+}
+
+impl Endpoint {
+    pub(super) const fn new(path_suffix: &'static str) -> Self {
+        Self { path_suffix, streaming: Streaming::OnRequest, probe: None, is_probe_only: false }
+    }
+
+    pub(super) const fn streams(self, streaming: Streaming) -> Self {
+        Self { streaming, ..self }
+    }
+
+    pub(super) const fn with_probe(self, probe: ProbeApi) -> Self {
+        Self { probe: Some(probe), ..self }
+    }
+
+    pub(super) const fn probe_only(self) -> Self {
+        Self { is_probe_only: true, ..self }
+    }
+
+    pub fn matches(&self, path: &str) -> bool {
+        path.ends_with(self.path_suffix)
+    }
+}
+
+/// How `probe` writes a request for an endpoint.
+#[derive(Debug)]
+pub struct ProbeApi {
+    /// A body that asks for a stream.
+    pub body: fn(&ProbeParams) -> Value,
+    /// Takes the URL and the API key, and returns the header that carries the key.
+    pub key_header: fn(&str, &str) -> (&'static str, String),
+    /// Any other headers that the API requires.
+    pub headers: &'static [(&'static str, &'static str)],
+    /// False if the path names the model instead.
+    pub has_model_in_body: bool,
+}
+
+impl ProbeApi {
+    pub(super) const fn new(body: fn(&ProbeParams) -> Value) -> Self {
+        Self {
+            body,
+            key_header: |_, key| bearer_header(key),
+            headers: &[],
+            has_model_in_body: true,
+        }
+    }
+}
+
+pub(super) fn bearer_header(key: &str) -> (&'static str, String) {
+    ("authorization", format!("Bearer {key}"))
+}
+
+/// What one of `probe`'s requests asks for.
+pub struct ProbeParams<'a> {
+    pub model: &'a str,
+    pub prompt: &'a str,
+    pub max_tokens: u32,
+}
+
+impl ProbeParams<'_> {
+    /// The prompt as a conversation of one message, in the form that most chat APIs take.
+    pub(super) fn messages(&self) -> Value {
+        json!([{"role": "user", "content": self.prompt}])
+    }
+}

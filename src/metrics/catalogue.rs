@@ -1,0 +1,276 @@
+//! Every metric: its name, its help text and its own labels.
+//!
+//! A value of [`Counter`], [`Gauge`] or [`Histogram`] names one series within a label set. Its
+//! fields are the labels that it has besides that set's. All of these names are public API.
+
+use strum::{IntoStaticStr, VariantArray};
+
+use crate::config::{Bounds, Buckets, Slo};
+use crate::measure::{BufferingCause, Delivery, Unmeasured};
+use crate::record::Outcome;
+use crate::request::SloResult;
+
+pub struct Descriptor {
+    /// Without the `streamgauge_` prefix.
+    pub name: &'static str,
+    pub help: &'static str,
+    pub labels: Vec<(&'static str, String)>,
+}
+
+impl Descriptor {
+    fn new(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, labels: Vec::new() }
+    }
+
+    fn label<'a>(mut self, name: &'static str, value: impl Into<&'a str>) -> Self {
+        self.labels.push((name, value.into().to_owned()));
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Counter {
+    Requests(Outcome),
+    /// `None` stands for all status codes that have no series of their own.
+    Responses(Option<u16>),
+    Streams(Delivery),
+    Tokens(TokenType),
+    Buffering(BufferingCause),
+    Unmeasured(Unmeasured),
+    /// `None` stands for all SLOs together.
+    SloRequests(Option<Slo>, SloResult),
+    GoodOutputTokens,
+    RequestLogDropped,
+}
+
+impl Counter {
+    pub fn descriptor(self) -> Descriptor {
+        let new = Descriptor::new;
+        match self {
+            Self::Requests(outcome) => {
+                new("requests_total", "Requests that have ended, by outcome.")
+                    .label("outcome", outcome)
+            }
+            Self::Responses(code) => {
+                new("responses_total", "Responses by the status that the client was sent.")
+                    .label("code", code.map(|code| code.to_string()).as_deref().unwrap_or("other"))
+            }
+            Self::Streams(delivery) => {
+                new("streams_total", "Streams that have ended, by delivery verdict.")
+                    .label("delivery", delivery)
+            }
+            Self::Tokens(kind) => new(
+                "tokens_total",
+                "Tokens by kind. Input includes cached, and output includes reasoning.",
+            )
+            .label("kind", kind),
+            Self::Buffering(cause) => {
+                new("buffering_total", "Streams judged buffered or bursty, by likely cause.")
+                    .label("cause", cause)
+            }
+            Self::Unmeasured(reason) => {
+                new("unmeasured_total", "Responses that were not measured in full, by reason.")
+                    .label("reason", reason)
+            }
+            Self::SloRequests(slo, result) => new(
+                "slo_requests_total",
+                "Requests by result, for each SLO and for all of them together.",
+            )
+            .label("slo", slo.map_or("all", Into::into))
+            .label("result", result),
+            Self::GoodOutputTokens => new(
+                "good_output_tokens_total",
+                "Output tokens of requests that met all of their SLOs.",
+            ),
+            Self::RequestLogDropped => new(
+                "request_log_dropped_total",
+                "Request log lines lost to a full queue or a failed write.",
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gauge {
+    InFlight(TokenPhase),
+    Stalled(TokenPhase),
+    SloThreshold(Slo),
+    SloObjective(Slo),
+    LastReloadSuccessful,
+    BuildInfo,
+}
+
+impl Gauge {
+    pub fn descriptor(self) -> Descriptor {
+        let new = Descriptor::new;
+        match self {
+            Self::InFlight(phase) => {
+                new("in_flight", "Open requests, before and after their first token.")
+                    .label("phase", phase)
+            }
+            Self::Stalled(phase) => {
+                new("stalled", "Open streams that have had no token event for too long.")
+                    .label("phase", phase)
+            }
+            Self::SloThreshold(slo) => {
+                new("slo_threshold_seconds", "The configured threshold of an SLO.")
+                    .label("slo", slo)
+            }
+            Self::SloObjective(slo) => new(
+                "slo_objective_ratio",
+                "The share of requests that must meet an SLO's threshold.",
+            )
+            .label("slo", slo),
+            Self::LastReloadSuccessful => new(
+                "config_last_reload_successful",
+                "0 if the last reload failed, and an older config is running.",
+            ),
+            Self::BuildInfo => new("build_info", "Always 1, with the version as a label.")
+                .label("version", env!("CARGO_PKG_VERSION")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Histogram {
+    Ttft,
+    TimeToAnswer,
+    Itl,
+    MaxGap,
+    Tpot,
+    TokensPerSecond,
+    OutputTokens,
+    Duration { streamed: bool },
+    AbandonedWait,
+    TtftByPrompt(PromptLength, CacheUse),
+    Connect,
+    SchedulerLag,
+}
+
+impl Histogram {
+    pub fn descriptor(self) -> Descriptor {
+        let new = Descriptor::new;
+        match self {
+            Self::Ttft => {
+                new("ttft_seconds", "Time from the request's head to the first token event.")
+            }
+            Self::TimeToAnswer => new(
+                "time_to_answer_seconds",
+                "Time to the first token event that is not reasoning.",
+            ),
+            Self::Itl => new("itl_seconds", "Time between consecutive token events."),
+            Self::MaxGap => {
+                new("max_gap_seconds", "The longest time without a token event, after the first.")
+            }
+            Self::Tpot => {
+                new("tpot_seconds", "A stream's mean time per output token, after the first.")
+            }
+            Self::TokensPerSecond => {
+                new("tokens_per_second", "A stream's output rate, after its first token.")
+            }
+            Self::OutputTokens => {
+                new("output_tokens", "Output tokens in a response that succeeded.")
+            }
+            Self::Duration { streamed } => {
+                new("duration_seconds", "Time to the end of a response that succeeded.")
+                    .label("streamed", if streamed { "true" } else { "false" })
+            }
+            Self::AbandonedWait => new(
+                "abandoned_wait_seconds",
+                "The wait of streams that were cancelled or timed out with no token.",
+            ),
+            Self::TtftByPrompt(length, cache) => new(
+                "ttft_by_prompt_seconds",
+                "Time to the first token, by prompt length and cache use.",
+            )
+            .label("prompt_tokens", length)
+            .label("cache", cache),
+            Self::Connect => {
+                new("connect_seconds", "Time to open an upstream connection: DNS, TCP and TLS.")
+            }
+            Self::SchedulerLag => new(
+                "scheduler_lag_seconds",
+                "How late the forwarding threads run. Measured times may be too high by as much.",
+            ),
+        }
+    }
+
+    pub fn bounds(self, buckets: &Buckets) -> &Bounds {
+        match self {
+            Self::Ttft => &buckets.ttft_seconds,
+            Self::TimeToAnswer => &buckets.time_to_answer_seconds,
+            Self::Itl => &buckets.itl_seconds,
+            Self::MaxGap => &buckets.max_gap_seconds,
+            Self::Tpot => &buckets.tpot_seconds,
+            Self::TokensPerSecond => &buckets.tokens_per_second,
+            Self::OutputTokens => &buckets.output_tokens,
+            Self::Duration { .. } => &buckets.duration_seconds,
+            Self::AbandonedWait => &buckets.abandoned_wait_seconds,
+            Self::TtftByPrompt(..) => &buckets.ttft_by_prompt_seconds,
+            Self::Connect => &buckets.connect_seconds,
+            Self::SchedulerLag => &buckets.scheduler_lag_seconds,
+        }
+    }
+}
+
+/// Whether a request has had its first token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum TokenPhase {
+    Waiting,
+    Streaming,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum TokenType {
+    Input,
+    Cached,
+    Output,
+    Reasoning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+pub enum PromptLength {
+    #[strum(serialize = "0-1k")]
+    Under1k,
+    #[strum(serialize = "1k-4k")]
+    Under4k,
+    #[strum(serialize = "4k-16k")]
+    Under16k,
+    #[strum(serialize = "16k-64k")]
+    Under64k,
+    #[strum(serialize = "64k+")]
+    Longer,
+}
+
+impl PromptLength {
+    pub fn of(tokens: u64) -> Self {
+        match tokens {
+            ..1_000 => Self::Under1k,
+            1_000..4_000 => Self::Under4k,
+            4_000..16_000 => Self::Under16k,
+            16_000..64_000 => Self::Under64k,
+            64_000.. => Self::Longer,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum CacheUse {
+    /// Half of the prompt or more was cached.
+    Hit,
+    Miss,
+    Unknown,
+}
+
+impl CacheUse {
+    pub fn of(prompt_tokens: u64, cached_tokens: Option<u64>) -> Self {
+        match cached_tokens {
+            Some(cached) if cached > 0 && 2 * cached >= prompt_tokens => Self::Hit,
+            Some(_) => Self::Miss,
+            None => Self::Unknown,
+        }
+    }
+}

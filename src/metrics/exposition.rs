@@ -1,0 +1,91 @@
+//! Writes a snapshot in Prometheus's text format.
+
+use std::collections::BTreeMap;
+
+use prometheus::TextEncoder;
+use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+
+use super::catalogue::Descriptor;
+use super::series::LabelSet;
+use super::snapshot::Snapshot;
+use crate::record::BucketCounts;
+
+const PREFIX: &str = "streamgauge_";
+
+/// On Linux, the standard `process_*` series come first.
+pub fn render_text(snapshot: &Snapshot) -> prometheus::Result<String> {
+    let mut families = Families::default();
+    for (labels, series) in snapshot.iter() {
+        for (counter, &count) in &series.counters {
+            let mut value = proto::Counter::default();
+            value.set_value(count as f64);
+            families.add(counter.descriptor(), MetricType::COUNTER, labels).set_counter(value);
+        }
+        for (gauge, &current) in &series.gauges {
+            let mut value = proto::Gauge::default();
+            value.set_value(current);
+            families.add(gauge.descriptor(), MetricType::GAUGE, labels).set_gauge(value);
+        }
+        for (histogram, counts) in &series.histograms {
+            let metric = families.add(histogram.descriptor(), MetricType::HISTOGRAM, labels);
+            metric.set_histogram(histogram_value(counts));
+        }
+    }
+    let mut all = process_families();
+    all.extend(families.0.into_values());
+    TextEncoder::new().encode_to_string(&all)
+}
+
+/// The format needs all series of one metric together, so they are grouped by its name.
+#[derive(Default)]
+struct Families(BTreeMap<&'static str, MetricFamily>);
+
+impl Families {
+    /// Adds a series, and returns it for its value to be set.
+    fn add(&mut self, descriptor: Descriptor, kind: MetricType, labels: &LabelSet) -> &mut Metric {
+        let Descriptor { name, help, labels: mut all_labels } = descriptor;
+        let family = self.0.entry(name).or_insert_with(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(format!("{PREFIX}{name}"));
+            family.set_help(help.to_owned());
+            family.set_field_type(kind);
+            family
+        });
+        all_labels.extend(labels.iter().map(|(name, value)| (name, value.to_owned())));
+        all_labels.sort_unstable();
+        let metric = Metric::from_label(all_labels.into_iter().map(label_pair).collect());
+        family.mut_metric().push_mut(metric)
+    }
+}
+
+fn label_pair((name, value): (&str, String)) -> LabelPair {
+    let mut pair = LabelPair::default();
+    pair.set_name(name.to_owned());
+    pair.set_value(value);
+    pair
+}
+
+fn histogram_value(counts: &BucketCounts) -> proto::Histogram {
+    let bucket = |(bound, count)| {
+        let mut bucket = proto::Bucket::default();
+        bucket.set_upper_bound(bound);
+        bucket.set_cumulative_count(count);
+        bucket
+    };
+    let mut value = proto::Histogram::default();
+    value.set_sample_count(counts.count());
+    value.set_sample_sum(counts.sum());
+    value.set_bucket(counts.cumulative().map(bucket).collect());
+    value
+}
+
+#[cfg(target_os = "linux")]
+fn process_families() -> Vec<MetricFamily> {
+    use prometheus::core::Collector;
+    prometheus::process_collector::ProcessCollector::for_self().collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn process_families() -> Vec<MetricFamily> {
+    Vec::new()
+}

@@ -1,0 +1,105 @@
+//! The Prometheus metrics.
+//!
+//! [`catalogue`] lists every series. Their values are in a [`store`], keyed by label set, and
+//! [`limiter`] bounds the model names that become labels. Each request counts into the store through
+//! a [`RequestMetrics`]. Scrapes and the live page read only a [`Snapshot`] of it.
+
+mod catalogue;
+mod exposition;
+mod limiter;
+mod model;
+mod request;
+mod route;
+mod series;
+mod snapshot;
+mod store;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use catalogue::{Gauge, Histogram};
+pub use exposition::render_text;
+pub use request::RequestMetrics;
+pub use route::RouteMetrics;
+pub use series::{LabelSet, Series};
+pub use snapshot::Snapshot;
+
+use crate::config::{Buckets, Class, Config};
+use catalogue::Counter;
+use limiter::ModelLimiter;
+use store::{SeriesHandle, Store};
+
+/// The `route` label of requests that were refused before any route took them.
+pub const UNMATCHED_ROUTE: &str = "_unmatched";
+
+pub struct Metrics {
+    store: Arc<Store>,
+    /// The series with no route.
+    global: SeriesHandle,
+    /// By route name. They outlive a reload, as the counts do.
+    limiters: Mutex<BTreeMap<String, Arc<ModelLimiter>>>,
+}
+
+/// The metrics of each route of one config.
+pub struct ConfiguredRoutes {
+    /// In the config's order.
+    pub routes: Vec<Arc<RouteMetrics>>,
+    pub unmatched: Arc<RouteMetrics>,
+}
+
+impl Metrics {
+    pub fn new(buckets: &Buckets) -> Self {
+        let store = Arc::new(Store::new(buckets.clone()));
+        let global = store.get_or_create(LabelSet::default());
+        let mut series = global.lock();
+        series.set(Gauge::BuildInfo, 1.0);
+        series.set(Gauge::LastReloadSuccessful, 1.0);
+        series.increment(Counter::RequestLogDropped, 0);
+        series.histogram_mut(Histogram::SchedulerLag);
+        drop(series);
+        Self { store, global, limiters: Mutex::default() }
+    }
+
+    /// Creates the series that a config calls for. The counts of earlier configs stay.
+    pub fn configure(&self, config: &Config) -> ConfiguredRoutes {
+        let mut limiters = self.limiters.lock();
+        let mut configure = |name: &str, classes: &[&Class]| {
+            let limiter = limiters
+                .entry(name.to_owned())
+                .or_insert_with(|| Arc::new(ModelLimiter::new(name, self.store.clone())));
+            let limiter = limiter.clone();
+            Arc::new(RouteMetrics::new(&self.store, name, classes, limiter, config.max_models))
+        };
+        let routes = config.routes.iter();
+        let routes =
+            routes.map(|route| configure(&route.name, &Vec::from_iter(route.all_classes())));
+        let routes = routes.collect();
+        let unmatched = configure(UNMATCHED_ROUTE, &[&Class::default()]);
+        route::set_slo_gauges(&self.store, config);
+        ConfiguredRoutes { routes, unmatched }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::from_iter(self.store.copy_all())
+    }
+
+    /// Removes the series of models that have gone unused. Call it every few seconds.
+    pub fn expire_labels(&self, now: Instant) {
+        self.limiters.lock().values().for_each(|limiter| limiter.expire(now));
+    }
+
+    pub fn observe_scheduler_lag(&self, lag: Duration) {
+        self.global.lock().observe(Histogram::SchedulerLag, lag.as_secs_f64());
+    }
+
+    pub fn count_dropped_log_lines(&self, lines: u64) {
+        self.global.lock().increment(Counter::RequestLogDropped, lines);
+    }
+
+    pub fn set_last_reload_successful(&self, is_successful: bool) {
+        self.global.lock().set(Gauge::LastReloadSuccessful, is_successful.into());
+    }
+}

@@ -1,0 +1,140 @@
+//! The series of one route under one config. They are looked up once, so that no request has to.
+
+use std::sync::Arc;
+
+use strum::VariantArray;
+
+use super::catalogue::{Counter, Gauge, Histogram};
+use super::limiter::ModelLimiter;
+use super::series::LabelSet;
+use super::store::{SeriesHandle, Store};
+use crate::config::{Bounds, Class, Config};
+use crate::measure::{BufferingCause, Unmeasured};
+use crate::record::{RequestRecord, UNKNOWN_MODEL};
+use crate::request::SloResult;
+
+/// The `model` label of a name that has no label of its own.
+const OTHER_MODEL: &str = "other";
+
+pub struct RouteMetrics {
+    series: SeriesHandle,
+    /// The default class is first.
+    pub(super) classes: Vec<ClassMetrics>,
+    pub(super) itl_bounds: Bounds,
+    limiter: Arc<ModelLimiter>,
+    max_models: usize,
+}
+
+pub(super) struct ClassMetrics {
+    pub name: String,
+    /// The SLO counters.
+    pub series: SeriesHandle,
+    pub unknown_model: SeriesHandle,
+    pub other_model: SeriesHandle,
+}
+
+impl RouteMetrics {
+    /// `classes` begins with the default class.
+    pub(super) fn new(
+        store: &Store,
+        route: &str,
+        classes: &[&Class],
+        limiter: Arc<ModelLimiter>,
+        max_models: usize,
+    ) -> Self {
+        let handle = store.get_or_create(LabelSet::for_route(route));
+        let mut series = handle.lock();
+        series.create_counters(BufferingCause::VARIANTS.iter().copied().map(Counter::Buffering));
+        series.create_counters(Unmeasured::VARIANTS.iter().copied().map(Counter::Unmeasured));
+        series.histogram_mut(Histogram::Connect);
+        drop(series);
+
+        limiter.unpin_all();
+        for model in classes.iter().flat_map(|class| class.exact_models()) {
+            // An earlier class's pattern may take a name that a later class lists.
+            if let Some(class) = classes.iter().find(|class| class.matches(&model)) {
+                limiter.pin(&class.name, &model);
+            }
+        }
+        Self {
+            series: handle,
+            classes: classes
+                .iter()
+                .map(|it| ClassMetrics::new(store, route, it, &limiter))
+                .collect(),
+            itl_bounds: Histogram::Itl.bounds(store.buckets()).clone(),
+            limiter,
+            max_models,
+        }
+    }
+
+    /// The series of a model, or `None` if it has no label. Only an accepted one can get a label.
+    pub(super) fn model(
+        &self,
+        class: &str,
+        model: &str,
+        is_accepted: bool,
+    ) -> Option<SeriesHandle> {
+        let admit = || is_accepted.then(|| self.limiter.admit(class, model, self.max_models))?;
+        self.limiter.get(class, model).or_else(admit)
+    }
+
+    /// Counts a request that has ended, in the series that have only the `route` label.
+    pub(super) fn count_record(&self, record: &RequestRecord) {
+        if let Some(reason) = record.unmeasured {
+            self.series.lock().increment(Counter::Unmeasured(reason), 1);
+        }
+        if let Some(cause) = record.buffering_cause {
+            self.series.lock().increment(Counter::Buffering(cause), 1);
+        }
+        if let Some(connect) = record.connect {
+            self.series.lock().observe(Histogram::Connect, connect.as_secs_f64());
+        }
+    }
+}
+
+impl ClassMetrics {
+    fn new(store: &Store, route: &str, class: &Class, limiter: &ModelLimiter) -> Self {
+        let handle = store.get_or_create(LabelSet::for_class(route, &class.name));
+        let mut series = handle.lock();
+        series.create_counters([Counter::GoodOutputTokens]);
+        for (slo, _) in class.slos.iter().filter(|(_, target)| target.is_some()) {
+            for &result in SloResult::VARIANTS {
+                series.create_counters(
+                    [Some(slo), None].map(|slo| Counter::SloRequests(slo, result)),
+                );
+            }
+        }
+        drop(series);
+        Self {
+            name: class.name.clone(),
+            series: handle,
+            unknown_model: limiter.pin(&class.name, UNKNOWN_MODEL),
+            other_model: limiter.pin(&class.name, OTHER_MODEL),
+        }
+    }
+}
+
+/// Exports the thresholds and objectives of this config, and of no earlier one. A class that is
+/// gone keeps its counts, but must not be alerted on.
+pub(super) fn set_slo_gauges(store: &Store, config: &Config) {
+    for (labels, series) in store.handles() {
+        let (Some(route), Some(class), None) =
+            (labels.get("route"), labels.get("class"), labels.get("model"))
+        else {
+            continue;
+        };
+        let route = config.routes.iter().find(|configured| configured.name == route);
+        let class = route.and_then(|route| route.all_classes().find(|it| it.name == class));
+        let mut series = series.lock();
+        series
+            .gauges
+            .retain(|it, _| !matches!(it, Gauge::SloThreshold(_) | Gauge::SloObjective(_)));
+        for (slo, target) in class.map(|class| class.slos).unwrap_or_default() {
+            if let Some(target) = target {
+                series.set(Gauge::SloThreshold(slo), target.threshold.as_secs_f64());
+                series.set(Gauge::SloObjective(slo), target.objective);
+            }
+        }
+    }
+}

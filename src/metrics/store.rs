@@ -1,0 +1,51 @@
+//! Holds the current value of every series, by label set.
+//!
+//! The prometheus crate's vectors are not used for this. They hash label values with no separator
+//! and never compare them, so `("a", "bc")` and `("ab", "c")` would share a series.
+//!
+//! Each label set has one lock. A request takes it a few times in all, and never for a token.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::series::{LabelSet, Series};
+use crate::config::Buckets;
+
+/// Its holder can write to a label set's series without looking the set up again.
+pub type SeriesHandle = Arc<Mutex<Series>>;
+
+pub struct Store {
+    buckets: Arc<Buckets>,
+    label_sets: Mutex<BTreeMap<LabelSet, SeriesHandle>>,
+}
+
+impl Store {
+    pub fn new(buckets: Buckets) -> Self {
+        Self { buckets: Arc::new(buckets), label_sets: Mutex::default() }
+    }
+
+    pub fn buckets(&self) -> &Buckets {
+        &self.buckets
+    }
+
+    pub fn get_or_create(&self, labels: LabelSet) -> SeriesHandle {
+        let create = || Arc::new(Mutex::new(Series::new(self.buckets.clone())));
+        self.label_sets.lock().entry(labels).or_insert_with(create).clone()
+    }
+
+    pub fn remove(&self, labels: &LabelSet) {
+        self.label_sets.lock().remove(labels);
+    }
+
+    pub fn handles(&self) -> Vec<(LabelSet, SeriesHandle)> {
+        let label_sets = self.label_sets.lock();
+        label_sets.iter().map(|(labels, series)| (labels.clone(), series.clone())).collect()
+    }
+
+    /// It locks one label set at a time, so that no worker waits for the whole copy.
+    pub fn copy_all(&self) -> impl Iterator<Item = (LabelSet, Series)> {
+        self.handles().into_iter().map(|(labels, series)| (labels, series.lock().clone()))
+    }
+}

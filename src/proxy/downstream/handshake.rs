@@ -1,0 +1,51 @@
+//! What comes before HTTP on a client connection: TLS, and finding out the protocol.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+
+use super::ClientConnection;
+use super::io::ClientIo;
+use crate::net::Transport;
+
+/// The start of HTTP/2's connection preface. No HTTP/1 method begins with it.
+const HTTP2_PREFACE_START: [u8; 3] = *b"PRI";
+/// A peek returns at once while any byte is unread, so waiting for more takes a timer.
+const PEEK_INTERVAL: Duration = Duration::from_millis(10);
+
+pub async fn handshake(
+    socket: TcpStream,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    connection: Rc<ClientConnection>,
+) -> io::Result<ClientIo> {
+    let (is_http2, transport) = match tls {
+        None => (has_http2_preface(&socket).await?, Transport::Plain(socket)),
+        Some(tls) => {
+            connection.timeouts.borrow_mut().on_tls_handshake_start(Instant::now());
+            // Boxed, so that a connection's task does not keep room for the handshake's state.
+            let stream = Box::pin(TlsAcceptor::from(tls).accept(socket)).await?;
+            let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+            (is_http2, Transport::Tls(Box::new(stream.into())))
+        }
+    };
+    connection.timeouts.borrow_mut().on_handshake_end(is_http2);
+    Ok(ClientIo::new(transport, connection))
+}
+
+async fn has_http2_preface(socket: &TcpStream) -> io::Result<bool> {
+    let mut start = [0; HTTP2_PREFACE_START.len()];
+    loop {
+        let length = socket.peek(&mut start).await?;
+        if length == 0
+            || length == start.len()
+            || !HTTP2_PREFACE_START.starts_with(&start[..length])
+        {
+            return Ok(start == HTTP2_PREFACE_START);
+        }
+        tokio::time::sleep(PEEK_INTERVAL).await;
+    }
+}

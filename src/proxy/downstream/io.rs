@@ -1,0 +1,86 @@
+//! A client's socket, which reports its reads and blocked writes to the connection's timeouts.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+
+use super::ClientConnection;
+use crate::net::Transport;
+
+pub struct ClientIo {
+    transport: Transport,
+    connection: Rc<ClientConnection>,
+}
+
+impl ClientIo {
+    pub(super) fn new(transport: Transport, connection: Rc<ClientConnection>) -> Self {
+        Self { transport, connection }
+    }
+
+    /// Closing a socket that has unread bytes resets it, and the client may then lose the response.
+    /// So while the client `is_still_sending`, its bytes are discarded until the linger timeout.
+    pub async fn close(mut self, is_still_sending: bool) {
+        self.connection.timeouts.borrow_mut().on_linger_start(Instant::now());
+        if self.shutdown().await.is_ok() && is_still_sending {
+            let _ = tokio::io::copy(&mut self, &mut tokio::io::sink()).await;
+        }
+    }
+
+    fn report_write<T>(&self, result: Poll<T>) -> Poll<T> {
+        let mut timeouts = self.connection.timeouts.borrow_mut();
+        match result {
+            Poll::Ready(_) => timeouts.on_write(),
+            Poll::Pending => timeouts.on_write_blocked(Instant::now()),
+        }
+        result
+    }
+}
+
+impl AsyncRead for ClientIo {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let result = ready!(Pin::new(&mut self.transport).poll_read(cx, buffer));
+        self.connection.timeouts.borrow_mut().on_read(Instant::now());
+        Poll::Ready(result)
+    }
+}
+
+impl AsyncWrite for ClientIo {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.transport).poll_write(cx, bytes);
+        self.report_write(result)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.transport).poll_write_vectored(cx, slices);
+        self.report_write(result)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.transport.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        let result = Pin::new(&mut self.transport).poll_flush(cx);
+        self.report_write(result)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_shutdown(cx)
+    }
+}

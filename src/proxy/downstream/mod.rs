@@ -1,0 +1,94 @@
+//! The client's side: its connections, their sockets and their timeouts.
+
+mod handshake;
+mod http2;
+mod io;
+mod timeouts;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+
+pub use handshake::handshake;
+pub use http2::{current_stream, http2_builder};
+pub use io::ClientIo;
+
+use timeouts::{Action, ConnectionTimeouts};
+
+/// The state of one client connection, which its socket, its requests and its worker share.
+pub struct ClientConnection {
+    timeouts: RefCell<ConnectionTimeouts>,
+    /// The latest request's body has not all been read.
+    pub has_unread_body: Cell<bool>,
+    force_close: Notify,
+    graceful_shutdown: Notify,
+}
+
+impl ClientConnection {
+    pub fn new() -> Self {
+        Self {
+            timeouts: RefCell::new(ConnectionTimeouts::new(Instant::now())),
+            has_unread_body: Cell::new(false),
+            force_close: Notify::new(),
+            graceful_shutdown: Notify::new(),
+        }
+    }
+
+    pub fn is_http2(&self) -> bool {
+        self.timeouts.borrow().is_http2()
+    }
+
+    /// Whether bytes for the client are waiting for room in its socket.
+    pub fn is_write_blocked(&self) -> bool {
+        self.timeouts.borrow().is_write_blocked()
+    }
+
+    pub fn on_request_start(&self) {
+        self.timeouts.borrow_mut().on_request_start();
+    }
+
+    pub fn on_request_end(&self, now: Instant) {
+        self.timeouts.borrow_mut().on_request_end(now);
+    }
+
+    /// Closes the connection if one of its timeouts has expired. During a drain, it also starts an
+    /// HTTP/2 connection's graceful shutdown.
+    pub fn check_timeouts(&self, now: Instant, write_timeout: Duration, is_draining: bool) {
+        match self.timeouts.borrow_mut().check(now, write_timeout, is_draining) {
+            Some(Action::Close) => self.force_close.notify_one(),
+            Some(Action::SendGoAway) => self.graceful_shutdown.notify_one(),
+            None => {}
+        }
+    }
+
+    /// Completes when the connection is to be dropped.
+    pub async fn force_close_requested(&self) {
+        self.force_close.notified().await;
+    }
+
+    /// Completes when an HTTP/2 client is to be told to start no more requests.
+    pub async fn graceful_shutdown_requested(&self) {
+        self.graceful_shutdown.notified().await;
+    }
+}
+
+/// The client of one request.
+#[derive(Clone)]
+pub struct Client {
+    pub connection: Rc<ClientConnection>,
+    /// In HTTP/2, notifying this resets the request's stream.
+    stream_reset: Option<Rc<Notify>>,
+}
+
+impl Client {
+    pub fn http1(connection: Rc<ClientConnection>) -> Self {
+        Self { connection, stream_reset: None }
+    }
+
+    /// Drops the response at once: in HTTP/2 its stream, and in HTTP/1 the whole connection.
+    pub fn abort(&self) {
+        self.stream_reset.as_deref().unwrap_or(&self.connection.force_close).notify_one();
+    }
+}

@@ -1,0 +1,169 @@
+//! The path of one request, from its head to the head of its response.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use http::header::{CONNECTION, EXPECT};
+use http::uri::PathAndQuery;
+use http::{HeaderValue, Request, Response, StatusCode, request};
+use http_body_util::{Either, Full};
+use hyper::body::{Body, Incoming};
+
+use super::downstream::{Client, ClientConnection};
+use super::error::error_response;
+use super::headers;
+use super::relay::{ResponseBody, Tunnel};
+use super::router::{Route, Router};
+use super::tracker::{OpenRequests, RequestGuard};
+use super::upstream::{self, PooledConnection, RequestBody};
+use crate::request::{Event, RequestError};
+
+/// The response, and the tunnel that its connection is to become if that is a WebSocket's.
+pub type Handled = (Response<Either<ResponseBody, Full<Bytes>>>, Option<Box<Tunnel>>);
+
+/// How far the proxy is in stopping.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DrainStage {
+    Serving,
+    /// Responses tell their clients not to reuse the connection.
+    KeepAliveDisabled,
+    /// Besides that, the listener is closed, and so are connections with no request.
+    ClosingIdle,
+}
+
+/// Handles the requests of one worker.
+pub struct Handler {
+    pub requests: Rc<OpenRequests>,
+    pub stage: Cell<DrainStage>,
+    router: RefCell<Rc<Router>>,
+}
+
+impl Handler {
+    pub fn new(router: Router, stage: DrainStage) -> Self {
+        Self {
+            requests: Rc::new(OpenRequests::new()),
+            stage: Cell::new(stage),
+            router: RefCell::new(Rc::new(router)),
+        }
+    }
+
+    pub fn router(&self) -> Rc<Router> {
+        self.router.borrow().clone()
+    }
+
+    /// Open requests keep the route that they started with.
+    pub fn set_router(&self, router: Router) {
+        self.router.replace(Rc::new(router)).close_pools();
+    }
+
+    pub async fn handle(&self, client: Client, request: Request<Incoming>) -> Handled {
+        let (head, incoming) = request.into_parts();
+        let connection = client.connection.clone();
+        let (guard, admitted) = self.admit(client, &head);
+        let expects_continue = head.headers.contains_key(EXPECT);
+        let body = RequestBody::new(incoming, expects_continue, &guard.handle, connection.clone());
+
+        let (mut response, tunnel) = match admitted {
+            Ok((route, target)) => forward(&route, head, target, body, &connection, guard).await,
+            Err(error) => {
+                guard.handle.report(Event::Failed(error));
+                Box::pin(body.drain()).await;
+                respond_with_error(&guard.failed().await)
+            }
+        };
+        let is_last = connection.has_unread_body.get() || self.stage.get() != DrainStage::Serving;
+        if is_last && !connection.is_http2() && tunnel.is_none() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        (response, tunnel)
+    }
+
+    /// Starts tracking a request. Also returns its route and upstream target, or why it is refused.
+    fn admit(
+        &self,
+        client: Client,
+        head: &request::Parts,
+    ) -> (RequestGuard, Result<(Rc<Route>, PathAndQuery), RequestError>) {
+        let router = self.router.borrow();
+        let found = router.find(head);
+        let (context, target) = match &found {
+            Ok((route, target)) => (route.context.clone(), target.clone()),
+            Err(_) => (router.unmatched.clone(), PathAndQuery::from_static("/")),
+        };
+        let guard = self.requests.open(context, client, head, target);
+        let admitted =
+            found.and_then(|found| guard.admit(router.config().max_in_flight).map(|()| found));
+        (guard, admitted)
+    }
+}
+
+async fn forward(
+    route: &Route,
+    mut head: request::Parts,
+    target: PathAndQuery,
+    body: Box<RequestBody>,
+    client: &Rc<ClientConnection>,
+    guard: RequestGuard,
+) -> Handled {
+    let is_websocket = headers::is_websocket_request(&head);
+    let has_unsized_body = !body.is_end_stream() && body.size_hint().exact().is_none();
+    headers::prepare_request(&mut head, target, route.pool.host(), has_unsized_body);
+
+    // If `send` fails, it reports that to the request, and so the first branch completes.
+    let (response, connection) = tokio::select! {
+        biased;
+        error = guard.failed() => return warn_and_respond(route, &error),
+        Some(sent) = upstream::send(&route.pool, Request::from_parts(head, body), &guard.handle) => sent,
+    };
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return Box::pin(upgrade(route, is_websocket, response, connection, guard)).await;
+    }
+    let (mut head, incoming) = response.into_parts();
+    headers::prepare_response(&mut head);
+    guard.handle.report(Event::ResponseHead(&head));
+    let body = ResponseBody::new(incoming, connection, client.clone(), guard);
+    (Response::from_parts(head, Either::Left(body)), None)
+}
+
+/// Passes a `101` on, if it accepts a WebSocket that the client asked for.
+async fn upgrade(
+    route: &Route,
+    is_requested: bool,
+    response: Response<Incoming>,
+    connection: PooledConnection,
+    guard: RequestGuard,
+) -> Handled {
+    let (mut head, _) = response.into_parts();
+    let upgrading = async {
+        let is_valid = is_requested && headers::has_websocket_upgrade(&head.headers);
+        let upgraded = if is_valid { connection.upgrade().await } else { None };
+        if upgraded.is_none() {
+            let error = RequestError::UpstreamFailed("it switched protocols unasked".into());
+            guard.handle.report(Event::Failed(error));
+        }
+        upgraded
+    };
+    let (upstream, from_upstream) = tokio::select! {
+        biased;
+        error = guard.failed() => return warn_and_respond(route, &error),
+        Some(upgraded) = upgrading => upgraded,
+    };
+    headers::prepare_response(&mut head);
+    guard.handle.report(Event::ResponseHead(&head));
+    let tunnel = Tunnel { upstream, from_upstream, guard };
+    (Response::from_parts(head, Either::Right(Full::default())), Some(Box::new(tunnel)))
+}
+
+fn warn_and_respond(route: &Route, error: &RequestError) -> Handled {
+    let config = &route.snapshot.config;
+    if !error.is_clients_fault() && route.snapshot.error_warnings.allows(Instant::now()) {
+        tracing::warn!(route = config.name, "{}: {error}", config.upstream);
+    }
+    respond_with_error(error)
+}
+
+fn respond_with_error(error: &RequestError) -> Handled {
+    (error_response(error).map(Either::Right), None)
+}

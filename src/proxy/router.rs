@@ -1,0 +1,179 @@
+//! Chooses a request's route, and works out the target to send upstream.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use http::Method;
+use http::header::HOST;
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use percent_encoding::percent_decode;
+
+use super::deferred_drop::DeferredDrop;
+use super::shared::Shared;
+use super::snapshot::{ConfigSnapshot, SharedRoute};
+use super::tracker::RouteContext;
+use super::upstream::Pool;
+use crate::config::Config;
+use crate::metrics::UNMATCHED_ROUTE;
+use crate::request::{Policy, RequestError};
+
+/// One worker's part of a route.
+pub struct Route {
+    pub snapshot: SharedRoute,
+    pub context: Rc<RouteContext>,
+    pub pool: Rc<Pool>,
+}
+
+/// One worker's routes under one config.
+pub struct Router {
+    /// The most specific first.
+    routes: Vec<Rc<Route>>,
+    /// For the requests that match no route.
+    pub unmatched: Rc<RouteContext>,
+    snapshot: Arc<DeferredDrop<ConfigSnapshot>>,
+}
+
+impl Router {
+    pub fn new(snapshot: Arc<DeferredDrop<ConfigSnapshot>>, shared: &Arc<Shared>) -> Self {
+        let context = |policy, metrics, route| {
+            Rc::new(RouteContext {
+                shared: shared.clone(),
+                policy: Rc::new(policy),
+                metrics,
+                route,
+            })
+        };
+        let route = |route: &SharedRoute| {
+            let budget = shared.memory_budget.clone();
+            let policy = Policy::for_route(&route.config, snapshot.config.client_timeout, budget);
+            Rc::new(Route {
+                snapshot: route.clone(),
+                context: context(policy, route.metrics.clone(), Some(route.clone())),
+                pool: Rc::new(Pool::new(route.clone())),
+            })
+        };
+        let mut routes: Vec<_> = snapshot.routes.iter().map(route).collect();
+        routes.sort_by_key(|route| {
+            let config = &route.snapshot.config;
+            Reverse((config.path_prefix.len(), config.host.is_some()))
+        });
+        let unmatched =
+            context(Policy::unlimited(UNMATCHED_ROUTE), snapshot.unmatched_metrics.clone(), None);
+        Self { routes, unmatched, snapshot }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.snapshot.config
+    }
+
+    pub fn is_for(&self, snapshot: &Arc<DeferredDrop<ConfigSnapshot>>) -> bool {
+        Arc::ptr_eq(&self.snapshot, snapshot)
+    }
+
+    /// The route, and the path and query to send to its upstream. The request's host only
+    /// selects a route, and never the upstream.
+    pub fn find(&self, request: &Parts) -> Result<(Rc<Route>, PathAndQuery), RequestError> {
+        let path = request.uri.path();
+        if request.method == Method::CONNECT {
+            return Err(RequestError::ConnectMethod);
+        }
+        if !path.starts_with('/') || has_path_traversal(path) {
+            return Err(RequestError::BadPath);
+        }
+        let matching = self.routes.iter().find_map(|route| {
+            let config = &route.snapshot.config;
+            let rest = path.strip_prefix(&config.path_prefix)?;
+            let is_for_host = config
+                .host
+                .as_ref()
+                .is_none_or(|wanted| host(request).eq_ignore_ascii_case(wanted));
+            (is_for_host && (rest.is_empty() || rest.starts_with('/'))).then_some((route, rest))
+        });
+        let (route, rest) = matching.ok_or(RequestError::NoRoute)?;
+
+        let base = route.snapshot.config.upstream.base_path.as_str();
+        let root = if base.is_empty() && rest.is_empty() { "/" } else { "" };
+        let (mark, query) = request.uri.query().map_or(("", ""), |query| ("?", query));
+        let target = [base, rest, root, mark, query].concat();
+        Ok((route.clone(), target.try_into().map_err(|_| RequestError::BadPath)?))
+    }
+
+    pub fn close_pools(&self) {
+        self.routes.iter().for_each(|route| route.pool.close());
+    }
+
+    pub fn remove_expired_connections(&self, now: Instant) {
+        for route in &self.routes {
+            route.pool.remove_expired(now);
+        }
+    }
+}
+
+/// The host that a request names, with no port.
+fn host(request: &Parts) -> &str {
+    let from_header = || {
+        let value = request.headers.get(HOST)?.to_str().ok()?;
+        Some(
+            value
+                .rsplit_once(':')
+                .filter(|(_, port)| !port.contains(']'))
+                .map_or(value, |(host, _)| host),
+        )
+    };
+    request.uri.host().or_else(from_header).unwrap_or_default().trim_end_matches('.')
+}
+
+/// Whether some server might find a `..` segment in this path, and so leave the base path.
+fn has_path_traversal(path: &str) -> bool {
+    /// Each server on the way may decode once more.
+    const MAX_DECODINGS: usize = 4;
+
+    let mut path = Cow::Borrowed(path.as_bytes());
+    for _ in 0..=MAX_DECODINGS {
+        // Servers end a segment's name at path parameters, at a NUL or at a decoded `?` or `#`.
+        let mut names = path
+            .split(|byte| b"/\\".contains(byte))
+            .filter_map(|segment| segment.split(|byte| b";\0?#".contains(byte)).next());
+        if names.any(|name| name.trim_ascii() == b"..") {
+            return true;
+        }
+        match percent_decode(&path).into() {
+            Cow::Borrowed(_) => return false,
+            Cow::Owned(decoded) => path = decoded.into(),
+        }
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_path_traversal;
+
+    #[test]
+    fn a_parent_segment_is_seen_in_any_spelling() {
+        for path in [
+            "/..",
+            "/a/../b",
+            "/%2e%2E/a",
+            "/.%2e/a",
+            "/a%2f..%2fb",
+            "/a\\..\\b",
+            "/..;x/a",
+            "/%252e%252e/a",
+            "/..%00/a",
+        ] {
+            assert!(has_path_traversal(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn dots_in_a_name_are_harmless() {
+        for path in ["/v1/models/llama-3.1", "/a..b", "/.../a", "/./a", "/a%2Fb%3A0", "/100%"] {
+            assert!(!has_path_traversal(path), "{path}");
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Drives each request's state machine: gives it events with the current time, and acts on its
+//! output by updating the metrics, waking the request's task and exporting its record.
+//!
+//! It decides nothing. Timeouts, outcomes and SLO results all come from [`Request`].
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Instant, SystemTime};
+
+use http::request;
+use http::uri::PathAndQuery;
+use slab::Slab;
+
+use super::downstream::Client;
+use super::shared::Shared;
+use super::snapshot::SharedRoute;
+use super::token_counter::TokenCount;
+use crate::export::Sinks;
+use crate::metrics::{RequestMetrics, RouteMetrics};
+use crate::net::{LagMonitor, Tick};
+use crate::request::{EndedRequest, Event, Phase, Policy, Request, RequestError, Update};
+
+/// What the requests of one route on one worker are judged by, and counted into.
+pub struct RouteContext {
+    pub shared: Arc<Shared>,
+    pub policy: Rc<Policy>,
+    pub metrics: Arc<RouteMetrics>,
+    /// `None` for the requests that match no route.
+    pub route: Option<SharedRoute>,
+}
+
+/// One worker's open requests.
+pub struct OpenRequests {
+    pub lag_monitor: LagMonitor,
+    requests: RefCell<Slab<RequestHandle>>,
+    is_shutting_down: Cell<bool>,
+}
+
+impl OpenRequests {
+    pub fn new() -> Self {
+        Self {
+            lag_monitor: LagMonitor::new(Instant::now()),
+            requests: RefCell::default(),
+            is_shutting_down: Cell::new(false),
+        }
+    }
+
+    /// Starts a request whose head has just arrived. `target` is what will be sent upstream.
+    pub fn open(
+        self: &Rc<Self>,
+        context: Rc<RouteContext>,
+        client: Client,
+        head: &request::Parts,
+        target: PathAndQuery,
+    ) -> RequestGuard {
+        let now = Instant::now();
+        self.lag_monitor.wake(now);
+        client.connection.on_request_start();
+        let handle = RequestHandle(Rc::new(RefCell::new(Tracker {
+            request: Request::new(context.policy.clone(), head, target, now, SystemTime::now()),
+            task: Waker::noop().clone(),
+            resources: Some(Resources {
+                metrics: RequestMetrics::new(context.metrics.clone()),
+                token_count: None,
+                is_admitted: false,
+                context,
+                client,
+            }),
+        })));
+        let key = self.requests.borrow_mut().insert(handle.clone());
+        RequestGuard { handle, open_requests: self.clone(), key }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.requests.borrow().is_empty()
+    }
+
+    /// Passes a tick on to its share of the requests.
+    pub fn on_tick(&self, tick: &Tick) {
+        let requests = self.requests.borrow();
+        for request in tick.keys(requests.capacity()).filter_map(|key| requests.get(key)) {
+            request.0.borrow_mut().on_tick(tick.due);
+        }
+    }
+
+    /// Requests that are dropped from now on were ended by the proxy, and not by their clients.
+    pub fn set_shutting_down(&self) {
+        self.is_shutting_down.set(true);
+    }
+}
+
+/// Owned by the task that serves a request. Dropping it ends the request, if nothing else has.
+pub struct RequestGuard {
+    pub handle: RequestHandle,
+    open_requests: Rc<OpenRequests>,
+    key: usize,
+}
+
+impl RequestGuard {
+    /// Reports a chunk of the response that has just been read.
+    pub fn report_response_chunk(&self, chunk: &[u8]) {
+        let now = Instant::now();
+        let lag = self.open_requests.lag_monitor.lag(now);
+        self.handle.0.borrow_mut().handle(Event::ResponseChunk { chunk, lag }, now);
+    }
+
+    /// Counts the request towards `max_in_flight`, until it ends.
+    pub fn admit(&self, limit: usize) -> Result<(), RequestError> {
+        if let Some(resources) = &mut self.handle.0.borrow_mut().resources {
+            resources.is_admitted = resources.context.shared.try_admit(limit);
+            if resources.is_admitted {
+                return Ok(());
+            }
+        }
+        Err(RequestError::Overloaded(limit))
+    }
+
+    /// Ready once the request has ended. The task is woken if an error or a deadline ends it.
+    pub fn poll_done(&self, cx: &Context) -> Poll<()> {
+        let mut tracker = self.handle.0.borrow_mut();
+        if tracker.request.phase() == Phase::Done {
+            return Poll::Ready(());
+        }
+        tracker.task.clone_from(cx.waker());
+        Poll::Pending
+    }
+
+    /// Completes if the request ends with an error, such as a timeout.
+    pub async fn failed(&self) -> RequestError {
+        poll_fn(|cx| {
+            ready!(self.poll_done(cx));
+            self.handle.error().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
+
+impl Drop for RequestGuard {
+    /// When a client disconnects, hyper drops the request's future or body, and says nothing else.
+    fn drop(&mut self) {
+        let is_shutting_down = self.open_requests.is_shutting_down.get();
+        self.handle.report(if is_shutting_down {
+            Event::Shutdown
+        } else {
+            Event::ClientDisconnected
+        });
+        self.open_requests.requests.borrow_mut().remove(self.key);
+    }
+}
+
+/// Lets any part of the proxy report events to a request.
+#[derive(Clone)]
+pub struct RequestHandle(Rc<RefCell<Tracker>>);
+
+impl RequestHandle {
+    pub fn report(&self, event: Event) {
+        let mut tracker = self.0.borrow_mut();
+        if tracker.request.phase() != Phase::Done {
+            tracker.handle(event, Instant::now());
+        }
+    }
+
+    pub fn error(&self) -> Option<RequestError> {
+        self.0.borrow().request.error().cloned()
+    }
+
+    pub fn is_uploaded(&self) -> bool {
+        self.0.borrow().request.is_uploaded()
+    }
+
+    /// Sleeps until the current deadline, and then sends a tick. This is for short deadlines, for
+    /// which the worker's own ticks would come too late.
+    pub async fn tick_at_deadline(&self) {
+        let deadline = self.0.borrow().request.deadline();
+        if let Some(deadline) = deadline {
+            tokio::time::sleep_until(deadline.into()).await;
+            self.report(Event::Tick);
+        }
+    }
+}
+
+struct Tracker {
+    request: Request,
+    /// The task that holds the [`RequestGuard`].
+    task: Waker,
+    /// `None` once the request has ended.
+    resources: Option<Resources>,
+}
+
+/// What a request holds while it is open.
+struct Resources {
+    context: Rc<RouteContext>,
+    client: Client,
+    metrics: RequestMetrics,
+    /// Present once some of the output has gone to the route's tokenizer.
+    token_count: Option<TokenCount>,
+    /// It counts towards `max_in_flight`.
+    is_admitted: bool,
+}
+
+impl Tracker {
+    fn handle(&mut self, event: Event, now: Instant) {
+        let Some(resources) = &mut self.resources else {
+            return;
+        };
+        if let Some(ended) = self.request.handle(event, now, &mut |update| resources.apply(update))
+        {
+            self.on_end(ended, now);
+        }
+    }
+
+    fn on_tick(&mut self, due: Instant) {
+        let Some(resources) = &mut self.resources else {
+            return;
+        };
+        resources.metrics.flush();
+        self.handle(Event::Tick, due);
+        if self.request.phase() == Phase::Done {
+            self.task.wake_by_ref();
+        }
+    }
+
+    fn on_end(&mut self, ended: Box<EndedRequest>, now: Instant) {
+        let Some(resources) = self.resources.take() else {
+            return;
+        };
+        match self.request.error() {
+            // hyper does not poll a body while its client is blocked, so a wake would do nothing.
+            Some(RequestError::ClientReadTimeout) => resources.client.abort(),
+            Some(_) => self.task.wake_by_ref(),
+            None => {}
+        }
+        resources.finish(ended, now);
+    }
+}
+
+impl Resources {
+    #[inline]
+    fn apply(&mut self, update: Update) {
+        match update {
+            Update::OutputText(text) => self.count_tokens(text),
+            update => self.metrics.apply(&update),
+        }
+    }
+
+    fn count_tokens(&mut self, text: String) {
+        let RouteContext { shared, route, .. } = &*self.context;
+        if let Some(tokenizer) = route.as_ref().and_then(|route| route.config.tokenizer.as_ref()) {
+            shared.token_counter.add(tokenizer, self.token_count.get_or_insert_default(), text);
+        }
+    }
+
+    fn finish(mut self, mut ended: Box<EndedRequest>, now: Instant) {
+        self.client.connection.on_request_end(now);
+        if self.is_admitted {
+            self.context.shared.release();
+        }
+        self.metrics.end();
+        let Some(text) = ended.take_uncounted_text() else {
+            return export(*ended, self.metrics, &self.context.shared.sinks);
+        };
+        self.count_tokens(text);
+        let Self { context, metrics, token_count, .. } = self;
+        let sinks = context.shared.sinks.clone();
+        context.shared.token_counter.finish(token_count.unwrap_or_default(), move |total| {
+            total.into_iter().for_each(|total| ended.set_token_count(total));
+            export(*ended, metrics, &sinks);
+        });
+    }
+}
+
+/// Builds a request's record, and gives it to the metrics and then to the sinks.
+fn export(ended: EndedRequest, mut metrics: RequestMetrics, sinks: &Sinks) {
+    let record = ended.into_record(&mut |update| metrics.apply(&update));
+    metrics.count_record(&record);
+    sinks.export(record);
+}

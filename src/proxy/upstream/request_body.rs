@@ -1,0 +1,151 @@
+//! The request's body on its way upstream: each frame is reported, and passed on unchanged.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+
+use crate::proxy::downstream::ClientConnection;
+use crate::proxy::tracker::RequestHandle;
+use crate::request::Event;
+
+/// Reading ahead stops at this many bytes or frames, whichever comes first.
+const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
+const MAX_READ_AHEAD_FRAMES: usize = 64;
+
+type FramePoll = Poll<Option<hyper::Result<Frame<Bytes>>>>;
+
+/// In HTTP/2, the end of the stream may come a frame after the last of its declared length.
+pub fn has_no_more_data(body: &Incoming) -> bool {
+    body.is_end_stream() || body.size_hint().exact() == Some(0)
+}
+
+pub struct RequestBody {
+    incoming: Incoming,
+    /// Frames that were read before there was an upstream connection to take them.
+    buffered: VecDeque<Frame<Bytes>>,
+    is_read: bool,
+    /// The client waits for `100 Continue`, which hyper sends when the body is first read.
+    awaits_continue: bool,
+    request: RequestHandle,
+    client: Rc<ClientConnection>,
+}
+
+impl RequestBody {
+    /// Boxed, because hyper keeps room for 32 requests on each upstream connection.
+    pub fn new(
+        incoming: Incoming,
+        awaits_continue: bool,
+        request: &RequestHandle,
+        client: Rc<ClientConnection>,
+    ) -> Box<Self> {
+        let is_read = incoming.is_end_stream();
+        if is_read {
+            request.report(Event::RequestEnd);
+        }
+        client.has_unread_body.set(!is_read);
+        let (buffered, request) = (VecDeque::new(), request.clone());
+        Box::new(Self { incoming, buffered, is_read, awaits_continue, request, client })
+    }
+
+    /// Reads the start of the body, and completes only if that fails. While the body is unread,
+    /// hyper cannot notice a disconnect, and we cannot know whether a stream was requested.
+    pub async fn read_ahead(&mut self) {
+        while !self.is_read
+            && self.buffered.len() < MAX_READ_AHEAD_FRAMES
+            && self.buffered_bytes() < MAX_READ_AHEAD_BYTES
+        {
+            match poll_fn(|cx| self.poll_client(cx)).await {
+                Some(Ok(frame)) => self.buffered.push_back(frame),
+                Some(Err(_)) => return,
+                None => {}
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Reads and discards the body of a request that has failed unsent, until its deadline.
+    pub async fn drain(mut self: Box<Self>) {
+        // Reading would invite the client to send a body that is not wanted.
+        if self.awaits_continue {
+            return;
+        }
+        let request = self.request.clone();
+        tokio::select! {
+            biased;
+            () = async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_client(cx)).await {} } => {}
+            () = request.tick_at_deadline() => {}
+        }
+    }
+
+    fn buffered_bytes(&self) -> usize {
+        self.buffered.iter().filter_map(Frame::data_ref).map(Bytes::len).sum()
+    }
+
+    fn poll_client(&mut self, cx: &mut Context) -> FramePoll {
+        if self.is_read {
+            return Poll::Ready(None);
+        }
+        self.awaits_continue = false;
+        let next = ready!(Pin::new(&mut self.incoming).poll_frame(cx));
+        self.is_read = match &next {
+            Some(Ok(frame)) => frame.is_trailers() || has_no_more_data(&self.incoming),
+            Some(Err(_)) => false,
+            None => true,
+        };
+        self.client.has_unread_body.set(!self.is_read);
+        match &next {
+            Some(Ok(frame)) if let Some(chunk) = frame.data_ref() => {
+                self.request.report(Event::RequestChunk(chunk));
+            }
+            Some(Err(_)) => self.request.report(Event::RequestFailed),
+            _ => {}
+        }
+        if self.is_read {
+            self.request.report(Event::RequestEnd);
+        }
+        Poll::Ready(next)
+    }
+}
+
+impl Drop for RequestBody {
+    fn drop(&mut self) {
+        if !self.is_read {
+            self.request.report(Event::RequestEnd);
+        }
+    }
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> FramePoll {
+        let polled = match self.buffered.pop_front() {
+            Some(frame) => Poll::Ready(Some(Ok(frame))),
+            None => self.poll_client(cx),
+        };
+        self.request.report(match polled {
+            Poll::Ready(_) => Event::UploadProgress { is_last: self.is_end_stream() },
+            Poll::Pending => Event::UploadWaiting,
+        });
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.is_read && self.buffered.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.incoming.size_hint().exact() {
+            Some(unread) => {
+                SizeHint::with_exact(unread.saturating_add(self.buffered_bytes() as u64))
+            }
+            None => SizeHint::default(),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The record of a request that has ended, and statistics over many of them.
+#![deny(clippy::disallowed_methods)]
+
+mod distribution;
+mod statistics;
+#[cfg(test)]
+mod tests;
+mod time;
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+pub use distribution::{BucketCounts, Distribution};
+pub use statistics::Statistics;
+pub use time::{Timestamp, as_millis};
+
+use crate::config::Slo;
+use crate::measure::{
+    ArrivalHistogram, BufferingCause, Delivery, GapBefore, TokenSource, Unmeasured,
+};
+use time::{millis, optional_millis};
+
+/// The model of a request if neither it nor its response names one.
+pub const UNKNOWN_MODEL: &str = "unknown";
+
+/// How a request ended. Each has exactly one.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Ok,
+    HttpError,
+    StreamError,
+    Truncated,
+    ClientCancelled,
+    Timeout,
+    UpstreamFailed,
+    Rejected,
+    Shutdown,
+}
+
+/// All that is known about a request that has ended, as plain data.
+///
+/// Its serialised form is a line of the request log, and `docs/request-log.md` defines each field
+/// of that. Durations are on the request's clock, which pauses while the client is slow to upload.
+/// It holds no query string, credential, prompt or output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RequestRecord {
+    pub time: Timestamp,
+    pub route: String,
+    pub method: String,
+    pub path: String,
+    pub status: Option<u16>,
+    pub outcome: Outcome,
+    pub model: String,
+    pub response_model: Option<String>,
+    pub class: String,
+    pub reasoning_effort: Option<String>,
+    pub dialect: Option<Cow<'static, str>>,
+    pub streamed: bool,
+    pub trace_id: Option<String>,
+    pub upstream_addr: Option<SocketAddr>,
+    pub upstream_request_id: Option<String>,
+    #[serde(rename = "client_upload_ms", with = "millis")]
+    pub client_upload: Duration,
+    #[serde(rename = "connect_ms", with = "optional_millis")]
+    pub connect: Option<Duration>,
+    #[serde(rename = "request_sent_ms", with = "optional_millis")]
+    pub request_sent: Option<Duration>,
+    #[serde(rename = "headers_ms", with = "optional_millis")]
+    pub headers: Option<Duration>,
+    #[serde(rename = "ttft_ms", with = "optional_millis")]
+    pub ttft: Option<Duration>,
+    #[serde(rename = "time_to_answer_ms", with = "optional_millis")]
+    pub time_to_answer: Option<Duration>,
+    #[serde(rename = "duration_ms", with = "millis")]
+    pub duration: Duration,
+    #[serde(rename = "max_gap_ms", with = "optional_millis")]
+    pub max_gap: Option<Duration>,
+    pub max_gap_before: Option<GapBefore>,
+    #[serde(rename = "client_wait_ms", with = "millis")]
+    pub client_wait: Duration,
+    pub token_events: Option<u64>,
+    pub input_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+    pub token_source: Option<TokenSource>,
+    #[serde(serialize_with = "serialize_rate")]
+    pub tokens_per_second: Option<f64>,
+    #[serde(rename = "tpot_ms", with = "optional_millis")]
+    pub tpot: Option<Duration>,
+    pub delivery: Option<Delivery>,
+    pub buffering_cause: Option<BufferingCause>,
+    pub slo_missed: Vec<Slo>,
+
+    // The rest is not in the log, so a record that is read from one has the defaults.
+    #[serde(skip)]
+    pub offsets: PhaseOffsets,
+    #[serde(skip)]
+    pub arrivals: ArrivalHistogram,
+    #[serde(skip)]
+    pub request_bytes: u64,
+    /// False only if it is known that no stream was requested, and none came.
+    #[serde(skip)]
+    pub may_be_stream: bool,
+    /// The stream went for its class's `stall_after` without a token, and was not buffered.
+    #[serde(skip)]
+    pub stalled: bool,
+    #[serde(skip)]
+    pub unmeasured: Option<Unmeasured>,
+}
+
+/// When each phase of a request ended, as wall-clock time since [`RequestRecord::time`].
+///
+/// Nothing is taken off these for a slow client, so they can be placed beside other systems' times.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PhaseOffsets {
+    #[serde(with = "optional_millis")]
+    pub connected: Option<Duration>,
+    #[serde(with = "optional_millis")]
+    pub request_sent: Option<Duration>,
+    #[serde(with = "optional_millis")]
+    pub headers: Option<Duration>,
+    #[serde(with = "optional_millis")]
+    pub first_token: Option<Duration>,
+    #[serde(with = "optional_millis")]
+    pub first_answer: Option<Duration>,
+    #[serde(with = "optional_millis")]
+    pub max_gap_start: Option<Duration>,
+    #[serde(with = "millis")]
+    pub end: Duration,
+}
+
+impl RequestRecord {
+    /// A WebSocket is counted as a request, but its duration is no latency.
+    pub fn is_websocket(&self) -> bool {
+        self.status == Some(http::StatusCode::SWITCHING_PROTOCOLS.as_u16())
+    }
+
+    /// Whether it failed, stalled, missed an SLO, or was buffered or bursty.
+    pub fn is_flagged(&self) -> bool {
+        self.outcome != Outcome::Ok
+            || self.stalled
+            || !self.slo_missed.is_empty()
+            || self.buffering_cause.is_some()
+    }
+
+    /// The duration, unless the request failed. A quick failure must not make responses look fast.
+    pub fn successful_duration(&self) -> Option<Duration> {
+        (self.outcome == Outcome::Ok && !self.is_websocket()).then_some(self.duration)
+    }
+
+    /// The output's length, unless the request failed.
+    pub fn successful_output_tokens(&self) -> Option<u64> {
+        self.successful_duration().and(self.output_tokens)
+    }
+}
+
+/// Rounds to three decimals, as times are.
+fn serialize_rate<S: Serializer>(rate: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    rate.map(|rate| (rate * 1000.0).round() / 1000.0).serialize(serializer)
+}

@@ -1,0 +1,65 @@
+//! A request's clock. It starts when the head arrives, and pauses while the upstream waits for the
+//! client's body, so that a slow upload is not counted as the provider's latency.
+
+use std::time::{Duration, Instant};
+
+pub struct Clock {
+    start: Instant,
+    paused_since: Option<Instant>,
+    /// The total of the pauses that have ended.
+    paused_for: Duration,
+}
+
+/// One moment in a request, on both of its time scales.
+#[derive(Clone, Copy, Default)]
+pub struct ClockTime {
+    /// On the request's clock.
+    pub elapsed: Duration,
+    /// Since the start, pauses included.
+    pub offset: Duration,
+}
+
+impl Clock {
+    pub fn new(start: Instant) -> Self {
+        Self { start, paused_since: None, paused_for: Duration::ZERO }
+    }
+
+    pub fn elapsed(&self, now: Instant) -> Duration {
+        let until = self.paused_since.unwrap_or(now);
+        until.saturating_duration_since(self.start).saturating_sub(self.paused_for)
+    }
+
+    pub fn read(&self, now: Instant) -> ClockTime {
+        ClockTime { elapsed: self.elapsed(now), offset: now.saturating_duration_since(self.start) }
+    }
+
+    pub fn pause(&mut self, now: Instant) {
+        self.paused_since.get_or_insert(now);
+    }
+
+    pub fn resume(&mut self, now: Instant) {
+        if let Some(since) = self.paused_since.take() {
+            self.paused_for += now.saturating_duration_since(since);
+        }
+    }
+
+    /// Resumes as if the current pause had never begun.
+    pub fn cancel_pause(&mut self) {
+        self.paused_since = None;
+    }
+
+    pub fn paused_since(&self) -> Option<Instant> {
+        self.paused_since
+    }
+}
+
+/// When a request reached each of its phases.
+#[derive(Clone, Copy, Default)]
+pub struct Timings {
+    /// How long it took to open a connection, unless one was reused.
+    pub connect: Option<Duration>,
+    pub connected: Option<ClockTime>,
+    pub request_sent: Option<ClockTime>,
+    pub headers: Option<ClockTime>,
+    pub end: ClockTime,
+}

@@ -1,0 +1,127 @@
+//! Builds the record of a request that has ended.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::clock::Timings;
+use super::event::Update;
+use super::inspector::Inspection;
+use super::outcome::Ending;
+use crate::measure::{Delivery, Gap, Measurements, TokenSource};
+use crate::record::{Outcome, PhaseOffsets, RequestRecord, UNKNOWN_MODEL};
+
+/// A request of which all is known, except perhaps a tokenizer's count of its output.
+///
+/// That count changes the rate and so the TPOT SLO's result, and is made on another thread. So the
+/// record is built in a step of its own, which can run on that thread.
+pub struct EndedRequest {
+    pub(super) record: RequestRecord,
+    pub(super) inspection: Inspection,
+    pub(super) timings: Timings,
+    pub(super) upstream_status: Option<StatusCode>,
+    pub(super) ending: Ending,
+}
+
+impl EndedRequest {
+    /// The last batch of the output, if the provider gave no usage and a tokenizer should count.
+    pub fn take_uncounted_text(&mut self) -> Option<String> {
+        self.inspection.measurements.uncounted_text.take()
+    }
+
+    /// Sets the tokenizer's count of all of the output.
+    pub fn set_token_count(&mut self, tokens: u64) {
+        // Audio and images are output with no text, and keep their count of events.
+        if tokens > 0 {
+            self.inspection.measurements.usage.output = Some(tokens);
+            self.inspection.measurements.token_source = Some(TokenSource::Tokenizer);
+        }
+    }
+
+    /// Reports the remaining SLO results, and returns the record.
+    pub fn into_record(self, emit: &mut impl FnMut(Update)) -> RequestRecord {
+        let Self { record, inspection, timings, upstream_status, ending } = self;
+        let Inspection { info, measurements, class, slo_targets, stall_after, slos } = inspection;
+        let outcome = ending.outcome(upstream_status, measurements.completion);
+        let status = upstream_status.or_else(|| Some(ending.error()?.status()));
+        let max_gap = max_gap(&measurements, outcome);
+        let model = info.model.or_else(|| measurements.response_model.clone());
+        let may_be_stream = info.stream_requested
+            || measurements.streamed
+            || (info.is_stream_unknown && outcome != Outcome::Ok);
+
+        let mut record = RequestRecord {
+            status: status.map(|status| status.as_u16()),
+            outcome,
+            model: model.unwrap_or_else(|| UNKNOWN_MODEL.to_owned()),
+            class,
+            reasoning_effort: info.reasoning_effort,
+            dialect: measurements.dialect.map(Cow::Borrowed),
+            streamed: measurements.streamed,
+            client_upload: client_upload(&timings),
+            connect: timings.connect,
+            request_sent: timings.request_sent.map(|time| time.elapsed),
+            headers: timings.headers.map(|time| time.elapsed),
+            ttft: measurements.ttft(),
+            time_to_answer: measurements.time_to_answer(),
+            duration: timings.end.elapsed,
+            max_gap: max_gap.map(|gap| gap.length),
+            max_gap_before: max_gap.map(|gap| gap.before),
+            client_wait: measurements.client_wait,
+            token_events: measurements.token_events,
+            input_tokens: measurements.usage.input,
+            cached_tokens: measurements.usage.cached,
+            output_tokens: measurements.usage.output,
+            reasoning_tokens: measurements.usage.reasoning,
+            token_source: measurements.token_source,
+            tokens_per_second: measurements.tokens_per_second(),
+            tpot: measurements.tpot(),
+            delivery: measurements.delivery,
+            buffering_cause: measurements.buffering_cause,
+            offsets: offsets(&timings, &measurements, max_gap),
+            request_bytes: info.body_bytes,
+            may_be_stream,
+            unmeasured: measurements.unmeasured,
+            response_model: measurements.response_model,
+            arrivals: measurements.arrivals,
+            ..record
+        };
+        record.stalled = has_stalled(&record, stall_after);
+        record.slo_missed = slos.finish(&slo_targets, &record, emit);
+        record
+    }
+}
+
+/// If a stream ended badly, the gap before its end counts too: that may be why the client left.
+fn max_gap(measurements: &Measurements, outcome: Outcome) -> Option<Gap> {
+    let final_gap = measurements.final_gap.filter(|_| outcome != Outcome::Ok);
+    [final_gap, measurements.max_gap].into_iter().flatten().max_by_key(|gap| gap.length)
+}
+
+/// How long the request's clock was paused.
+fn client_upload(timings: &Timings) -> Duration {
+    timings.end.offset.saturating_sub(timings.end.elapsed)
+}
+
+fn offsets(timings: &Timings, measurements: &Measurements, max_gap: Option<Gap>) -> PhaseOffsets {
+    // The clock does not pause after the first token, so every pause came before these times.
+    let token_offset = |elapsed| elapsed + client_upload(timings);
+    PhaseOffsets {
+        connected: timings.connected.map(|time| time.offset),
+        request_sent: timings.request_sent.map(|time| time.offset),
+        headers: timings.headers.map(|time| time.offset),
+        first_token: measurements.first_token.map(|time| token_offset(time.at)),
+        first_answer: measurements.first_answer.map(|time| token_offset(time.at)),
+        max_gap_start: max_gap.map(|gap| token_offset(gap.start)),
+        end: timings.end.offset,
+    }
+}
+
+fn has_stalled(record: &RequestRecord, stall_after: Duration) -> bool {
+    let first_wait = record.ttft.unwrap_or(record.duration);
+    let longest_wait = first_wait.max(record.max_gap.unwrap_or_default());
+    // The wait of a buffered stream is explained by its verdict.
+    let is_explained = record.unmeasured.is_some() || record.delivery == Some(Delivery::Buffered);
+    record.may_be_stream && !is_explained && longest_wait >= stall_after
+}

@@ -1,0 +1,55 @@
+//! The reasons for which the proxy ends a request itself, each with its status and its message.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use humantime::format_duration;
+
+/// The variant's name is the `type` in the error's JSON. No message holds text from the request.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum RequestError {
+    #[error("no route matches this host and path")]
+    NoRoute,
+    #[error("the path must start with `/` and hold no `..` segment")]
+    BadPath,
+    #[error("CONNECT is not supported: this is a reverse proxy, so use it as the base URL")]
+    ConnectMethod,
+    #[error("the proxy already has max_in_flight ({0}) requests open")]
+    Overloaded(usize),
+    #[error("the proxy has run out of file descriptors: raise its hard limit")]
+    OutOfDescriptors,
+    #[error("the request's body broke off, or was malformed")]
+    UploadFailed,
+    #[error("the request's body stopped coming")]
+    UploadTimeout,
+    #[error("the client stopped reading the response")]
+    ClientReadTimeout,
+    #[error("cannot connect to the upstream: {0}")]
+    UpstreamUnreachable(String),
+    #[error("the TLS handshake with the upstream failed: {0}")]
+    UpstreamTls(String),
+    #[error("no connection to the upstream within connect_timeout ({})", format_duration(*.0))]
+    ConnectTimeout(Duration),
+    #[error("the upstream sent nothing for idle_timeout ({})", format_duration(*.0))]
+    IdleTimeout(Duration),
+    #[error("the upstream gave no valid response, and may have run the request: {0}")]
+    UpstreamFailed(String),
+}
+
+impl RequestError {
+    /// What the client is sent, unless it already has the upstream's status.
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::NoRoute => StatusCode::NOT_FOUND,
+            Self::BadPath | Self::UploadFailed => StatusCode::BAD_REQUEST,
+            Self::ConnectMethod => StatusCode::METHOD_NOT_ALLOWED,
+            Self::Overloaded(_) | Self::OutOfDescriptors => StatusCode::SERVICE_UNAVAILABLE,
+            Self::UploadTimeout | Self::ClientReadTimeout => StatusCode::REQUEST_TIMEOUT,
+            Self::UpstreamUnreachable(_) | Self::UpstreamTls(_) | Self::UpstreamFailed(_) => {
+                StatusCode::BAD_GATEWAY
+            }
+            Self::ConnectTimeout(_) | Self::IdleTimeout(_) => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The state machine's inputs, and its outputs before the end.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use http::response;
+
+use super::error::RequestError;
+use crate::config::Slo;
+
+/// Something that happened to a request.
+#[derive(Clone, Debug)]
+pub enum Event<'a> {
+    /// A chunk of the request's body was read from the client.
+    RequestChunk(&'a [u8]),
+    /// No more of the request's body will be read.
+    RequestEnd,
+    /// The request's body broke off, or was malformed.
+    RequestFailed,
+
+    /// The pool has no connection, so one is being opened.
+    ConnectStarted,
+    /// There is a connection. `peer` is unknown behind an egress proxy.
+    Connected {
+        peer: Option<SocketAddr>,
+        is_reused: bool,
+    },
+    /// The upstream could take more of the request's body, and the client has not sent it.
+    UploadWaiting,
+    /// The upstream connection has taken a chunk of the request's body.
+    UploadProgress {
+        is_last: bool,
+    },
+
+    ResponseHead(&'a response::Parts),
+    /// A chunk of the response's body was read. It may have arrived up to `lag` earlier.
+    ResponseChunk {
+        chunk: &'a [u8],
+        lag: Duration,
+    },
+    /// That chunk has been passed to the client's connection.
+    ChunkQueued,
+    /// The client's connection has room for another chunk.
+    ClientReady,
+    /// The response's body is complete, or both sides of a WebSocket have closed.
+    ResponseEnd,
+    /// The upstream's connection broke during the response's body.
+    ResponseFailed,
+    /// One side of a WebSocket has closed.
+    TunnelHalfClosed,
+
+    /// The proxy refuses the request, or cannot get a response to it.
+    Failed(RequestError),
+    ClientDisconnected,
+    /// The proxy is exiting, and its drain is over.
+    Shutdown,
+    /// Time has passed. Deadlines, stalls and overdue first tokens are noticed only on this event.
+    Tick,
+}
+
+/// Something that is known about a request, for the metrics or the tokenizer to take at once.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Update<'a> {
+    /// The model and its class. `is_accepted` means that the upstream has answered with a 2xx.
+    Model {
+        class: &'a str,
+        model: &'a str,
+        is_accepted: bool,
+    },
+    FirstToken(Duration),
+    FirstAnswer(Duration),
+    /// The time between two consecutive token events.
+    Gap(Duration),
+    /// The stream has gone for `stall_after` without a token event, or has stopped doing so.
+    Stalled(bool),
+    /// The result for one SLO, which is final.
+    Slo(Slo, SloResult),
+    /// The result for all SLOs together.
+    Goodput {
+        result: SloResult,
+        output_tokens: u64,
+    },
+    /// A batch of the output, for the route's tokenizer.
+    OutputText(String),
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum SloResult {
+    Met,
+    Slow,
+    Throttled,
+    Error,
+}

@@ -1,0 +1,371 @@
+//! One request as a state machine, with no I/O and no clock.
+//!
+//! A [`Request`] takes each [`Event`] with its time. It reports an [`Update`] when something is
+//! known early, such as TTFT, and returns an [`EndedRequest`] exactly once. Timeouts, the outcome,
+//! who is to blame and the SLO results are decided in this module and nowhere else. The proxy only
+//! reports what happened on its sockets, and sends [`Event::Tick`] so that deadlines are noticed.
+//!
+//! | Phase | Waits for | Next | Deadline | At the deadline |
+//! |---|---|---|---|---|
+//! | `Connecting` | An upstream connection | `Uploading` | `connect_timeout` | 504 |
+//! | `Uploading` | The upstream to take the body | `AwaitingHead` | `idle_timeout` | 504 |
+//! | `AwaitingHead` | The response's head | `Streaming`, `Tunnel` | `idle_timeout` | 504 |
+//! | `Streaming` | The response's next chunk | `BlockedOnClient` | `idle_timeout` | Aborted |
+//! | `BlockedOnClient` | The client to take that chunk | `Streaming` | `client_timeout` | Aborted |
+//! | `Tunnel` | One side of a WebSocket to close | `TunnelClosing` | None | |
+//! | `TunnelClosing` | The other side to close | `Done` | 30 s | Closed |
+//! | `DrainingBody` | The body of a request that failed unsent | `Done` | 50 ms | Its error is sent |
+//!
+//! The response's head may arrive before the upload has ended. Whenever the upstream is waiting for
+//! more of the client's body, the request's [`Clock`] pauses, and the deadline is `client_timeout`
+//! instead (408). A failure, a disconnect or a shutdown ends the request in any phase.
+#![deny(clippy::disallowed_methods)]
+
+mod clock;
+mod ended;
+mod error;
+mod event;
+mod inspector;
+mod outcome;
+mod policy;
+mod slo;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant, SystemTime};
+
+use http::uri::PathAndQuery;
+use http::{HeaderMap, Method, StatusCode, request, response};
+
+pub use ended::EndedRequest;
+pub use error::RequestError;
+pub use event::{Event, SloResult, Update};
+pub use policy::Policy;
+
+use crate::measure::{Arrival, dialect, truncate_name};
+use crate::record::{RequestRecord, Timestamp};
+use clock::{Clock, Timings};
+use inspector::Inspector;
+use outcome::Ending;
+
+/// How long the body of a request that failed unsent is still read, to learn its model. It is long
+/// enough for a body that is already on its way, and hardly delays the error.
+const DRAIN_BODY_TIMEOUT: Duration = Duration::from_millis(50);
+/// WebSocket has no half-closed state, so a peer gets this long to answer the other's close.
+const TUNNEL_CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// See the module's table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Connecting { since: Instant },
+    Uploading,
+    AwaitingHead,
+    Streaming,
+    BlockedOnClient { since: Instant },
+    Tunnel,
+    TunnelClosing { since: Instant },
+    DrainingBody { since: Instant },
+    Done,
+}
+
+pub struct Request {
+    policy: Rc<Policy>,
+    phase: Phase,
+    clock: Clock,
+    /// When the upstream last sent or took a byte, or the client last stopped blocking it.
+    last_progress: Instant,
+    timings: Timings,
+    /// Why it ended, or is about to, if that was not the peers' own doing.
+    error: Option<RequestError>,
+    is_uploaded: bool,
+    has_upload_failed: bool,
+    upstream_status: Option<StatusCode>,
+    inspector: Inspector,
+    /// The fields that come from the two heads. [`EndedRequest`] fills in the rest.
+    record: RequestRecord,
+}
+
+impl Request {
+    /// Starts a request whose head has just arrived. `target` is what will be sent upstream.
+    pub fn new(
+        policy: Rc<Policy>,
+        head: &request::Parts,
+        target: PathAndQuery,
+        now: Instant,
+        wall_clock: SystemTime,
+    ) -> Self {
+        Self {
+            phase: Phase::Connecting { since: now },
+            clock: Clock::new(now),
+            last_progress: now,
+            timings: Timings::default(),
+            error: None,
+            is_uploaded: false,
+            has_upload_failed: false,
+            upstream_status: None,
+            inspector: Inspector::new(policy.clone(), target),
+            record: RequestRecord {
+                time: Timestamp(wall_clock),
+                route: policy.route.clone(),
+                method: truncate_name(head.method.as_str().as_bytes()),
+                path: truncate_name(head.uri.path().as_bytes()),
+                trace_id: trace_id(&head.headers),
+                ..RequestRecord::default()
+            },
+            policy,
+        }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    /// The error that ended the request, or that will once its body is drained.
+    pub fn error(&self) -> Option<&RequestError> {
+        self.error.as_ref()
+    }
+
+    /// Whether all of the request's body has gone to the upstream.
+    pub fn is_uploaded(&self) -> bool {
+        self.is_uploaded
+    }
+
+    /// Whether the response has had its dialect's last event.
+    pub fn has_end_marker(&self) -> bool {
+        self.inspector.has_end_marker()
+    }
+
+    /// When an [`Event::Tick`] will end the current wait, unless another event comes first.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.timeout().map(|(deadline, _)| deadline)
+    }
+
+    /// The deadline of the current wait, and how the request ends if that passes.
+    fn timeout(&self) -> Option<(Instant, Ending)> {
+        let Policy { connect_timeout, idle_timeout, client_timeout, .. } = *self.policy;
+        let fails = |deadline, error| Some((deadline, Ending::Error(error)));
+        match (self.phase, self.clock.paused_since()) {
+            (Phase::Connecting { since }, _) if connect_timeout <= idle_timeout => {
+                fails(since + connect_timeout, RequestError::ConnectTimeout(connect_timeout))
+            }
+            (Phase::Uploading | Phase::Streaming, Some(since)) => {
+                fails(since + client_timeout, RequestError::UploadTimeout)
+            }
+            (
+                Phase::Connecting { .. }
+                | Phase::Uploading
+                | Phase::AwaitingHead
+                | Phase::Streaming,
+                _,
+            ) => fails(self.last_progress + idle_timeout, RequestError::IdleTimeout(idle_timeout)),
+            (Phase::BlockedOnClient { since }, _) => {
+                fails(since + client_timeout, RequestError::ClientReadTimeout)
+            }
+            (Phase::DrainingBody { since }, _) => {
+                fails(since + DRAIN_BODY_TIMEOUT, self.error.clone()?)
+            }
+            (Phase::TunnelClosing { since }, _) => {
+                Some((since + TUNNEL_CLOSE_TIMEOUT, Ending::Complete))
+            }
+            // A WebSocket may be silent for as long as its peers like. TCP keepalive finds a dead
+            // peer, and the client's connection has its own timeout for a blocked write.
+            (Phase::Tunnel | Phase::Done, _) => None,
+        }
+    }
+
+    /// Takes an event that happened at `now`. One that makes no sense in this phase is ignored.
+    #[inline]
+    pub fn handle(
+        &mut self,
+        event: Event,
+        now: Instant,
+        emit: &mut impl FnMut(Update),
+    ) -> Option<Box<EndedRequest>> {
+        let ending = self.transition(event, now, emit)?;
+        Some(self.end(ending, now, emit))
+    }
+
+    /// Returns how the request ends, if this event ends it.
+    #[inline]
+    fn transition(
+        &mut self,
+        event: Event,
+        now: Instant,
+        emit: &mut impl FnMut(Update),
+    ) -> Option<Ending> {
+        use Phase::*;
+        match (self.phase, event) {
+            (Done, _) => {}
+            (_, Event::Tick) => return self.on_tick(now, emit),
+            (_, Event::ClientDisconnected) => return Some(Ending::ClientDisconnected),
+            (_, Event::Shutdown) => return Some(Ending::Shutdown),
+
+            (_, Event::RequestChunk(chunk)) => self.inspector.scan(chunk),
+            (DrainingBody { .. }, Event::RequestEnd | Event::RequestFailed) => {
+                return self.error.clone().map(Ending::Error);
+            }
+            (DrainingBody { .. }, _) => {}
+            (_, Event::RequestEnd) => self.inspector.end_scan(emit),
+            (Connecting { .. }, Event::RequestFailed) => {
+                return Some(Ending::Error(RequestError::UploadFailed));
+            }
+            // The upstream has seen the body break off, and may still answer.
+            (_, Event::RequestFailed) => self.has_upload_failed = true,
+            (_, Event::Failed(error)) => return self.fail(error, now),
+
+            // After the first attempt, these mean that a pooled connection returned it unsent.
+            (Connecting { .. } | Uploading | AwaitingHead, Event::ConnectStarted) => {
+                self.set_progress(now);
+                self.phase = Connecting { since: now };
+            }
+            (
+                Connecting { .. } | Uploading | AwaitingHead,
+                Event::Connected { peer, is_reused },
+            ) => {
+                self.record.upstream_addr = peer;
+                self.on_connected(is_reused, now);
+            }
+            // Some servers send their head first. But one that has sent a token is not waiting.
+            (_, Event::UploadWaiting) if self.inspector.has_token() => {}
+            (Uploading | Streaming | BlockedOnClient { .. }, Event::UploadWaiting) => {
+                self.clock.pause(now);
+            }
+            (Uploading | Streaming | BlockedOnClient { .. }, Event::UploadProgress { is_last }) => {
+                self.on_upload_progress(is_last, now);
+            }
+
+            (Uploading | AwaitingHead, Event::ResponseHead(head)) => self.on_head(head, now, emit),
+            (Streaming, Event::ResponseChunk { chunk, lag }) => {
+                self.on_chunk(chunk, lag, now, emit)
+            }
+            (Streaming, Event::ChunkQueued) => self.phase = BlockedOnClient { since: now },
+            (BlockedOnClient { .. }, Event::ClientReady) => self.end_client_wait(now),
+            (Tunnel, Event::TunnelHalfClosed) => self.phase = TunnelClosing { since: now },
+            (Streaming | Tunnel | TunnelClosing { .. }, Event::ResponseEnd) => {
+                return Some(Ending::Complete);
+            }
+            (Streaming, Event::ResponseFailed) => return Some(Ending::ResponseFailed),
+            _ => {}
+        }
+        None
+    }
+
+    /// A request that was never sent ends only once its body has had time to name the model.
+    fn fail(&mut self, error: RequestError, now: Instant) -> Option<Ending> {
+        if matches!(self.phase, Phase::Connecting { .. }) && self.inspector.is_scanning() {
+            self.error = Some(error);
+            self.phase = Phase::DrainingBody { since: now };
+            return None;
+        }
+        Some(Ending::Error(error))
+    }
+
+    fn on_tick(&mut self, now: Instant, emit: &mut impl FnMut(Update)) -> Option<Ending> {
+        let is_waiting_for_upstream = self.clock.paused_since().is_none()
+            && matches!(
+                self.phase,
+                Phase::Connecting { .. }
+                    | Phase::Uploading
+                    | Phase::AwaitingHead
+                    | Phase::Streaming
+            );
+        self.inspector.on_tick(is_waiting_for_upstream.then(|| self.clock.elapsed(now)), emit);
+        match self.timeout().filter(|(deadline, _)| now >= *deadline)? {
+            (_, Ending::Error(error)) => self.fail(error, now),
+            (_, ending) => Some(ending),
+        }
+    }
+
+    fn set_progress(&mut self, now: Instant) {
+        self.clock.resume(now);
+        self.last_progress = now;
+    }
+
+    fn on_connected(&mut self, is_reused: bool, now: Instant) {
+        self.timings.connect = match self.phase {
+            Phase::Connecting { since } if !is_reused => Some(now.saturating_duration_since(since)),
+            _ => None,
+        };
+        self.set_progress(now);
+        self.timings.connected = Some(self.clock.read(now));
+        self.phase = Phase::Uploading;
+    }
+
+    fn on_upload_progress(&mut self, is_last: bool, now: Instant) {
+        self.set_progress(now);
+        if is_last {
+            self.is_uploaded = true;
+            self.timings.request_sent = Some(self.clock.read(now));
+            if self.phase == Phase::Uploading {
+                self.phase = Phase::AwaitingHead;
+            }
+        }
+    }
+
+    fn on_head(&mut self, head: &response::Parts, now: Instant, emit: &mut impl FnMut(Update)) {
+        let is_upgrade = head.status == StatusCode::SWITCHING_PROTOCOLS;
+        self.phase = if is_upgrade { Phase::Tunnel } else { Phase::Streaming };
+        self.last_progress = now;
+        self.timings.headers = Some(self.clock.read(now));
+        self.upstream_status = Some(head.status);
+        self.record.upstream_request_id =
+            dialect::request_id(&head.headers).map(|id| truncate_name(id.as_bytes()));
+        let has_body =
+            head.status != StatusCode::NO_CONTENT && Method::HEAD != self.record.method.as_str();
+        self.inspector.on_response_head(head, has_body, emit);
+    }
+
+    fn on_chunk(
+        &mut self,
+        chunk: &[u8],
+        lag: Duration,
+        now: Instant,
+        emit: &mut impl FnMut(Update),
+    ) {
+        self.last_progress = now;
+        // An upstream that sends its body was not waiting for the rest of the request after all.
+        self.clock.cancel_pause();
+        self.inspector.on_response_chunk(chunk, Arrival { at: self.clock.elapsed(now), lag }, emit);
+    }
+
+    fn end_client_wait(&mut self, now: Instant) {
+        if let Phase::BlockedOnClient { since } = self.phase {
+            self.phase = Phase::Streaming;
+            self.last_progress = now;
+            self.inspector.add_client_wait(now.saturating_duration_since(since));
+        }
+    }
+
+    fn end(
+        &mut self,
+        ending: Ending,
+        now: Instant,
+        emit: &mut impl FnMut(Update),
+    ) -> Box<EndedRequest> {
+        self.end_client_wait(now);
+        self.clock.resume(now);
+        self.timings.end = self.clock.read(now);
+        self.phase = Phase::Done;
+
+        let ending = if self.has_upload_failed { ending.after_failed_upload() } else { ending };
+        self.error = ending.error().cloned();
+        let is_complete = ending == Ending::Complete;
+        Box::new(EndedRequest {
+            record: std::mem::take(&mut self.record),
+            inspection: self.inspector.finish(is_complete, self.timings.end.elapsed, emit),
+            timings: self.timings,
+            upstream_status: self.upstream_status,
+            ending,
+        })
+    }
+}
+
+/// The trace id in a W3C `traceparent` header.
+fn trace_id(headers: &HeaderMap) -> Option<String> {
+    let id = headers.get("traceparent")?.to_str().ok()?.split('-').nth(1)?;
+    let is_valid = id.len() == 32
+        && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && id.bytes().any(|byte| byte != b'0');
+    is_valid.then(|| id.to_owned())
+}

@@ -1,0 +1,146 @@
+//! Whole requests through the state machine, on a clock that the tests own.
+
+mod outcomes;
+mod properties;
+mod records;
+mod slos;
+mod timeouts;
+
+use enum_map::EnumMap;
+
+use super::*;
+use crate::config::{Config, Slo};
+use crate::measure::MemoryBudget;
+use crate::record::Outcome;
+
+const STREAM: &str = r#"{"model":"m","stream":true}"#;
+const WORD: &str = "data: {\"choices\":[{\"delta\":{\"content\":\" word\"}}]}\n\n";
+const FINISH: &str = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\n";
+const ERROR: &str = "data: {\"error\":{\"message\":\"overloaded\"}}\n\n";
+const PING: &str = ": ping\n\n";
+const DONE: &str = "data: [DONE]\n\n";
+
+fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// The policy of a route with these keys, and otherwise the defaults.
+fn policy(keys: &str) -> Policy {
+    let yaml = format!("routes: [{{name: r, upstream: 'http://localhost', {keys}}}]");
+    let config = Config::parse(yaml.as_bytes(), "".as_ref()).unwrap();
+    Policy::for_route(&config.routes[0], config.client_timeout, MemoryBudget::default())
+}
+
+fn response_head(status: u16) -> response::Parts {
+    let head = http::Response::builder().status(status).header("content-type", "text/event-stream");
+    head.body(()).unwrap().into_parts().0
+}
+
+/// The SLO results that a request has reported. It panics at a second one for the same SLO.
+#[derive(Default)]
+struct Results {
+    each: EnumMap<Slo, Option<SloResult>>,
+    goodput: Option<(SloResult, u64)>,
+}
+
+impl Results {
+    fn apply(&mut self, update: &Update) {
+        match *update {
+            Update::Slo(slo, result) => assert_eq!(self.each[slo].replace(result), None, "{slo:?}"),
+            Update::Goodput { result, output_tokens } => {
+                assert_eq!(self.goodput.replace((result, output_tokens)), None);
+            }
+            _ => {}
+        }
+    }
+
+    /// TTFT, time to answer, TPOT, max gap, duration, and all together.
+    fn to_vec(&self) -> Vec<Option<SloResult>> {
+        self.each.values().copied().chain([self.goodput.map(|(result, _)| result)]).collect()
+    }
+}
+
+/// A request for a chat completion, and all that it has reported. Times are in milliseconds.
+struct TestRequest {
+    request: Request,
+    start: Instant,
+    /// What the tokenizer will say, if it is asked.
+    token_count: Option<u64>,
+    results: Results,
+    /// The class and the model, and whether that was accepted, at each change.
+    models: Vec<(String, String, bool)>,
+    is_stalled: bool,
+    records: Vec<RequestRecord>,
+}
+
+impl TestRequest {
+    fn new(route_keys: &str) -> Self {
+        Self::with_policy(Rc::new(policy(route_keys)))
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "an `Instant` can be made in no other way")]
+    fn with_policy(policy: Rc<Policy>) -> Self {
+        let (start, target) = (Instant::now(), PathAndQuery::from_static("/v1/chat/completions"));
+        let (head, ()) = http::Request::post(target.path()).body(()).unwrap().into_parts();
+        Self {
+            request: Request::new(policy, &head, target, start, SystemTime::UNIX_EPOCH),
+            start,
+            token_count: None,
+            results: Results::default(),
+            models: Vec::new(),
+            is_stalled: false,
+            records: Vec::new(),
+        }
+    }
+
+    fn on(&mut self, at: u64, event: Event) -> &mut Self {
+        let mut emit = |update: Update| match update {
+            Update::Model { class, model, is_accepted } => {
+                self.models.push((class.to_owned(), model.to_owned(), is_accepted));
+            }
+            Update::Stalled(is_stalled) => self.is_stalled = is_stalled,
+            update => self.results.apply(&update),
+        };
+        if let Some(mut ended) = self.request.handle(event, self.start + ms(at), &mut emit) {
+            if let Some((_, tokens)) = ended.take_uncounted_text().zip(self.token_count) {
+                ended.set_token_count(tokens);
+            }
+            self.records.push(ended.into_record(&mut emit));
+        }
+        self
+    }
+
+    /// The whole body is read at time 0.
+    fn read_body(&mut self, body: &str) -> &mut Self {
+        self.on(0, Event::RequestChunk(body.as_bytes())).on(0, Event::RequestEnd)
+    }
+
+    fn connect(&mut self, at: u64) -> &mut Self {
+        self.on(at, Event::Connected { peer: None, is_reused: true })
+    }
+
+    /// The whole body is read and sent at time 0.
+    fn send(&mut self, body: &str) -> &mut Self {
+        self.connect(0).read_body(body).on(0, Event::UploadProgress { is_last: true })
+    }
+
+    fn head(&mut self, at: u64, status: u16) -> &mut Self {
+        self.on(at, Event::ResponseHead(&response_head(status)))
+    }
+
+    fn chunk(&mut self, at: u64, chunk: &str) -> &mut Self {
+        self.on(at, Event::ResponseChunk { chunk: chunk.as_bytes(), lag: Duration::ZERO })
+    }
+
+    /// Checks that this event is the one that ends the request.
+    #[track_caller]
+    fn end(&mut self, at: u64, event: Event) -> RequestRecord {
+        assert_eq!(self.records, []);
+        assert_eq!(self.on(at, event).records.len(), 1, "in {:?}", self.request.phase());
+        self.records[0].clone()
+    }
+
+    fn deadline(&self) -> Option<u64> {
+        self.request.deadline().map(|deadline| (deadline - self.start).as_millis() as u64)
+    }
+}

@@ -1,0 +1,85 @@
+//! Starts the metrics, the sinks, the proxy and the admin listener, and runs them until a signal.
+
+mod drain;
+mod reload;
+mod signals;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use reload::ConfigSource;
+
+use crate::admin::Admin;
+use crate::config::Config;
+use crate::export::Sinks;
+use crate::metrics::Metrics;
+use crate::proxy::Proxy;
+use drain::DrainSchedule;
+use reload::Reloader;
+use signals::{StopSignal, StopSignals};
+
+pub struct Listeners {
+    pub proxy: TcpListener,
+    pub admin: TcpListener,
+}
+
+pub struct Server {
+    /// The addresses as bound, which differ from the config's if that has port 0.
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    pub sinks: Arc<Sinks>,
+    listener: tokio::net::TcpListener,
+    proxy: Proxy,
+    admin: Arc<Admin>,
+    reloader: Reloader,
+    signals: StopSignals,
+}
+
+impl Server {
+    /// `source` gives the config again on each SIGHUP.
+    pub fn start(config: Config, source: ConfigSource, listeners: Listeners) -> io::Result<Self> {
+        // Each stream takes two descriptors, and a soft limit of 1,024 is common.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!("Cannot raise the limit on open files: {error}");
+        }
+        let metrics = Arc::new(Metrics::new(&config.buckets));
+        let sinks = Arc::new(Sinks::start(&config, &metrics)?);
+        Ok(Self {
+            address: listeners.proxy.local_addr()?,
+            admin_address: listeners.admin.local_addr()?,
+            signals: StopSignals::listen()?,
+            reloader: Reloader::listen(source, &config, metrics.clone(), sinks.clone())?,
+            proxy: Proxy::start(config, metrics.clone(), sinks.clone())?,
+            listener: tokio::net::TcpListener::from_std(listeners.proxy)?,
+            admin: Admin::start(listeners.admin, metrics, sinks.clone())?,
+            sinks,
+        })
+    }
+
+    /// Serves until a signal comes or `until` completes, and then drains.
+    pub async fn run(self, until: impl Future<Output = ()>) {
+        let Self { sinks, listener, proxy, admin, mut reloader, mut signals, .. } = self;
+        let serve_and_drain = async {
+            let signal = tokio::select! {
+                () = until => StopSignal::Interrupt,
+                signal = signals.next() => signal,
+                () = proxy.serve(&listener) => unreachable!("it serves until it is dropped"),
+            };
+            admin.fail_readiness();
+            let schedule =
+                proxy.with_config(|config| DrainSchedule::new(config, signal, Instant::now()));
+            tokio::select! {
+                () = schedule.run(&proxy, listener) => {}
+                _ = signals.next() => {}
+            }
+        };
+        tokio::select! {
+            () = serve_and_drain => {}
+            () = reloader.run(&proxy) => {}
+        }
+        proxy.stop();
+        sinks.flush();
+    }
+}

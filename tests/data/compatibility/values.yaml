@@ -1,0 +1,54 @@
+image:
+  # Build it from the Dockerfile, and push it where your cluster can pull it.
+  repository: streamgauge
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+maxUnavailable: 1 # the disruption budget
+
+# The proxy's config file. The chart sets the listeners and the drain. A change restarts the pods.
+config:
+  routes:
+    - name: llm
+      upstream: http://vllm:8000
+      slo: {ttft: 2s, max_gap: 5s}
+
+drain:
+  # How long open streams may take to finish. The pod's grace period is 15 s longer.
+  timeoutSeconds: 600
+  # How long a stopping pod still accepts requests, while it is taken out of the Service.
+  delaySeconds: 10
+
+service:
+  type: ClusterIP
+  port: 8484
+
+# There is no CPU limit, since throttling delays tokens. With one, the proxy starts fewer threads.
+resources:
+  requests: {cpu: 500m, memory: 256Mi}
+  limits: {memory: 2Gi}
+
+# For HTTPS_PROXY, and for certificates and tokenizers that the config names.
+env: []
+volumes: []
+volumeMounts: []
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

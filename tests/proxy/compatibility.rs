@@ -1,0 +1,163 @@
+//! What users rely on keeps working: their config files, and every public name.
+//!
+//! `tests/data/compatibility` holds what version 0.1.0 accepted and printed. It must never be edited
+//! to make a test pass. The request log in it is read by the tests of `record`.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::{ExitCode, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+const NAMES: &str = include_str!("../data/compatibility/interface.json");
+
+/// The library's one public item.
+const _: fn() -> ExitCode = streamgauge::run;
+
+#[track_caller]
+fn assert_none_missing(kind: &str, present: &BTreeSet<String>) {
+    let names: Value = serde_json::from_str(NAMES).unwrap();
+    let mut required: BTreeSet<String> = serde_json::from_value(names[kind].clone()).unwrap();
+    required.retain(|name| cfg!(target_os = "linux") || !name.starts_with("process_"));
+    assert!(!required.is_empty());
+    assert_eq!(Vec::from_iter(required.difference(present)), [""; 0], "missing from {kind}");
+}
+
+/// Sends requests that between them give every series and log field a value, and returns their log.
+fn send_traffic(rig: &Rig) -> Vec<Value> {
+    let usage = json!({"model": "m-1", "usage": {
+        "prompt_tokens": 10, "cached_tokens": 8, "completion_tokens": 12, "reasoning_tokens": 0,
+    }});
+    let mut paced = rig.stream();
+    for _ in 0..12 {
+        sleep(Duration::from_millis(10));
+        paced.pass(WORD);
+    }
+    paced.pass(format!("data: {usage}\n\n")).finish();
+
+    let (mut client, mut upstream) = rig.ask(ASK);
+    upstream.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}");
+    client.message();
+    vec![rig.proxy.record(), rig.proxy.record()]
+}
+
+#[test]
+fn every_series_and_log_field_is_still_there() {
+    let slo = "slo: {ttft: 1h, time_to_answer: 1h, tpot: 1h, max_gap: 1h, duration: 1h}";
+    let rig = Rig::with("", slo);
+    let records = send_traffic(&rig);
+
+    let mut series = BTreeSet::new();
+    for line in rig.proxy.admin("/metrics").1.lines().filter(|line| !line.starts_with('#')) {
+        let mut parts = line.rsplit_once(' ').unwrap().0.split(['{', ',', '}']);
+        let name = parts.next().unwrap();
+        series.insert(name.to_owned());
+        for (label, value) in parts.filter_map(|pair| pair.split_once('=')) {
+            series.insert(format!("{name} {label}"));
+            series.insert(format!("{name} {label}={}", value.trim_matches('"')));
+        }
+    }
+    assert_none_missing("series", &series);
+
+    let mut fields = BTreeSet::new();
+    for (field, value) in records.iter().flat_map(|record| record.as_object().unwrap()) {
+        let kind = match value {
+            Value::Null => "null",
+            Value::Bool(_) => "bool",
+            Value::Number(_) => "number",
+            Value::String(_) => "str",
+            Value::Array(_) => "list",
+            Value::Object(_) => "object",
+        };
+        fields.extend([field.clone(), format!("{field}: {kind}")]);
+    }
+    assert_none_missing("log", &fields);
+}
+
+#[test]
+fn every_command_and_flag_is_still_there() {
+    let mut flags = BTreeSet::new();
+    for name in ["serve", "check", "demo", "probe"] {
+        let help =
+            String::from_utf8(command().args([name, "--help"]).output().unwrap().stdout).unwrap();
+        let options = help.lines().filter(|line| line.trim_start().starts_with('-'));
+        let words = options.flat_map(|line| line.split([' ', ',']));
+        flags.extend(
+            words.filter(|word| word.starts_with('-')).map(|flag| format!("{name} {flag}")),
+        );
+    }
+    assert_none_missing("flags", &flags);
+}
+
+#[test]
+fn every_field_of_probes_json_is_still_there() {
+    fn add_paths(value: &Value, path: &str, paths: &mut BTreeSet<String>) {
+        for (key, inner) in value.as_object().into_iter().flatten() {
+            paths.insert(format!("{path}.{key}"));
+            add_paths(inner, &format!("{path}.{key}"), paths);
+        }
+        if let Some(first) = value.get(0) {
+            add_paths(first, &format!("{path}[]"), paths);
+        }
+    }
+
+    let server = Upstream::new();
+    let arguments = ["probe", &server.url(), "-m", "m", "-n", "1", "--json"];
+    let probe =
+        command().args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut wire = server.accept();
+    wire.message();
+    wire.send(SSE_HEAD);
+    for event in [WORD; 40].into_iter().chain([END]) {
+        sleep(Duration::from_millis(10));
+        wire.send_chunk(event.as_bytes());
+    }
+    let report = serde_json::from_slice(&probe.wait_with_output().unwrap().stdout).unwrap();
+    let mut paths = BTreeSet::new();
+    add_paths(&report, "", &mut paths);
+    assert_none_missing("probe", &paths);
+}
+
+#[test]
+fn every_alert_and_recording_rule_is_still_there() {
+    let rules = fs::read_to_string("deploy/prometheus/rules.yaml").unwrap();
+    let rules: Value = serde_yaml::from_str(&rules).unwrap();
+    let groups = rules["groups"].as_array().unwrap();
+    let rules = groups.iter().flat_map(|group| group["rules"].as_array().unwrap());
+    let names = rules.filter_map(|rule| rule["alert"].as_str().or(rule["record"].as_str()));
+    assert_none_missing("rules", &names.map(str::to_owned).collect());
+}
+
+#[test]
+fn every_chart_value_is_still_there() {
+    fn assert_has_keys(current: &Value, required: &Value, path: &str) {
+        for (key, inner) in required.as_object().into_iter().flatten() {
+            let path = format!("{path}.{key}");
+            assert_has_keys(
+                current.get(key).unwrap_or_else(|| panic!("{path} is gone")),
+                inner,
+                &path,
+            );
+        }
+    }
+
+    let [current, required] = ["deploy/helm/streamgauge", "tests/data/compatibility"]
+        .map(|folder| fs::read_to_string(format!("{folder}/values.yaml")).unwrap())
+        .map(|text| serde_yaml::from_str(&text).unwrap());
+    assert_has_keys(&current, &required, "");
+}
+
+#[test]
+fn a_config_with_every_key_of_format_1_is_still_valid() {
+    let certificates = Certificates::new();
+    fs::copy(certificates.path("cert.pem"), certificates.path("ca.pem")).unwrap();
+    let config = certificates.path("config.yaml");
+    fs::copy("tests/data/compatibility/config.yaml", &config).unwrap();
+    let output = command().args(["check", "--config", &config]).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && said.contains("https://llm.test:8484/one"), "{said}");
+}
