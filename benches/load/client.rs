@@ -75,8 +75,8 @@ impl Client {
     }
 }
 
-/// Fetches a page, and shows it to `on_piece` in small pieces, so that tokens are not held up.
-pub async fn get(address: SocketAddr, path: &str, mut on_piece: impl FnMut(&[u8])) -> Result<()> {
+/// Fetches a page, and shows it to `on_chunk` in small chunks, so that tokens are not held up.
+pub async fn get(address: SocketAddr, path: &str, mut on_chunk: impl FnMut(&[u8])) -> Result<()> {
     let mut client = Client::connect(address).await?;
     client
         .send(
@@ -84,9 +84,9 @@ pub async fn get(address: SocketAddr, path: &str, mut on_piece: impl FnMut(&[u8]
                 .as_bytes(),
         )
         .await?;
-    let mut piece = vec![0; 32 << 10];
-    while let length @ 1.. = client.0.read(&mut piece).await? {
-        on_piece(&piece[..length]);
+    let mut chunk = vec![0; 32 << 10];
+    while let length @ 1.. = client.0.read(&mut chunk).await? {
+        on_chunk(&chunk[..length]);
         tokio::task::yield_now().await;
     }
     Ok(())

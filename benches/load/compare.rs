@@ -49,10 +49,10 @@ impl Workload {
                 vec![median(delays.clone()), quantile(delays, 0.99)]
             }
             Self::Requests => {
-                vec![Load::flat_out(16, 200).measure(subject).await?.cpu_per_request()]
+                vec![Load::back_to_back(16, 200).measure(subject).await?.cpu_per_request()]
             }
             Self::Prompts => {
-                vec![Load::flat_out(4, LARGE_PROMPT).measure(subject).await?.cpu_per_request()]
+                vec![Load::back_to_back(4, LARGE_PROMPT).measure(subject).await?.cpu_per_request()]
             }
             Self::Open => vec![memory_per_stream(subject, 9000, 200).await?],
             Self::OpenAfterPrompts => vec![memory_per_stream(subject, 500, LARGE_PROMPT).await?],

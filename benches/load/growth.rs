@@ -17,7 +17,7 @@ const ROUNDS: usize = 5;
 pub async fn run(upstream: SocketAddr) -> Result<()> {
     let replies = |tokens, padding| Load {
         plan: Plan { tokens, padding, ..Plan::default() },
-        ..Load::flat_out(4, 200)
+        ..Load::back_to_back(4, 200)
     };
     let total: fn(&Outcome) -> f64 = |outcome| outcome.cpu_micros;
     println!("| Ten times the | nginx's CPU grows by | streamgauge's |\n|---|--:|--:|");
@@ -35,7 +35,7 @@ pub async fn run(upstream: SocketAddr) -> Result<()> {
         ),
         (
             "prompt size, 400 KB to 4 MB",
-            [400_000, 4_000_000].map(|bytes| Load::flat_out(4, bytes)),
+            [400_000, 4_000_000].map(|bytes| Load::back_to_back(4, bytes)),
             Outcome::cpu_per_request,
         ),
     ] {
@@ -74,7 +74,7 @@ pub async fn scrape(upstream: SocketAddr) -> Result<()> {
             loop {
                 ticks.tick().await;
                 let (start, mut length) = (Instant::now(), 0);
-                client::get(subject.admin, "/metrics", |piece| length += piece.len()).await?;
+                client::get(subject.admin, "/metrics", |chunk| length += chunk.len()).await?;
                 scrape_ms.push(start.elapsed().as_secs_f64() * 1000.0);
                 bytes = length;
             }

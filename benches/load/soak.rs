@@ -127,7 +127,7 @@ async fn one_stream(client: &mut Client, rng: &mut Rng) -> Result<&'static str> 
 
 async fn check_books(subject: &Subject, tally: &Tally) -> Result<()> {
     let mut page = Vec::new();
-    client::get(subject.admin, "/metrics", |piece| page.extend_from_slice(piece)).await?;
+    client::get(subject.admin, "/metrics", |chunk| page.extend_from_slice(chunk)).await?;
     let page = String::from_utf8(page)?;
     let sum = |name: &str, label: &str| -> Result<u64> {
         let name = format!("streamgauge_{name}");

@@ -27,7 +27,7 @@ pub struct Load {
 }
 
 #[derive(Default)]
-struct Seen {
+struct Observed {
     requests: AtomicU64,
     /// Each token's time from the upstream to its client, in microseconds.
     delays: Mutex<Vec<f64>>,
@@ -58,15 +58,15 @@ impl Load {
         Self { clients, plan, prompt_bytes: 200 }
     }
 
-    pub fn flat_out(clients: u64, prompt_bytes: usize) -> Self {
+    pub fn back_to_back(clients: u64, prompt_bytes: usize) -> Self {
         Self { clients, plan: Plan { tokens: 1, ..Plan::default() }, prompt_bytes }
     }
 
     pub async fn measure(self, subject: &Subject) -> Result<Outcome> {
-        let (seen, mut clients) = (Arc::new(Seen::default()), JoinSet::new());
+        let (seen, mut clients) = (Arc::new(Observed::default()), JoinSet::new());
         let request: Arc<[u8]> = request(self.plan, self.prompt_bytes, "m")?.into();
         for index in 0..self.clients {
-            // Evenly out of step, as real streams are.
+            // The clients start at evenly spread times, so that their tokens do not coincide.
             let start = Duration::from_micros(
                 index * (1_000_000 + 1000 * self.plan.interval_ms) / self.clients,
             );
@@ -90,7 +90,7 @@ async fn keep_asking(
     address: SocketAddr,
     request: Arc<[u8]>,
     start: Duration,
-    seen: Arc<Seen>,
+    seen: Arc<Observed>,
 ) -> Result<()> {
     sleep(start).await;
     let (mut client, stamps) = (Client::connect(address).await?, memmem::Finder::new(STAMP));

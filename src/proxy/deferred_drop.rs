@@ -1,7 +1,7 @@
 //! Frees values on a background thread.
 //!
 //! After a reload, the last holder of the old config is usually a worker. Freeing a large tokenizer
-//! there would delay every stream on that worker by tens of milliseconds.
+//! there would delay every stream on that worker while it lasts.
 
 use std::io;
 use std::ops::Deref;

@@ -35,11 +35,11 @@ fn send_traffic(rig: &Rig) -> Vec<Value> {
     let mut paced = rig.stream();
     for _ in 0..12 {
         sleep(Duration::from_millis(10));
-        paced.pass(WORD);
+        paced.relay(WORD);
     }
-    paced.pass(format!("data: {usage}\n\n")).finish();
+    paced.relay(format!("data: {usage}\n\n")).finish();
 
-    let (mut client, mut upstream) = rig.ask(ASK);
+    let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
     upstream.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}");
     client.message();
     vec![rig.proxy.record(), rig.proxy.record()]
@@ -109,12 +109,12 @@ fn every_field_of_probes_json_is_still_there() {
     let arguments = ["probe", &server.url(), "-m", "m", "-n", "1", "--json"];
     let probe =
         command().args(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let mut wire = server.accept();
-    wire.message();
-    wire.send(SSE_HEAD);
+    let mut connection = server.accept();
+    connection.message();
+    connection.send(SSE_HEAD);
     for event in [WORD; 40].into_iter().chain([END]) {
         sleep(Duration::from_millis(10));
-        wire.send_chunk(event.as_bytes());
+        connection.send_chunk(event.as_bytes());
     }
     let report = serde_json::from_slice(&probe.wait_with_output().unwrap().stdout).unwrap();
     let mut paths = BTreeSet::new();

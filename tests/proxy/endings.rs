@@ -11,19 +11,19 @@ fn assert_outcome(rig: &Rig, outcome: &str) {
 }
 
 #[test]
-fn a_client_that_leaves_before_the_head_hangs_up_on_the_upstream() {
+fn a_client_that_leaves_before_the_head_closes_the_upstream_connection() {
     let rig = Rig::new();
-    let (client, mut upstream) = rig.ask(ASK);
+    let (client, mut upstream) = rig.send_request(STREAM_BODY);
     drop(client);
     assert!(upstream.is_closed());
     assert_outcome(&rig, "client_cancelled");
 }
 
 #[test]
-fn a_client_that_leaves_a_silent_stream_hangs_up_on_the_upstream() {
+fn a_client_that_leaves_a_silent_stream_closes_the_upstream_connection() {
     let rig = Rig::new();
     let mut stream = rig.stream();
-    stream.pass(WORD);
+    stream.relay(WORD);
     drop(stream.client);
     assert!(stream.upstream.is_closed());
     assert_outcome(&rig, "client_cancelled");
@@ -45,7 +45,7 @@ fn a_client_that_leaves_in_mid_upload_is_not_the_upstreams_fault() {
 fn a_client_that_leaves_after_the_end_marker_got_all_it_wanted() {
     let rig = Rig::new();
     let mut stream = rig.stream();
-    stream.pass(WORD).pass(END);
+    stream.relay(WORD).relay(END);
     drop(stream.client);
     assert_outcome(&rig, "ok");
 }
@@ -65,7 +65,7 @@ fn a_cut_stream_is_delivered_to_its_last_byte_and_then_cut() {
 #[test]
 fn an_error_status_passes_with_its_body() {
     let rig = Rig::new();
-    let (mut client, mut upstream) = rig.ask(ASK);
+    let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
     upstream.send("HTTP/1.1 429 Slow Down\r\nContent-Length: 2\r\n\r\n{}");
     assert_eq!(client.message().1, b"{}");
     assert_outcome(&rig, "http_error");
@@ -75,28 +75,31 @@ fn an_error_status_passes_with_its_body() {
 #[test]
 fn an_error_event_passes_and_is_no_success() {
     let rig = Rig::new();
-    rig.stream().pass(WORD).pass("data: {\"error\":{\"message\":\"overloaded\"}}\n\n").finish();
+    rig.stream().relay(WORD).relay("data: {\"error\":{\"message\":\"overloaded\"}}\n\n").finish();
     assert_outcome(&rig, "stream_error");
 }
 
 #[test]
 fn a_request_that_may_have_run_is_not_sent_again() {
     let rig = Rig::new();
-    let (mut client, mut upstream) = rig.ask(ASK);
+    let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
     upstream.send("HTTP/1.1 204 No Content\r\n\r\n");
     client.head();
-    client.send(post(CHAT, ASK));
+    client.send(post(CHAT, STREAM_BODY));
     upstream.message();
     drop(upstream);
-    assert_eq!(client.refusal(), (502, "upstream_failed".into()));
-    assert!(!rig.upstream.has_caller());
+    assert_eq!(client.error_response(), (502, "upstream_failed".into()));
+    assert!(!rig.upstream.has_new_connection());
 }
 
 #[test]
 fn an_upstream_that_is_down_is_named_as_the_cause() {
     let Rig { proxy, upstream } = Rig::new();
     drop(upstream);
-    assert_eq!(proxy.send(&post(CHAT, ASK)).refusal(), (502, "upstream_unreachable".into()));
+    assert_eq!(
+        proxy.send(&post(CHAT, STREAM_BODY)).error_response(),
+        (502, "upstream_unreachable".into())
+    );
     let record = proxy.record();
     assert_eq!((&record["outcome"], &record["model"]), (&"upstream_failed".into(), &"m".into()));
 }
@@ -104,8 +107,8 @@ fn an_upstream_that_is_down_is_named_as_the_cause() {
 #[test]
 fn silence_before_the_head_times_out_with_504() {
     let rig = Rig::with("", "idle_timeout: 200ms");
-    let (mut client, mut upstream) = rig.ask(ASK);
-    assert_eq!(client.refusal(), (504, "idle_timeout".into()));
+    let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
+    assert_eq!(client.error_response(), (504, "idle_timeout".into()));
     assert!(upstream.is_closed());
     assert_outcome(&rig, "timeout");
 }
@@ -113,7 +116,7 @@ fn silence_before_the_head_times_out_with_504() {
 #[test]
 fn silence_in_a_stream_cuts_it() {
     let rig = Rig::with("", "idle_timeout: 1s");
-    assert_eq!(rig.stream().pass(WORD).client.chunk(), None);
+    assert_eq!(rig.stream().relay(WORD).client.chunk(), None);
     assert_outcome(&rig, "timeout");
 }
 
@@ -142,7 +145,10 @@ fn a_handshake_that_gets_no_answer_times_out_with_504() {
         certificates.path("cert.pem")
     ));
     let rig = Rig { proxy, upstream };
-    assert_eq!(rig.proxy.send(&post(CHAT, ASK)).refusal(), (504, "connect_timeout".into()));
+    assert_eq!(
+        rig.proxy.send(&post(CHAT, STREAM_BODY)).error_response(),
+        (504, "connect_timeout".into())
+    );
     assert_outcome(&rig, "timeout");
 }
 
@@ -150,6 +156,6 @@ fn a_handshake_that_gets_no_answer_times_out_with_504() {
 fn a_body_that_stops_coming_times_out_with_408() {
     let rig = Rig::with("client_timeout: 200ms", "");
     let mut client = rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{");
-    assert_eq!(client.refusal(), (408, "upload_timeout".into()));
+    assert_eq!(client.error_response(), (408, "upload_timeout".into()));
     assert_outcome(&rig, "client_cancelled");
 }

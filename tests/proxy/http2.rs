@@ -22,7 +22,7 @@ trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 
 /// A request that has reached the upstream.
-struct Call {
+struct UpstreamRequest {
     head: http::request::Parts,
     reply: Sender<Bytes, std::io::Error>,
     /// Which of the upstream's connections it came on.
@@ -31,7 +31,7 @@ struct Call {
 
 struct Pairing {
     proxy: Proxy,
-    calls: mpsc::UnboundedReceiver<Call>,
+    calls: mpsc::UnboundedReceiver<UpstreamRequest>,
     certificates: Option<Certificates>,
 }
 
@@ -97,7 +97,7 @@ impl Pairing {
         sender
     }
 
-    async fn ask(&mut self, version: Version) -> (Incoming, Call) {
+    async fn send_request(&mut self, version: Version) -> (Incoming, UpstreamRequest) {
         let response = if version == Version::HTTP_2 {
             self.http2_client().await.send_request(request()).await
         } else {
@@ -118,22 +118,22 @@ fn request() -> Request<String> {
     let request = Request::post(format!("http://localhost{CHAT}?q"))
         .header("cookie", "a=1")
         .header("cookie", "b=2");
-    request.body(ASK.into()).unwrap()
+    request.body(STREAM_BODY.into()).unwrap()
 }
 
 async fn serve(
     socket: Box<dyn Socket>,
     http2: bool,
     connection: usize,
-    report: mpsc::UnboundedSender<Call>,
+    report: mpsc::UnboundedSender<UpstreamRequest>,
 ) {
     let service = hyper::service::service_fn(move |request: Request<Incoming>| {
         let report = report.clone();
         async move {
             let (head, body) = request.into_parts();
-            assert_eq!(body.collect().await.unwrap().to_bytes(), ASK);
+            assert_eq!(body.collect().await.unwrap().to_bytes(), STREAM_BODY);
             let (reply, body) = Channel::new(1);
-            report.send(Call { head, reply, connection }).unwrap();
+            report.send(UpstreamRequest { head, reply, connection }).unwrap();
             Ok::<_, Infallible>(
                 Response::builder().header("content-type", "text/event-stream").body(body).unwrap(),
             )
@@ -150,7 +150,7 @@ async fn serve(
     };
 }
 
-async fn pass(call: &mut Call, body: &mut Incoming, data: &'static str) {
+async fn relay(call: &mut UpstreamRequest, body: &mut Incoming, data: &'static str) {
     call.reply.send_data(data.into()).await.unwrap();
     let frame = tokio::time::timeout(Duration::from_secs(20), body.frame()).await.unwrap();
     assert_eq!(frame.unwrap().unwrap().into_data().unwrap(), data);
@@ -164,13 +164,13 @@ async fn all_four_pairings_stream_measure_and_end_alike_with_and_without_tls() {
     {
         let mut pairing = Pairing::start(upstream, tls).await;
         for client in versions {
-            let (mut body, mut call) = pairing.ask(client).await;
+            let (mut body, mut call) = pairing.send_request(client).await;
             assert_eq!((call.head.version, call.head.uri.query()), (upstream, Some("q")));
             if client == Version::HTTP_2 {
                 assert_eq!(call.head.headers["cookie"], "a=1; b=2");
             }
             for data in [ROLE, WORD, WORD, WORD, END] {
-                pass(&mut call, &mut body, data).await;
+                relay(&mut call, &mut body, data).await;
             }
             drop(call);
             assert!(body.collect().await.unwrap().to_bytes().is_empty());
@@ -184,13 +184,13 @@ async fn all_four_pairings_stream_measure_and_end_alike_with_and_without_tls() {
                 "{record}"
             );
 
-            let (mut body, mut call) = pairing.ask(client).await;
-            pass(&mut call, &mut body, WORD).await;
+            let (mut body, mut call) = pairing.send_request(client).await;
+            relay(&mut call, &mut body, WORD).await;
             call.reply.abort(std::io::ErrorKind::Other.into());
             assert!(body.collect().await.is_err());
             assert_eq!(pairing.proxy.record()["outcome"], "truncated");
 
-            let (body, mut call) = pairing.ask(client).await;
+            let (body, mut call) = pairing.send_request(client).await;
             drop(body);
             while call.reply.send_data(": ping\n\n".into()).await.is_ok() {
                 tokio::time::sleep(Duration::from_millis(5)).await;
@@ -213,23 +213,23 @@ async fn a_stalled_stream_holds_up_no_other_and_a_full_connection_queues_nothing
         [open().await, open().await, open().await];
     assert_eq!([stalled.connection, call.connection, third.connection], [0, 0, 1]);
 
-    let patience = Duration::from_millis(500);
-    while tokio::time::timeout(patience, stalled.reply.send_data(WORD.into()))
+    let wait = Duration::from_millis(500);
+    while tokio::time::timeout(wait, stalled.reply.send_data(WORD.into()))
         .await
         .is_ok_and(|sent| sent.is_ok())
     {}
-    pass(&mut call, &mut body, WORD).await;
+    relay(&mut call, &mut body, WORD).await;
 }
 
 #[tokio::test]
 async fn a_drain_lets_an_http2_stream_finish() {
     let mut pairing = Pairing::start(Version::HTTP_11, false).await;
-    let (mut body, mut call) = pairing.ask(Version::HTTP_2).await;
+    let (mut body, mut call) = pairing.send_request(Version::HTTP_2).await;
     pairing.proxy.signal("INT");
     eventually("the listener to close", || {
         std::net::TcpStream::connect(pairing.proxy.address).err()
     });
-    pass(&mut call, &mut body, END).await;
+    relay(&mut call, &mut body, END).await;
     drop(call);
     body.collect().await.unwrap();
     tokio::task::spawn_blocking(move || pairing.proxy.expect_clean_exit()).await.unwrap();
@@ -240,7 +240,7 @@ async fn a_client_that_stops_reading_loses_its_place_at_client_timeout_in_either
     let settings = "client_timeout: 500ms\nmax_in_flight: 1";
     let mut pairing = Pairing::with_settings(Version::HTTP_11, false, settings).await;
     for version in [Version::HTTP_11, Version::HTTP_2] {
-        let (unread, mut call) = pairing.ask(version).await;
+        let (unread, mut call) = pairing.send_request(version).await;
         // This ends only when the proxy closes the upstream's connection.
         let large = Bytes::from(WORD.replace(" word", &"x".repeat(1 << 16)));
         let sending = async { while call.reply.send_data(large.clone()).await.is_ok() {} };
@@ -248,8 +248,8 @@ async fn a_client_that_stops_reading_loses_its_place_at_client_timeout_in_either
         assert_eq!(pairing.proxy.record()["outcome"], "client_cancelled");
         pairing.proxy.expect("in_flight", 0);
 
-        let (mut body, mut call) = pairing.ask(version).await;
-        pass(&mut call, &mut body, END).await;
+        let (mut body, mut call) = pairing.send_request(version).await;
+        relay(&mut call, &mut body, END).await;
         drop(call);
         body.collect().await.unwrap();
         assert_eq!(pairing.proxy.record()["outcome"], "ok");
@@ -270,5 +270,5 @@ async fn resetting_an_unread_stream_leaves_the_others_on_its_connection_alone() 
     let sending = async { while stalled.reply.send_data(WORD.repeat(100).into()).await.is_ok() {} };
     tokio::time::timeout(Duration::from_secs(20), sending).await.unwrap();
     assert!(unread.collect().await.is_err());
-    pass(&mut call, &mut body, WORD).await;
+    relay(&mut call, &mut body, WORD).await;
 }

@@ -23,7 +23,7 @@ fn a_drain_closes_idle_connections_and_lets_streams_finish() {
     await_unready(&rig.proxy);
     assert!(idle.client.is_closed());
     assert!(TcpStream::connect(rig.proxy.address).is_err());
-    open.pass(WORD).finish();
+    open.relay(WORD).finish();
     rig.proxy.expect_clean_exit();
     assert_eq!(rig.proxy.file("log").matches(r#""outcome":"ok""#).count(), 2);
 }
@@ -33,7 +33,7 @@ fn during_the_delay_requests_are_served_and_told_not_to_return() {
     let mut rig = Rig::with("drain_delay: 5m", "");
     rig.proxy.signal("TERM");
     await_unready(&rig.proxy);
-    let (mut client, mut upstream) = rig.ask(ASK);
+    let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
     upstream.send("HTTP/1.1 204 No Content\r\n\r\n");
     assert!(client.head().to_lowercase().contains("connection: close"));
     // A second signal ends the wait.
@@ -55,10 +55,10 @@ fn at_the_deadline_streams_are_cut_and_logged() {
 fn a_reload_moves_new_requests_and_keeps_streams_and_counts() {
     let mut rig = Rig::with("", "slo: {ttft: 1h, duration: 1h}");
     let mut before = rig.stream();
-    before.pass(WORD);
+    before.relay(WORD);
     rig.upstream = Upstream::new();
     rig.proxy.reload(&route_to(&rig.upstream, "slo: {ttft: 2h}"), RELOADED);
-    rig.stream().pass(WORD).finish();
+    rig.stream().relay(WORD).finish();
     before.finish();
     rig.proxy.expect("slo_requests_total slo=ttft result=met", 2);
     rig.proxy.expect("requests_total model=m outcome=ok", 2);
@@ -84,7 +84,8 @@ fn a_bad_file_leaves_the_old_config_running_and_the_log_is_still_reopened() {
 fn a_reload_replaces_the_certificate() {
     let (old, new) = (Certificates::new(), Certificates::new());
     let rig = Rig::with(&old.setting(), "");
-    let is_served = |by: &Certificates| by.call(rig.proxy.connect()).try_send(post(CHAT, ASK));
+    let is_served =
+        |by: &Certificates| by.call(rig.proxy.connect()).try_send(post(CHAT, STREAM_BODY));
     assert_eq!([&old, &new].map(is_served), [true, false]);
     rig.proxy.reload(&format!("{}\n{}", new.setting(), route_to(&rig.upstream, "")), RELOADED);
     assert_eq!([&old, &new].map(is_served), [false, true]);
@@ -97,7 +98,7 @@ fn a_reload_closes_the_old_pool_even_while_a_stream_outlives_it() {
     let _open = Vec::from_iter(
         (0..std::thread::available_parallelism().unwrap().get()).map(|_| rig.stream()),
     );
-    let (mut client, mut pooled) = rig.ask(ASK);
+    let (mut client, mut pooled) = rig.send_request(STREAM_BODY);
     pooled.send("HTTP/1.1 204 No Content\r\n\r\n");
     client.head();
     rig.proxy.reload(&route_to(&rig.upstream, ""), RELOADED);

@@ -8,7 +8,7 @@ use crate::rig::*;
 fn past_max_in_flight_a_request_is_refused_until_there_is_room() {
     let rig = Rig::with("max_in_flight: 1", "slo: {ttft: 1h}");
     let mut first = rig.stream();
-    let head = rig.proxy.send(&post(CHAT, ASK)).head().to_lowercase();
+    let head = rig.proxy.send(&post(CHAT, STREAM_BODY)).head().to_lowercase();
     assert!(head.starts_with("http/1.1 503") && head.contains("retry-after: 1"), "{head}");
     rig.proxy.expect("slo_requests_total slo=ttft result=throttled", 1);
     first.finish();
@@ -35,10 +35,10 @@ fn running_out_of_descriptors_harms_no_open_stream_and_passes() {
         Proxy::launch(limited, &format!("routes: [{{name: r, upstream: '{}'}}]", upstream.url()));
     let rig = Rig { proxy, upstream };
     let mut stream = rig.stream();
-    let crowd: Vec<_> = (0..limit).map(|_| rig.proxy.connect()).collect();
+    let idle_clients: Vec<_> = (0..limit).map(|_| rig.proxy.connect()).collect();
     eventually("a warning", || rig.proxy.file("stderr").find("Cannot accept connections"));
-    stream.pass(WORD).finish();
-    drop(crowd);
+    stream.relay(WORD).finish();
+    drop(idle_clients);
     rig.proxy.expect("requests_total outcome=ok", 1);
     rig.stream().finish();
 }
@@ -52,6 +52,6 @@ fn a_log_on_a_full_disk_drops_lines_and_no_request() {
     std::os::unix::fs::symlink("/dev/full", log).unwrap();
     rig.proxy
         .reload(&format!("routes: [{{name: r, upstream: '{}'}}]", rig.upstream.url()), "Reloaded");
-    rig.stream().pass(WORD).finish();
+    rig.stream().relay(WORD).finish();
     rig.proxy.expect("request_log_dropped_total", 1);
 }

@@ -1,7 +1,7 @@
 //! The `streamgauge` binary, tested from outside over real sockets.
 //!
-//! A test plays both the client and the upstream, in lock step and in raw bytes. So no client
-//! library tidies the evidence, and no result depends on how fast the machine is.
+//! A test plays both the client and the upstream, one step at a time and in raw bytes. So no client
+//! library changes what is seen, and no result depends on how fast the machine is.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod commands;

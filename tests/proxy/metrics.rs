@@ -6,11 +6,11 @@ use crate::rig::*;
 fn ttft_and_gaps_show_while_the_stream_lasts() {
     let rig = Rig::new();
     let mut stream = rig.stream();
-    stream.pass(ROLE);
+    stream.relay(ROLE);
     rig.proxy.expect("in_flight model=m phase=waiting", 1);
     rig.proxy.expect("ttft_seconds_count", 0);
 
-    stream.pass(WORD).pass(WORD).pass(WORD);
+    stream.relay(WORD).relay(WORD).relay(WORD);
     rig.proxy.expect("ttft_seconds_count route=r class=default model=m", 1);
     rig.proxy.expect("itl_seconds_count model=m", 2);
     rig.proxy.expect("in_flight model=m phase=streaming", 1);
@@ -32,7 +32,7 @@ fn names_that_spell_the_same_together_keep_their_own_series() {
         let client = proxy.send(&post(target, &format!(r#"{{"model":"{model}"}}"#)));
         let mut upstream = upstream.accept();
         upstream.message();
-        Stream::begin(client, upstream).pass(WORD).finish();
+        Stream::begin(client, upstream).relay(WORD).finish();
     }
     proxy.expect("ttft_seconds_count route=a model=bc", 1);
     proxy.expect("ttft_seconds_count route=ab model=c", 1);
@@ -41,7 +41,7 @@ fn names_that_spell_the_same_together_keep_their_own_series() {
 #[test]
 fn only_accepted_names_get_a_label_and_only_while_there_is_room() {
     let rig = Rig::with("max_models: 2", "");
-    let (mut client, mut upstream) = rig.ask(r#"{"model":"typo"}"#);
+    let (mut client, mut upstream) = rig.send_request(r#"{"model":"typo"}"#);
     upstream.send("HTTP/1.1 404 Not Found\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
     client.head();
     for model in [&"long".repeat(65), "first", r#"quo\"te\n"#, "third"] {
@@ -61,7 +61,7 @@ fn no_query_credential_prompt_or_output_is_recorded() {
     let client = rig.proxy.send(&request);
     let mut upstream = rig.upstream.accept();
     upstream.message();
-    Stream::begin(client, upstream).pass(WORD.replace("word", "SECRET")).finish();
+    Stream::begin(client, upstream).relay(WORD.replace("word", "SECRET")).finish();
     assert_eq!(rig.proxy.record()["path"], "/v1/completions");
     for text in [rig.proxy.file("log"), rig.proxy.file("stderr"), rig.proxy.admin("/metrics").1] {
         assert!(!text.contains("SECRET"), "{text}");
@@ -75,7 +75,7 @@ fn a_log_line_has_every_field_even_when_little_is_known() {
     let request = format!(
         "GET /.. HTTP/1.1\r\nHost: x\r\ntraceparent: 00-{trace}-b7ad6b7169203331-01\r\n\r\n"
     );
-    rig.proxy.send(&request).refusal();
+    rig.proxy.send(&request).error_response();
     let record = rig.proxy.record();
     assert_eq!(record["trace_id"], trace);
     let manual = include_str!("../../docs/request-log.md");

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use crate::rig::*;
 
 const EMPTY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
-const REST: Duration = Duration::from_millis(100);
+const REUSE_DELAY: Duration = Duration::from_millis(100);
 
 /// One client connection, so that one worker and its pool take every request.
-struct Caller {
+struct PoolClient {
     rig: Rig,
-    client: Wire,
+    client: RawConnection,
 }
 
-impl Caller {
+impl PoolClient {
     fn new() -> Self {
         let rig = Rig::with("", "pool_idle_timeout: 1h");
         Self { client: rig.proxy.connect(), rig }
@@ -22,21 +22,21 @@ impl Caller {
 
     /// A request that must open a connection, which is returned.
     #[track_caller]
-    fn call(&mut self, answer: &str) -> Wire {
-        self.client.send(post(CHAT, ASK));
+    fn call(&mut self, answer: &str) -> RawConnection {
+        self.client.send(post(CHAT, STREAM_BODY));
         let mut upstream = self.rig.upstream.accept();
         self.answer(&mut upstream, answer);
         upstream
     }
 
     #[track_caller]
-    fn call_again(&mut self, upstream: &mut Wire) {
-        self.client.send(post(CHAT, ASK));
+    fn call_again(&mut self, upstream: &mut RawConnection) {
+        self.client.send(post(CHAT, STREAM_BODY));
         self.answer(upstream, EMPTY);
     }
 
     #[track_caller]
-    fn answer(&mut self, upstream: &mut Wire, answer: &str) {
+    fn answer(&mut self, upstream: &mut RawConnection, answer: &str) {
         upstream.message();
         upstream.send(answer);
         assert!(self.client.head().starts_with("HTTP/1.1 204"));
@@ -44,70 +44,89 @@ impl Caller {
 
     /// Of two requests in a row, the second must not take the first one's connection too soon.
     #[track_caller]
-    fn expect_rest(&mut self, answer: &str) {
+    fn expect_reuse_delay(&mut self, answer: &str) {
         let start = Instant::now();
-        let mut resting = self.call(answer);
+        let mut pooled = self.call(answer);
         let reuse = spawn(move || {
-            resting.is_closed();
+            pooled.is_closed();
             start.elapsed()
         });
-        self.client.send(post(CHAT, ASK));
+        self.client.send(post(CHAT, STREAM_BODY));
         let has_connected = eventually("the second request", || {
-            let has_connected = self.rig.upstream.has_caller();
+            let has_connected = self.rig.upstream.has_new_connection();
             (has_connected || reuse.is_finished()).then_some(has_connected)
         });
-        // On a slow machine, the rest may be over by then.
-        assert!(has_connected || reuse.join().unwrap() >= REST, "it was reused at once");
+        // On a slow machine, the delay may be over by then.
+        assert!(has_connected || reuse.join().unwrap() >= REUSE_DELAY, "it was reused at once");
     }
 }
 
 #[test]
 fn a_connection_is_reused_at_once_even_after_another_was_closed_with_notice() {
-    let mut caller = Caller::new();
-    drop(caller.call("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n"));
-    let mut upstream = caller.call(EMPTY);
-    caller.call_again(&mut upstream);
+    let mut pool_client = PoolClient::new();
+    drop(pool_client.call("HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n"));
+    let mut upstream = pool_client.call(EMPTY);
+    pool_client.call_again(&mut upstream);
 }
 
 #[test]
-fn connections_rest_once_the_upstream_has_closed_one_without_notice() {
-    let mut caller = Caller::new();
+fn reuse_is_delayed_once_the_upstream_has_closed_one_without_notice() {
+    let mut pool_client = PoolClient::new();
     for _ in 0..3 {
-        drop(caller.call(EMPTY));
+        drop(pool_client.call(EMPTY));
         sleep(Duration::from_millis(20));
     }
-    caller.expect_rest(EMPTY);
+    pool_client.expect_reuse_delay(EMPTY);
 }
 
 #[test]
-fn connections_rest_once_a_request_has_crossed_a_close() {
-    let mut caller = Caller::new();
-    let mut upstream = caller.call(EMPTY);
-    caller.client.send(post(CHAT, ASK));
+fn reuse_is_delayed_once_a_request_has_failed_on_a_closed_connection() {
+    let mut pool_client = PoolClient::new();
+    let mut upstream = pool_client.call(EMPTY);
+    pool_client.client.send(post(CHAT, STREAM_BODY));
     upstream.message();
     drop(upstream);
-    assert_eq!(caller.client.refusal(), (502, "upstream_failed".into()));
-    caller.expect_rest(EMPTY);
+    assert_eq!(pool_client.client.error_response(), (502, "upstream_failed".into()));
+    pool_client.expect_reuse_delay(EMPTY);
 }
 
 #[test]
-fn connections_to_llama_cpp_rest_from_the_start_and_are_then_reused() {
+fn reuse_is_delayed_from_the_start_for_llama_cpp() {
     const ANSWER: &str = "HTTP/1.1 204 No Content\r\nServer: llama.cpp\r\n\r\n";
-    Caller::new().expect_rest(ANSWER);
+    PoolClient::new().expect_reuse_delay(ANSWER);
 
-    let mut caller = Caller::new();
-    let mut upstream = caller.call(ANSWER);
-    sleep(REST);
-    caller.call_again(&mut upstream);
+    let mut pool_client = PoolClient::new();
+    let mut upstream = pool_client.call(ANSWER);
+    sleep(REUSE_DELAY);
+    pool_client.call_again(&mut upstream);
 }
 
 #[test]
 fn a_pooled_connection_is_closed_when_it_has_been_idle_or_is_old() {
     for keys in ["pool_idle_timeout: 50ms", "pool_idle_timeout: 1h, pool_max_age: 50ms"] {
         let rig = Rig::with("", keys);
-        let (mut client, mut upstream) = rig.ask(ASK);
+        let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
         upstream.send(EMPTY);
         client.head();
         assert!(upstream.is_closed());
     }
+}
+
+#[test]
+fn a_client_that_breaks_off_its_upload_delays_no_reuse() {
+    let mut pool_client = PoolClient::new();
+    let mut upstream = pool_client.call(EMPTY);
+    pool_client
+        .client
+        .send("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\n");
+    upstream.head();
+    pool_client.client.send("not a chunk\r\n");
+    assert_eq!(pool_client.client.error_response(), (400, "upload_failed".into()));
+
+    // With no connection open, the next one goes to the same worker.
+    drop(pool_client.client);
+    sleep(REUSE_DELAY);
+    pool_client.client = pool_client.rig.proxy.connect();
+    let mut upstream = pool_client.call(EMPTY);
+    pool_client.call_again(&mut upstream);
 }

@@ -25,11 +25,11 @@ fn finish(probe: Child) -> (bool, String, String) {
 
 /// Answers one request with all of its tokens at once, after `wait`. Returns the request.
 fn answer(server: &Upstream, wait: Duration, tokens: usize) -> (String, Value) {
-    let mut wire = server.accept();
-    let (head, body) = wire.message();
-    wire.send(SSE_HEAD);
+    let mut connection = server.accept();
+    let (head, body) = connection.message();
+    connection.send(SSE_HEAD);
     sleep(wait);
-    wire.send_chunk((WORD.repeat(tokens) + END).as_bytes());
+    connection.send_chunk((WORD.repeat(tokens) + END).as_bytes());
     (head, serde_json::from_slice(&body).unwrap())
 }
 
@@ -95,15 +95,15 @@ fn hops_take_turns_and_the_one_that_adds_delay_is_named() {
     let (inner, outer) = (Upstream::new(), Upstream::new());
     let probe = start(&format!("{} {} --model m -n 6", inner.url(), outer.url()));
     for is_outer in [false, true, true, false].repeat(3) {
-        let mut wire = if is_outer { &outer } else { &inner }.accept();
-        wire.message();
+        let mut connection = if is_outer { &outer } else { &inner }.accept();
+        connection.message();
         sleep(Duration::from_millis(if is_outer { 400 } else { 0 }));
-        wire.send(SSE_HEAD);
+        connection.send(SSE_HEAD);
         for _ in 0..10 {
-            wire.send_chunk(WORD.as_bytes());
+            connection.send_chunk(WORD.as_bytes());
             sleep(Duration::from_millis(5));
         }
-        wire.send_chunk(END.as_bytes());
+        connection.send_chunk(END.as_bytes());
     }
     let (passed, stdout, _) = finish(probe);
     assert!(passed && stdout.contains(&format!("Hop 2 ({}{CHAT}) adds", outer.url())), "{stdout}");
@@ -114,16 +114,17 @@ fn a_refusal_stops_it_with_the_servers_words_and_a_server_error_is_counted() {
     let server = Upstream::new();
     let refuse = |status: u16, requests: u32| {
         let probe = start(&format!("{} --model m -n {requests} --key-env TEST_KEY", server.url()));
-        let (mut wire, body) =
+        let (mut connection, body) =
             (server.accept(), r#"{"error":{"message":"No such key: sk-secret\u001b"}}"#);
-        wire.message();
-        wire.send(format!("HTTP/1.1 {status} No\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
+        connection.message();
+        connection
+            .send(format!("HTTP/1.1 {status} No\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
         finish(probe)
     };
     for status in [401, 404] {
         let (passed, _, stderr) = refuse(status, 50);
         assert!(
-            !passed && stderr.ends_with("No such key: [key]\n") && !server.has_caller(),
+            !passed && stderr.ends_with("No such key: [key]\n") && !server.has_new_connection(),
             "{stderr}"
         );
     }
@@ -150,11 +151,11 @@ fn it_does_not_wait_past_the_end_marker_and_quotes_an_error_event() {
     let server = Upstream::new();
     let probe = start(&format!("{} --model m -n 2", server.url()));
     let _held_open = ["", "data: {\"error\":{\"message\":\"Out of quota\"}}\n\n"].map(|error| {
-        let mut wire = server.accept();
-        wire.message();
-        wire.send(SSE_HEAD);
-        wire.send_chunk([WORD, error, END].concat().as_bytes());
-        wire
+        let mut connection = server.accept();
+        connection.message();
+        connection.send(SSE_HEAD);
+        connection.send_chunk([WORD, error, END].concat().as_bytes());
+        connection
     });
     let (passed, stdout, _) = finish(probe);
     assert!(!passed && stdout.contains("failed 1 of 2 requests: 200 OK: Out of quota"), "{stdout}");

@@ -30,24 +30,29 @@ fn an_h2c_offer_is_dropped_and_its_body_is_kept() {
     let rig = Rig::new();
     let offer =
         "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAAA\r\nHost:";
-    let mut client = rig.proxy.send(&post(CHAT, ASK).replace("Host:", offer));
+    let mut client = rig.proxy.send(&post(CHAT, STREAM_BODY).replace("Host:", offer));
     let mut upstream = rig.upstream.accept();
     let (head, body) = upstream.message();
-    assert!(!head.contains("h2c") && !head.contains("HTTP2") && body == ASK.as_bytes(), "{head}");
+    assert!(
+        !head.contains("h2c") && !head.contains("HTTP2") && body == STREAM_BODY.as_bytes(),
+        "{head}"
+    );
     upstream.send(SWITCH);
-    assert_eq!(client.refusal(), (502, "upstream_failed".into()));
+    assert_eq!(client.error_response(), (502, "upstream_failed".into()));
 }
 
 #[test]
 fn a_client_that_expects_100_continue_gets_it_once() {
     let rig = Rig::new();
     let mut client = rig.proxy.send(
-        post(CHAT, ASK).replace("Host:", "Expect: 100-continue\r\nHost:").trim_end_matches(ASK),
+        post(CHAT, STREAM_BODY)
+            .replace("Host:", "Expect: 100-continue\r\nHost:")
+            .trim_end_matches(STREAM_BODY),
     );
     assert!(client.head().starts_with("HTTP/1.1 100"));
-    client.send(ASK);
+    client.send(STREAM_BODY);
     let mut upstream = rig.upstream.accept();
-    assert_eq!(upstream.message().1, ASK.as_bytes());
+    assert_eq!(upstream.message().1, STREAM_BODY.as_bytes());
     upstream.send("HTTP/1.1 100 Continue\r\n\r\n");
     Stream::begin(client, upstream).finish();
 }
@@ -55,7 +60,7 @@ fn a_client_that_expects_100_continue_gets_it_once() {
 #[test]
 fn an_http_1_0_client_gets_a_stream_that_ends_with_the_connection() {
     let rig = Rig::new();
-    let mut client = rig.proxy.send(&post(CHAT, ASK).replace("HTTP/1.1", "HTTP/1.0"));
+    let mut client = rig.proxy.send(&post(CHAT, STREAM_BODY).replace("HTTP/1.1", "HTTP/1.0"));
     let mut upstream = rig.upstream.accept();
     upstream.message();
     upstream.send(SSE_HEAD);
@@ -80,14 +85,14 @@ fn https_proxy_is_used_unless_no_proxy_lists_the_host() {
             .env("NO_PROXY", exceptions);
         Proxy::launch(command, &config)
     };
-    let serve = |client, wire| {
-        let mut secured = certificates.serve(wire);
+    let serve = |client, connection| {
+        let mut secured = certificates.serve(connection);
         assert!(!secured.message().0.to_lowercase().contains("proxy-authorization"));
         Stream::begin(client, secured).finish();
     };
 
     let proxy = start("other.test");
-    let client = proxy.send(&post(CHAT, ASK));
+    let client = proxy.send(&post(CHAT, STREAM_BODY));
     let mut tunnel = egress.accept();
     let head = tunnel.head();
     assert!(
@@ -98,6 +103,6 @@ fn https_proxy_is_used_unless_no_proxy_lists_the_host() {
     serve(client, tunnel);
 
     let proxy = start("other.test, localhost");
-    serve(proxy.send(&post(CHAT, ASK)), upstream.accept());
-    assert!(!egress.has_caller());
+    serve(proxy.send(&post(CHAT, STREAM_BODY)), upstream.accept());
+    assert!(!egress.has_new_connection());
 }

@@ -38,10 +38,10 @@ fn a_request_that_fits_no_route_or_leaves_its_base_path_is_refused() {
         (&connect, 405, "connect_method"),
     ] {
         let mut client = rig.proxy.send(&format!("{start} HTTP/1.1\r\nHost: x\r\n\r\n"));
-        assert_eq!(client.refusal(), (status, kind.into()));
+        assert_eq!(client.error_response(), (status, kind.into()));
         assert_eq!(rig.proxy.record()["outcome"], "rejected");
     }
-    assert!(!rig.upstream.has_caller());
+    assert!(!rig.upstream.has_new_connection());
 }
 
 #[test]
@@ -56,12 +56,12 @@ fn an_https_upstream_is_trusted_through_its_ca_file_and_not_without() {
         certificates.path("cert.pem"),
         stranger.path("cert.pem"),
     ));
-    let client = proxy.send(&post(CHAT, ASK));
+    let client = proxy.send(&post(CHAT, STREAM_BODY));
     let mut secured = certificates.serve(upstream.accept());
-    assert_eq!(secured.message().1, ASK.as_bytes());
-    Stream::begin(client, secured).pass(WORD).finish();
+    assert_eq!(secured.message().1, STREAM_BODY.as_bytes());
+    Stream::begin(client, secured).relay(WORD).finish();
 
-    let mut client = proxy.send(&post("/wary", ASK));
+    let mut client = proxy.send(&post("/wary", STREAM_BODY));
     assert!(certificates.serve(upstream.accept()).is_closed());
-    assert_eq!(client.refusal(), (502, "upstream_tls".into()));
+    assert_eq!(client.error_response(), (502, "upstream_tls".into()));
 }

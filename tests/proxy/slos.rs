@@ -23,7 +23,7 @@ fn counters_and_thresholds_exist_before_any_request() {
 #[test]
 fn a_hang_shows_while_it_lasts_and_after_the_client_gives_up() {
     let rig = Rig::with("", "stall_after: 50ms, slo: {ttft: 50ms}");
-    let (client, _upstream) = rig.ask(ASK);
+    let (client, _upstream) = rig.send_request(STREAM_BODY);
     rig.proxy.expect("stalled phase=waiting", 1);
     rig.proxy.expect("slo_requests_total slo=ttft result=slow", 1);
     drop(client);
@@ -37,9 +37,9 @@ fn a_hang_shows_while_it_lasts_and_after_the_client_gives_up() {
 fn a_stall_in_mid_stream_ends_with_the_next_token() {
     let rig = Rig::with("", "stall_after: 300ms");
     let mut stream = rig.stream();
-    stream.pass(WORD);
+    stream.relay(WORD);
     rig.proxy.expect("stalled phase=streaming", 1);
-    stream.pass(WORD).pass(END);
+    stream.relay(WORD).relay(END);
     rig.proxy.expect("stalled", 0);
 }
 
@@ -47,7 +47,7 @@ fn a_stall_in_mid_stream_ends_with_the_next_token() {
 fn a_request_counts_in_the_first_class_that_matches_its_model() {
     let classes = "[{name: first, models: ['m*'], slo: {ttft: 1h}}, {name: second, models: [m]}]";
     let rig = Rig::with("", &format!("classes: {classes}"));
-    rig.stream().pass(WORD).pass(WORD).finish();
+    rig.stream().relay(WORD).relay(WORD).finish();
     assert_eq!(rig.proxy.record()["class"], "first");
     rig.proxy.expect("slo_requests_total class=first slo=all result=met", 1);
     rig.proxy.expect("good_output_tokens_total class=first", 2);
@@ -58,8 +58,8 @@ fn ttft_is_split_by_prompt_length_and_cache_use() {
     let rig = Rig::new();
     let usage =
         json!({"usage": {"prompt_tokens": 5000, "prompt_tokens_details": {"cached_tokens": 2500}}});
-    rig.stream().pass(WORD).pass(format!("data: {usage}\n\n")).finish();
-    rig.stream_for(&ASK.replace("Hi", &"long".repeat(2000))).pass(WORD).finish();
+    rig.stream().relay(WORD).relay(format!("data: {usage}\n\n")).finish();
+    rig.stream_for(&STREAM_BODY.replace("Hi", &"long".repeat(2000))).relay(WORD).finish();
     rig.proxy.expect("ttft_by_prompt_seconds_count prompt_tokens=4k-16k cache=hit", 1);
     rig.proxy.expect("ttft_by_prompt_seconds_count prompt_tokens=1k-4k cache=unknown", 1);
 }
@@ -98,7 +98,7 @@ fn a_client_that_stops_reading_is_not_the_upstreams_silence() {
 #[test]
 fn a_tokenizer_counts_output_of_any_length_where_usage_is_missing() {
     let rig = Rig::with("", "tokenizer: o200k_base");
-    rig.stream().pass(WORD.replace(" word", &" the quick brown fox".repeat(5000))).finish();
+    rig.stream().relay(WORD.replace(" word", &" the quick brown fox".repeat(5000))).finish();
     let record = rig.proxy.record();
     assert_eq!(
         (&record["output_tokens"], &record["token_source"]),
@@ -124,14 +124,14 @@ fn a_pause_of_the_proxy_shows_as_its_own_lag_and_not_as_buffering() {
 #[test]
 fn a_slow_upload_is_kept_out_of_ttft_even_if_the_upstream_sends_its_head_first() {
     let rig = Rig::new();
-    let client = rig.proxy.send(post(CHAT, ASK).trim_end_matches(ASK));
+    let client = rig.proxy.send(post(CHAT, STREAM_BODY).trim_end_matches(STREAM_BODY));
     let mut upstream = rig.upstream.accept();
     upstream.head();
     let mut stream = Stream::begin(client, upstream);
     std::thread::sleep(std::time::Duration::from_secs(1));
-    stream.client.send(ASK);
-    stream.upstream.take(ASK.len());
-    stream.pass(WORD).finish();
+    stream.client.send(STREAM_BODY);
+    stream.upstream.take(STREAM_BODY.len());
+    stream.relay(WORD).finish();
     assert!(rig.proxy.record()["client_upload_ms"].as_f64().unwrap() > 900.0);
     rig.proxy.expect("ttft_seconds_count model=m", 1);
 }

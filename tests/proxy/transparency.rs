@@ -34,7 +34,7 @@ fn each_piece_of_both_bodies_is_passed_on_before_the_next_is_sent() {
         client.send_chunk(piece);
         assert_eq!(upstream.chunk().unwrap(), piece);
     }
-    Stream::begin(client, upstream).pass(ROLE).pass(&WORD[..9]).pass(&WORD[9..]).finish();
+    Stream::begin(client, upstream).relay(ROLE).relay(&WORD[..9]).relay(&WORD[9..]).finish();
     let record = rig.proxy.record();
     assert_eq!((&record["model"], &record["token_events"]), (&"late".into(), &1.into()));
 }
@@ -47,7 +47,7 @@ fn only_a_stream_is_marked_for_nginx_and_only_if_it_is_not_already() {
         ("Content-Type: text/event-stream\r\nX-Accel-Buffering: yes", Some("yes")),
         ("Content-Type: application/json", None),
     ] {
-        let (mut client, mut upstream) = rig.ask(ASK);
+        let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
         upstream.send(format!("HTTP/1.1 200 OK\r\n{headers}\r\nConnection: close\r\n\r\n"));
         let head = client.head().to_lowercase();
         assert_eq!(
@@ -76,7 +76,7 @@ fn the_model_is_found_after_megabytes_of_prompt() {
 #[test]
 fn a_body_that_is_not_json_passes_too() {
     let rig = Rig::new();
-    rig.stream_for("\u{0}{{{\"model").pass(WORD).finish();
+    rig.stream_for("\u{0}{{{\"model").relay(WORD).finish();
     assert_eq!(rig.proxy.record()["model"], "unknown");
 }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// How long a connection must have been idle before it is reused, if its upstream may be about to
-/// close it. Such a close follows the response within a few milliseconds.
+/// close it. It leaves time for a close that follows the response to cross a network.
 const REUSE_DELAY: Duration = Duration::from_millis(100);
 /// A close that is found this soon after a response was not the upstream's idle timeout. It is
 /// longer than the 250 ms between two checks of the pool.

@@ -1,21 +1,22 @@
 //! The proxy under test, an upstream for it, and the bytes that tests send through it.
 
+mod connection;
 mod process;
 mod tls;
-mod wire;
 
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
+pub use connection::RawConnection;
 pub use process::{Proxy, command};
 pub use tls::Certificates;
-pub use wire::Wire;
 
 /// How long anything may take before its test fails.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub const CHAT: &str = "/v1/chat/completions";
-pub const ASK: &str = r#"{"messages":[{"role":"user","content":"Hi"}],"model":"m","stream":true}"#;
+pub const STREAM_BODY: &str =
+    r#"{"messages":[{"role":"user","content":"Hi"}],"model":"m","stream":true}"#;
 pub const SSE_HEAD: &str =
     "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
 pub const ROLE: &str = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\"}}]}\n\n";
@@ -33,7 +34,7 @@ pub fn post(target: &str, body: &str) -> String {
 /// Polls until `probe` has something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TEST_TIMEOUT;
     loop {
         if let Some(found) = probe() {
             return found;
@@ -60,11 +61,11 @@ impl Upstream {
     }
 
     #[track_caller]
-    pub fn accept(&self) -> Wire {
-        Wire::new(eventually("the proxy to connect", || self.listener.accept().ok()).0)
+    pub fn accept(&self) -> RawConnection {
+        RawConnection::new(eventually("the proxy to connect", || self.listener.accept().ok()).0)
     }
 
-    pub fn has_caller(&self) -> bool {
+    pub fn has_new_connection(&self) -> bool {
         self.listener.accept().is_ok()
     }
 }
@@ -90,7 +91,7 @@ impl Rig {
 
     /// Sends a request, and returns the client and the upstream once that has read it.
     #[track_caller]
-    pub fn ask(&self, body: &str) -> (Wire, Wire) {
+    pub fn send_request(&self, body: &str) -> (RawConnection, RawConnection) {
         let client = self.proxy.send(&post(CHAT, body));
         let mut upstream = self.upstream.accept();
         assert_eq!(upstream.message().1, body.as_bytes());
@@ -100,25 +101,25 @@ impl Rig {
     /// A stream whose head has reached the client.
     #[track_caller]
     pub fn stream(&self) -> Stream {
-        self.stream_for(ASK)
+        self.stream_for(STREAM_BODY)
     }
 
     #[track_caller]
     pub fn stream_for(&self, body: &str) -> Stream {
-        let (client, upstream) = self.ask(body);
+        let (client, upstream) = self.send_request(body);
         Stream::begin(client, upstream)
     }
 }
 
 pub struct Stream {
-    pub client: Wire,
-    pub upstream: Wire,
+    pub client: RawConnection,
+    pub upstream: RawConnection,
 }
 
 impl Stream {
     /// The upstream will close the connection afterwards, so that each request opens its own.
     #[track_caller]
-    pub fn begin(mut client: Wire, mut upstream: Wire) -> Self {
+    pub fn begin(mut client: RawConnection, mut upstream: RawConnection) -> Self {
         upstream.send(SSE_HEAD.replace("OK\r\n", "OK\r\nConnection: close\r\n"));
         assert!(client.head().starts_with("HTTP/1.1 200"));
         Self { client, upstream }
@@ -126,7 +127,7 @@ impl Stream {
 
     /// Sends one chunk, and waits for the client to have it.
     #[track_caller]
-    pub fn pass(&mut self, data: impl AsRef<[u8]>) -> &mut Self {
+    pub fn relay(&mut self, data: impl AsRef<[u8]>) -> &mut Self {
         self.upstream.send_chunk(data.as_ref());
         let mut received = Vec::new();
         while received.len() < data.as_ref().len() {
@@ -138,7 +139,7 @@ impl Stream {
 
     #[track_caller]
     pub fn finish(&mut self) {
-        self.pass(END).upstream.send_chunk(b"");
+        self.relay(END).upstream.send_chunk(b"");
         assert_eq!(self.client.chunk(), Some(Vec::new()));
     }
 }

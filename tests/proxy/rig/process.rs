@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Wire, eventually};
+use super::{RawConnection, eventually};
 
 /// The binary, with no egress proxy from the environment.
 pub fn command() -> Command {
@@ -70,11 +70,11 @@ impl Proxy {
         assert!(eventually("the proxy to exit", || self.child.try_wait().unwrap()).success());
     }
 
-    pub fn connect(&self) -> Wire {
-        Wire::new(TcpStream::connect(self.address).unwrap())
+    pub fn connect(&self) -> RawConnection {
+        RawConnection::new(TcpStream::connect(self.address).unwrap())
     }
 
-    pub fn send(&self, request: &str) -> Wire {
+    pub fn send(&self, request: &str) -> RawConnection {
         let mut client = self.connect();
         client.send(request);
         client
@@ -93,7 +93,7 @@ impl Proxy {
 
     /// The status and the body of a page of the admin listener.
     pub fn admin(&self, path: &str) -> (u16, String) {
-        let mut client = Wire::new(TcpStream::connect(self.admin_address).unwrap());
+        let mut client = RawConnection::new(TcpStream::connect(self.admin_address).unwrap());
         client.send(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
         let (head, body) = client.message();
         (head[9..12].parse().unwrap(), String::from_utf8(body).unwrap())

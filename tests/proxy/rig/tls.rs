@@ -9,7 +9,7 @@ use rustls::{
 };
 use tempfile::TempDir;
 
-use super::Wire;
+use super::RawConnection;
 
 pub struct Certificates {
     folder: TempDir,
@@ -48,10 +48,10 @@ impl Certificates {
             .with_no_client_auth()
     }
 
-    pub fn call(&self, wire: Wire) -> Wire {
+    pub fn call(&self, connection: RawConnection) -> RawConnection {
         let session =
             ClientConnection::new(self.client_config().into(), "localhost".try_into().unwrap());
-        wire.wrap(|socket| StreamOwned::new(session.unwrap(), socket))
+        connection.wrap(|socket| StreamOwned::new(session.unwrap(), socket))
     }
 
     /// The top-level line that makes the proxy serve this certificate.
@@ -59,8 +59,8 @@ impl Certificates {
         format!("tls: {{cert: '{}', key: '{}'}}", self.path("cert.pem"), self.path("key.pem"))
     }
 
-    pub fn serve(&self, wire: Wire) -> Wire {
+    pub fn serve(&self, connection: RawConnection) -> RawConnection {
         let session = ServerConnection::new(Arc::new(self.server_config())).unwrap();
-        wire.wrap(|socket| StreamOwned::new(session, socket))
+        connection.wrap(|socket| StreamOwned::new(session, socket))
     }
 }

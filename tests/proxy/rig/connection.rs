@@ -3,23 +3,23 @@
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
-use super::PATIENCE;
+use super::TEST_TIMEOUT;
 
-pub trait Duplex: Read + Write + Send {}
-impl<T: Read + Write + Send> Duplex for T {}
+pub trait ReadWrite: Read + Write + Send {}
+impl<T: Read + Write + Send> ReadWrite for T {}
 
-pub struct Wire(BufReader<Box<dyn Duplex>>);
+pub struct RawConnection(BufReader<Box<dyn ReadWrite>>);
 
-impl Wire {
+impl RawConnection {
     pub fn new(socket: TcpStream) -> Self {
         socket.set_nonblocking(false).unwrap();
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TEST_TIMEOUT)).unwrap();
         Self(BufReader::new(Box::new(socket)))
     }
 
     /// Puts a layer, such as TLS, on the connection.
-    pub fn wrap<T: Duplex + 'static>(self, layer: impl FnOnce(Box<dyn Duplex>) -> T) -> Self {
+    pub fn wrap<T: ReadWrite + 'static>(self, layer: impl FnOnce(Box<dyn ReadWrite>) -> T) -> Self {
         Self(BufReader::new(Box::new(layer(self.0.into_inner()))))
     }
 
@@ -100,7 +100,7 @@ impl Wire {
 
     /// The status and the error type of one of the proxy's own answers.
     #[track_caller]
-    pub fn refusal(&mut self) -> (u16, String) {
+    pub fn error_response(&mut self) -> (u16, String) {
         let (head, body) = self.message();
         let error: serde_json::Value = serde_json::from_slice(&body).unwrap();
         (head[9..12].parse().unwrap(), error["error"]["type"].as_str().unwrap().to_owned())
