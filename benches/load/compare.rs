@@ -58,6 +58,56 @@ impl Workload {
             Self::OpenAfterPrompts => vec![memory_per_stream(subject, 500, LARGE_PROMPT).await?],
         })
     }
+
+    /// For each kind of subject, the figures of each round.
+    async fn run_rounds<const N: usize>(
+        self,
+        kinds: [Kind; N],
+        upstream: SocketAddr,
+    ) -> Result<[Vec<Vec<f64>>; N]> {
+        let mut results = kinds.map(|_| Vec::new());
+        // Memory hardly varies.
+        let is_memory = matches!(self, Self::Open | Self::OpenAfterPrompts);
+        for round in 0..if is_memory { 3 } else { ROUNDS } {
+            for index in (0..N).map(|turn| (turn + round) % N) {
+                if kinds[index] != Kind::Direct || self == Self::Delay {
+                    let subject = Subject::start(kinds[index], upstream).await?;
+                    results[index].push(self.measure(&subject).await?);
+                }
+            }
+        }
+        Ok(results)
+    }
+}
+
+/// The lowest and the highest ratio of two subjects' figures in one round.
+fn ratio_range(ours: &[f64], theirs: &[f64]) -> [f64; 2] {
+    let ratios = Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs));
+    [0.0, 1.0].map(|share| quantile(ratios.clone(), share))
+}
+
+/// One figure of each round.
+fn figure_by_round(rounds: &[Vec<f64>], index: usize) -> Vec<f64> {
+    rounds.iter().map(|round| round[index]).collect()
+}
+
+pub async fn run_against_baseline(
+    upstream: SocketAddr,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<()> {
+    println!("| Workload | Figure | Baseline | This build | Ratio (range) |");
+    println!("|---|---|--:|--:|--:|");
+    for (workload, name, figures) in WORKLOADS.into_iter().filter(|(_, name, _)| is_wanted(name)) {
+        let results = workload.run_rounds([Kind::Baseline, Kind::Streamgauge], upstream).await?;
+        for (index, figure) in figures.iter().enumerate() {
+            let rounds = results.each_ref().map(|rounds| figure_by_round(rounds, index));
+            let [low, high] = ratio_range(&rounds[1], &rounds[0]);
+            let [baseline, ours] = rounds.map(median);
+            let ratio = format!("**{:.2}** ({low:.2}–{high:.2})", ours / baseline);
+            println!("| {name} | {figure} | {baseline:.1} | {ours:.1} | {ratio} |");
+        }
+    }
+    Ok(())
 }
 
 pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
@@ -69,24 +119,10 @@ pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Resu
             );
             println!("|---|---|--:|--:|--:|--:|--:|");
         }
-        let mut results: [Vec<Vec<f64>>; 4] = Default::default();
-        // Memory hardly varies.
-        let is_memory = matches!(workload, Workload::Open | Workload::OpenAfterPrompts);
-        for round in 0..if is_memory { 3 } else { ROUNDS } {
-            for place in (0..KINDS.len()).map(|turn| (turn + round) % KINDS.len()) {
-                if KINDS[place] != Kind::Direct || workload == Workload::Delay {
-                    let subject = Subject::start(KINDS[place], upstream).await?;
-                    results[place].push(workload.measure(&subject).await?);
-                }
-            }
-        }
+        let results = workload.run_rounds(KINDS, upstream).await?;
         for (index, figure) in figures.iter().enumerate() {
-            let rounds = results
-                .each_ref()
-                .map(|rounds| Vec::from_iter(rounds.iter().map(|round| round[index])));
-            let ratios =
-                Vec::from_iter(rounds[3].iter().zip(&rounds[1]).map(|(ours, nginx)| ours / nginx));
-            let [low, high] = [0.0, 1.0].map(|share| quantile(ratios.clone(), share));
+            let rounds = results.each_ref().map(|rounds| figure_by_round(rounds, index));
+            let [low, high] = ratio_range(&rounds[3], &rounds[1]);
             let medians = rounds.map(median);
             let cells = medians
                 .map(|value| if value.is_nan() { String::new() } else { format!("{value:.1}") });

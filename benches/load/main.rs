@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` runs every part but the soak, and `cargo bench -- WORD…` those parts and
 //! workloads whose names hold one of the words. It needs Linux, two cores, nginx and HAProxy.
+//! With `BASELINE=PATH`, it compares this build with that one instead.
 
 mod accuracy;
 mod chart;
@@ -33,6 +34,9 @@ fn main() -> Result<()> {
         let pid = std::process::id().to_string();
         let pinned = Command::new("taskset").args(["-apc", subject::LOAD_CORE, &pid]).output()?;
         ensure!(pinned.status.success(), "cannot pin the load to a core");
+        if std::env::var_os("BASELINE").is_some() {
+            return compare::run_against_baseline(upstream, &is_wanted).await;
+        }
         compare::run(upstream, &is_wanted).await?;
         if is_wanted("accuracy") {
             accuracy::run(upstream).await?;

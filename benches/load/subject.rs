@@ -20,6 +20,8 @@ pub const PROXY_CORE: &str = "1";
 pub enum Kind {
     Direct,
     Streamgauge,
+    /// Another build of streamgauge, whose path is in `$BASELINE`.
+    Baseline,
     Nginx,
     Haproxy,
 }
@@ -60,6 +62,9 @@ impl Subject {
         let (address, admin) = (free()?.local_addr()?, free()?.local_addr()?);
         let folder = TempDir::new()?;
         let mut viewer = JoinSet::new();
+        let baseline = std::env::var("BASELINE").unwrap_or_default();
+        let binary =
+            if kind == Kind::Baseline { &baseline } else { env!("CARGO_BIN_EXE_streamgauge") };
         let (command, config): (&[&str], _) = match kind {
             Kind::Direct => {
                 return Ok(Self {
@@ -70,12 +75,9 @@ impl Subject {
                     _viewer: viewer,
                 });
             }
-            Kind::Streamgauge => {
+            Kind::Streamgauge | Kind::Baseline => {
                 viewer.spawn(view(admin));
-                (
-                    &[env!("CARGO_BIN_EXE_streamgauge"), "serve", "--config"],
-                    include_str!("streamgauge.yaml"),
-                )
+                (&[binary, "serve", "--config"], include_str!("streamgauge.yaml"))
             }
             Kind::Nginx => {
                 (&["nginx", "-e", "stderr", "-p", ".", "-c"], include_str!("nginx.conf"))

@@ -1,4 +1,4 @@
-//! The data behind the live page. It holds what the request log and the metrics do, and no more.
+//! The data behind the live page. It holds no prompt, output or credential.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use super::window::{History, WINDOW, Windowed};
 use crate::config::Slo;
 use crate::export::RecentRequests;
 use crate::measure::{BufferingCause, Delivery};
-use crate::metrics::{Gauge, LabelSet, Series, Snapshot};
+use crate::metrics::{Gauge, LabelSet, SeriesGroup, Snapshot};
 use crate::record::{Distribution, PhaseOffsets, RequestRecord};
 
 /// The busiest ones are shown.
@@ -97,7 +97,7 @@ pub fn render(
 /// `None` unless the label set is that of a model with a request in the window.
 fn model_row(
     labels: &LabelSet,
-    series: &Series,
+    series: &SeriesGroup,
     snapshot: &Snapshot,
     history: &History,
     now: Instant,
@@ -130,7 +130,7 @@ fn model_row(
 
 impl Latency {
     /// `slo` is the SLO that applies to these times, with the series that have its threshold.
-    fn new(times: &Distribution, slo: Option<(&Series, Slo)>) -> Self {
+    fn new(times: &Distribution, slo: Option<(&SeriesGroup, Slo)>) -> Self {
         let quantile = |share| times.quantile(share).map(|seconds| seconds * 1000.0);
         let slo = slo.and_then(|(class, slo)| {
             let objective = class.gauge(Gauge::SloObjective(slo))?;

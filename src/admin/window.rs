@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::metrics::{Histogram, LabelSet, Series, Snapshot};
+use crate::metrics::{Histogram, LabelSet, SeriesGroup, Snapshot};
 use crate::record::Statistics;
 
 pub const WINDOW: Duration = Duration::from_mins(5);
@@ -42,7 +42,7 @@ impl History {
     }
 
     /// `current` is the label set's series at time `now`.
-    pub fn window(&self, labels: &LabelSet, current: &Series, now: Instant) -> Windowed {
+    pub fn window(&self, labels: &LabelSet, current: &SeriesGroup, now: Instant) -> Windowed {
         let without_it = self.0.iter().rfind(|(_, snapshot)| snapshot.get(labels).is_none());
         let (start, earlier) = without_it
             .or(self.0.front())

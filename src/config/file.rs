@@ -12,7 +12,7 @@ use super::tls::TlsEntry;
 use super::values::{
     HumanDuration, ListenAddress, NonZeroDuration, Parsed, duration_or, non_zero_or,
 };
-use super::{Buckets, Config, LogTarget, UpstreamUrl, ValidationError};
+use super::{Buckets, Config, LogDestination, UpstreamUrl, ValidationError};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping of keys such as `routes`")]
@@ -90,11 +90,11 @@ fn decode(bytes: &[u8]) -> Option<String> {
     String::from_utf16(&units).ok()
 }
 
-fn log_target(given: Option<&str>, folder: &Path) -> Result<LogTarget, ValidationError> {
+fn log_target(given: Option<&str>, folder: &Path) -> Result<LogDestination, ValidationError> {
     let given = given.unwrap_or("stdout").trim();
     let path = match given.to_ascii_lowercase().as_str() {
-        "stdout" | "-" | "on" | "true" | "yes" => return Ok(LogTarget::Stdout),
-        "off" | "false" | "no" | "none" => return Ok(LogTarget::Off),
+        "stdout" | "-" | "on" | "true" | "yes" => return Ok(LogDestination::Stdout),
+        "off" | "false" | "no" | "none" => return Ok(LogDestination::Off),
         "stderr" => {
             return Err(ValidationError::at(
                 "request_log",
@@ -116,5 +116,5 @@ fn log_target(given: Option<&str>, folder: &Path) -> Result<LogTarget, Validatio
             format!("`{given}` is not a file: write `stdout`, `off` or a file path"),
         ));
     }
-    Ok(LogTarget::File(path))
+    Ok(LogDestination::File(path))
 }

@@ -32,7 +32,7 @@ pub use values::{ListenAddress, NonZeroDuration};
 pub struct Config {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
-    pub request_log: LogTarget,
+    pub request_log: LogDestination,
     /// Present if `listen` takes TLS.
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub drain_timeout: Duration,
@@ -46,7 +46,7 @@ pub struct Config {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum LogTarget {
+pub enum LogDestination {
     Stdout,
     Off,
     File(PathBuf),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::writer::{Destination, NonBlockingWriter};
-use crate::config::LogTarget;
+use crate::config::LogDestination;
 use crate::metrics::Metrics;
 use crate::record::RequestRecord;
 
@@ -20,7 +20,7 @@ pub struct RequestLog {
 }
 
 impl RequestLog {
-    pub fn start(target: &LogTarget, metrics: Arc<Metrics>) -> io::Result<Self> {
+    pub fn start(target: &LogDestination, metrics: Arc<Metrics>) -> io::Result<Self> {
         let on_dropped = Box::new(move |lines| metrics.count_dropped_log_lines(lines));
         let writer = NonBlockingWriter::start(
             "request-log",
@@ -34,13 +34,13 @@ impl RequestLog {
     }
 
     /// Writes to `target` from now on. A file is opened again even if it is the same one.
-    pub fn open(&self, target: &LogTarget) -> io::Result<()> {
+    pub fn open(&self, target: &LogDestination) -> io::Result<()> {
         match target {
-            LogTarget::Off => {}
-            LogTarget::Stdout => self.writer.redirect(Destination::Stdout),
-            LogTarget::File(path) => self.writer.redirect(Destination::open(path)?),
+            LogDestination::Off => {}
+            LogDestination::Stdout => self.writer.redirect(Destination::Stdout),
+            LogDestination::File(path) => self.writer.redirect(Destination::open(path)?),
         }
-        self.is_enabled.store(*target != LogTarget::Off, Relaxed);
+        self.is_enabled.store(*target != LogDestination::Off, Relaxed);
         Ok(())
     }
 

@@ -52,7 +52,7 @@ impl BodyParser {
             decoder: None,
             format,
             is_compressed: matches!(decoder, Ok(Some(_))),
-            stream_requested: hints.stream,
+            stream_requested: hints.stream_requested,
             budget,
         };
         match decoder {

@@ -13,7 +13,7 @@ use super::Unmeasured;
 use super::memory::{MAX_EVENT_BYTES, MemoryBudget, Reservation};
 
 /// The most that one read may expand to. It has room for the largest event.
-const MAX_BURST_BYTES: usize = 2 * MAX_EVENT_BYTES;
+const MAX_OUTPUT_PER_READ: usize = 2 * MAX_EVENT_BYTES;
 /// The output that each compressed byte adds to the bucket. Real streams use about a fifth of it.
 const MAX_RATIO: usize = 256;
 /// Output comes in chunks of this size at most.
@@ -43,7 +43,7 @@ impl Decoder {
             _ => return Err(Unmeasured::UnknownEncoding),
         };
         let window = Reservation::new(budget.clone());
-        Ok(Some(Box::new(Self { codec, output_budget: MAX_BURST_BYTES, decoded: 0, window })))
+        Ok(Some(Box::new(Self { codec, output_budget: MAX_OUTPUT_PER_READ, decoded: 0, window })))
     }
 
     /// Calls `emit` with the decoded bytes. After an error, the decoder must not be used.
@@ -53,7 +53,7 @@ impl Decoder {
         mut emit: impl FnMut(&[u8]),
     ) -> Result<(), Unmeasured> {
         let refill = input.len().saturating_mul(MAX_RATIO);
-        self.output_budget = self.output_budget.saturating_add(refill).min(MAX_BURST_BYTES);
+        self.output_budget = self.output_budget.saturating_add(refill).min(MAX_OUTPUT_PER_READ);
         let mut output = [0; CHUNK_BYTES];
         loop {
             let step = self.codec.step(input, &mut output).ok_or(Unmeasured::CorruptEncoding)?;

@@ -10,13 +10,13 @@ use std::time::Duration;
 use http::HeaderMap;
 
 use super::delivery::{BufferingCause, BufferingDetector, Delivery, VerdictInputs};
-use super::dialect::{self, Dialect, Event, ParserState, Progress};
+use super::dialect::{self, Dialect, EndSignal, ParserState, StreamEvent};
 use super::framing::Frame;
 use super::json::{Json, utf8_lossy};
-use super::measurements::{Completion, Measurements, TokenSource, Usage};
+use super::measurements::{ContentEnd, Measurements, TokenSource, Usage};
 use super::request::RequestInfo;
 use super::text_buffer::TextBuffer;
-use super::timeline::{Timeline, TokenKind};
+use super::timeline::{OutputKind, Timeline};
 use super::{Arrival, Observation, Unmeasured};
 
 /// After this many events that match no dialect, the stream is taken to be in an unknown one.
@@ -42,7 +42,7 @@ impl Default for MeasureOptions {
 
 /// How a generation's events were carried.
 #[derive(Clone, Copy)]
-pub struct Transfer {
+pub struct BodyTraits {
     pub is_stream: bool,
     /// Why the rest of the events could not be read, if so.
     pub error: Option<Unmeasured>,
@@ -61,7 +61,7 @@ pub struct Generation {
     /// The dialect that the path suggests, until too many events have failed to match it.
     suggested_dialect: Option<&'static Dialect>,
     /// The same dialect afterwards. A later event may still match it.
-    rejected_dialect: Option<&'static Dialect>,
+    unconfirmed_dialect: Option<&'static Dialect>,
     detected_dialect: Option<&'static Dialect>,
     unknown_events: usize,
     provisional_tokens: Vec<Arrival>,
@@ -74,7 +74,7 @@ pub struct Generation {
     /// A stream was requested, and one JSON document came.
     was_not_streamed: bool,
     /// Why the first event that could not be read was skipped.
-    first_skip: Option<Unmeasured>,
+    first_skip_reason: Option<Unmeasured>,
     /// The latest event was skipped, so it may have been the end marker.
     was_last_event_skipped: bool,
 }
@@ -97,8 +97,8 @@ impl Generation {
         &self.timeline
     }
 
-    pub fn progress(&self) -> Progress {
-        self.state.progress
+    pub fn end_signal(&self) -> EndSignal {
+        self.state.end_signal
     }
 
     fn dialect(&self) -> Option<&'static Dialect> {
@@ -125,9 +125,9 @@ impl Generation {
             Frame::UnknownField(_) | Frame::Exception | Frame::Event { name: b"error", .. } => {
                 self.state.has_failed = true;
             }
-            Frame::Skipped(reason) => _ = self.first_skip.get_or_insert(reason),
+            Frame::Skipped(reason) => _ = self.first_skip_reason.get_or_insert(reason),
             Frame::Event { name, data } => match data.trim_ascii() {
-                END_MARKER => self.state.set_ended(),
+                END_MARKER => self.state.set_end_marker(),
                 b"" if self.dialect().is_some() => {}
                 _ => self.on_event(name, data, arrival, observe),
             },
@@ -143,31 +143,31 @@ impl Generation {
         observe: &mut impl FnMut(Observation),
     ) {
         let text = utf8_lossy(data);
-        let event = Event { name, json: Json::new(&text) };
+        let event = StreamEvent { name, json: Json::new(&text) };
         let Some(dialect) = self.detected_dialect.or_else(|| self.detect_dialect(event)) else {
             return self.on_unknown_event(event, data, arrival, observe);
         };
         if (dialect.parse_event)(event, &mut self.state).is_none() {
-            self.first_skip.get_or_insert(Unmeasured::MalformedEvent);
+            self.first_skip_reason.get_or_insert(Unmeasured::MalformedEvent);
         }
         self.report_model(observe);
         self.end_event(arrival, observe);
     }
 
-    fn detect_dialect(&mut self, event: Event) -> Option<&'static Dialect> {
+    fn detect_dialect(&mut self, event: StreamEvent) -> Option<&'static Dialect> {
         if self.unknown_events < MAX_UNKNOWN_EVENTS {
             self.detected_dialect = dialect::detect(event, self.suggested_dialect);
-        } else if self.rejected_dialect.is_some_and(|dialect| (dialect.matches_event)(event)) {
+        } else if self.unconfirmed_dialect.is_some_and(|dialect| (dialect.matches_event)(event)) {
             // The rest can be parsed, but the events before this were wrongly counted as tokens.
-            self.detected_dialect = self.rejected_dialect;
-            self.first_skip.get_or_insert(Unmeasured::UnknownFormat);
+            self.detected_dialect = self.unconfirmed_dialect;
+            self.first_skip_reason.get_or_insert(Unmeasured::UnknownFormat);
         }
         self.detected_dialect
     }
 
     fn on_unknown_event(
         &mut self,
-        event: Event,
+        event: StreamEvent,
         data: &[u8],
         arrival: Arrival,
         observe: &mut impl FnMut(Observation),
@@ -208,9 +208,9 @@ impl Generation {
 
     fn confirm_provisional_tokens(&mut self, observe: &mut impl FnMut(Observation)) {
         if self.detected_dialect.is_none() && !self.provisional_tokens.is_empty() {
-            self.rejected_dialect = self.suggested_dialect.take().or(self.rejected_dialect);
+            self.unconfirmed_dialect = self.suggested_dialect.take().or(self.unconfirmed_dialect);
             for arrival in std::mem::take(&mut self.provisional_tokens) {
-                self.add_token(arrival, TokenKind::Answer, observe);
+                self.add_token(arrival, OutputKind::Answer, observe);
             }
         }
     }
@@ -239,7 +239,7 @@ impl Generation {
     fn add_token(
         &mut self,
         arrival: Arrival,
-        kind: TokenKind,
+        kind: OutputKind,
         observe: &mut impl FnMut(Observation),
     ) {
         self.buffering.on_token(arrival, kind, self.timeline.had_backpressure);
@@ -269,9 +269,10 @@ impl Generation {
     ) {
         self.detected_dialect =
             dialect::parse_document(document, self.suggested_dialect, &mut self.state);
-        self.state.set_ended();
+        self.state.set_end_marker();
         self.report_model(observe);
-        // Any other request may be fetching a stored response, whose error and usage are old.
+        // A request for a stored response gets an error and usage that are not its own. So trust
+        // the error only from a known API or for a stream, and no usage if the request had no body.
         if self.stream_requested || self.suggested_dialect.is_some() {
             self.state.set_error(document.get("error"));
         } else if !self.request_has_body {
@@ -279,24 +280,24 @@ impl Generation {
         }
         self.was_not_streamed = self.stream_requested && !self.state.has_failed;
         if self.was_not_streamed {
-            self.add_token(arrival, TokenKind::Answer, observe);
+            self.add_token(arrival, OutputKind::Answer, observe);
         }
     }
 
     /// Ends the generation at time `at`.
     pub fn finish(
         &mut self,
-        transfer: Transfer,
+        body_traits: BodyTraits,
         at: Duration,
         observe: &mut impl FnMut(Observation),
     ) -> Measurements {
         self.confirm_provisional_tokens(observe);
         self.timeline.finish(observe);
 
-        let is_readable_stream = transfer.is_stream && transfer.error.is_none();
+        let is_readable_stream = body_traits.is_stream && body_traits.error.is_none();
         let mut measurements = Measurements {
-            completion: self.completion(is_readable_stream),
-            streamed: transfer.is_stream,
+            content_end: self.content_end(is_readable_stream),
+            streamed: body_traits.is_stream,
             dialect: self.dialect().map(|dialect| dialect.name),
             response_model: self.state.model.take(),
             client_wait: self.timeline.client_wait,
@@ -305,7 +306,7 @@ impl Generation {
             arrivals: std::mem::take(&mut self.timeline.arrivals),
             usage: self.state.usage,
             token_source: self.state.usage.output.map(|_| TokenSource::Usage),
-            unmeasured: transfer.error.or(self.first_skip),
+            unmeasured: body_traits.error.or(self.first_skip_reason),
             ..Measurements::default()
         };
         if self.was_not_streamed {
@@ -313,7 +314,7 @@ impl Generation {
             measurements.buffering_cause = Some(BufferingCause::NotStreamed);
         } else if is_readable_stream {
             self.count_output(&mut measurements);
-            self.judge_delivery(transfer, &mut measurements);
+            self.judge_delivery(body_traits, &mut measurements);
             // The gaps in a buffered stream are the buffer's, and say nothing about the model.
             if measurements.delivery != Some(Delivery::Buffered) {
                 self.add_gaps_and_rate(at, &mut measurements);
@@ -326,14 +327,14 @@ impl Generation {
         measurements
     }
 
-    fn completion(&self, is_readable_stream: bool) -> Completion {
+    fn content_end(&self, is_readable_stream: bool) -> ContentEnd {
         let would_show_its_end =
             is_readable_stream && self.dialect().is_some() && !self.was_last_event_skipped;
-        match self.state.progress {
-            _ if self.state.has_failed => Completion::Failed,
-            Progress::Finished | Progress::Ended => Completion::Finished,
-            Progress::Generating if would_show_its_end => Completion::Unfinished,
-            Progress::Generating | Progress::PartlyFinished => Completion::Unknown,
+        match self.state.end_signal {
+            _ if self.state.has_failed => ContentEnd::Failed,
+            EndSignal::FinishReason | EndSignal::EndMarker => ContentEnd::Finished,
+            EndSignal::None if would_show_its_end => ContentEnd::Unfinished,
+            EndSignal::None | EndSignal::OutputAfterFinishReason => ContentEnd::Unknown,
         }
     }
 
@@ -342,7 +343,7 @@ impl Generation {
         let events = self.timeline.events;
         measurements.token_events = Some(events);
         // A stream that was cut short may have only its opening count, or a placeholder of 0.
-        let is_finished = self.state.progress >= Progress::Finished;
+        let is_finished = self.state.end_signal >= EndSignal::FinishReason;
         let is_stale = |output| output < events && (output == 0 || !is_finished);
         if measurements.usage.output.is_none_or(is_stale) {
             measurements.usage.output = Some(events);
@@ -354,12 +355,12 @@ impl Generation {
         }
     }
 
-    fn judge_delivery(&mut self, transfer: Transfer, measurements: &mut Measurements) {
+    fn judge_delivery(&mut self, body_traits: BodyTraits, measurements: &mut Measurements) {
         let Usage { output, reasoning, .. } = measurements.usage;
         let hidden_tokens = reasoning.unwrap_or(0).saturating_sub(self.timeline.reasoning_events);
         let (delivery, cause) = self.buffering.verdict(VerdictInputs {
-            has_content_length: transfer.has_content_length,
-            is_compressed: transfer.is_compressed,
+            has_content_length: body_traits.has_content_length,
+            is_compressed: body_traits.is_compressed,
             answer_bytes: self.state.answer_bytes,
             may_answer_in_one_event: self.dialect().is_some_and(|it| it.may_answer_in_one_event),
             hidden_reasoning_share: hidden_tokens as f64 / output.unwrap_or(0).max(1) as f64,

@@ -14,7 +14,7 @@ const MIN_RATE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What the content of a response says about how it ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Completion {
+pub enum ContentEnd {
     /// It has a finish reason or an end marker.
     Finished,
     /// It reports an error.
@@ -57,7 +57,7 @@ pub enum TokenSource {
 /// The default is that of a request with no response to measure.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurements {
-    pub completion: Completion,
+    pub content_end: ContentEnd,
     pub streamed: bool,
     pub dialect: Option<&'static str>,
     pub response_model: Option<String>,
@@ -84,11 +84,11 @@ pub struct Measurements {
 
 impl Measurements {
     pub fn ttft(&self) -> Option<Duration> {
-        self.first_token.map(|time| time.latency)
+        self.first_token.map(|time| time.excluding_client_wait)
     }
 
     pub fn time_to_answer(&self) -> Option<Duration> {
-        self.first_answer.map(|time| time.latency)
+        self.first_answer.map(|time| time.excluding_client_wait)
     }
 
     pub fn tokens_per_second(&self) -> Option<f64> {

@@ -37,11 +37,11 @@ pub use decoding::decode_prefix;
 pub use delivery::{BufferingCause, Delivery};
 pub use framing::BodyFormat;
 pub use generation::MeasureOptions;
-pub use measurements::{Completion, Measurements, TokenSource, Usage};
+pub use measurements::{ContentEnd, Measurements, TokenSource, Usage};
 pub use memory::MemoryBudget;
 pub use request::{RequestInfo, RequestScanner};
 pub use response::ResponseObserver;
-pub use timeline::{Gap, GapBefore};
+pub use timeline::{Gap, GapEndedBy};
 
 /// The most bytes of a peer's text, such as a model name, that are kept.
 pub const MAX_NAME_BYTES: usize = 256;

@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::dialect::{self, Dialect, Streaming};
+use super::dialect::{self, Dialect, StreamMode};
 use super::json::{FieldExtractor, Json};
 use super::{catch_panic, truncate_name};
 
@@ -18,7 +18,6 @@ pub struct RequestInfo {
     pub reasoning_effort: Option<String>,
     /// The dialect that the path suggests. The response's events may show another.
     pub(super) path_dialect: Option<&'static Dialect>,
-    pub(super) path_streaming: Streaming,
 }
 
 /// Reads a request body of any size in constant memory.
@@ -53,13 +52,12 @@ impl RequestScanner {
         let fields = self.extractor.object();
         let body = Json::new(&fields);
         let [model, stream] = body.fields(["model", "stream"]);
-        let (path_dialect, path_streaming) = dialect::for_path(path).unzip();
-        let path_streaming = path_streaming.unwrap_or_default();
-        let stream_requested = match path_streaming {
-            Streaming::Always => true,
+        let (path_dialect, stream_mode) = dialect::for_path(path).unzip();
+        let stream_requested = match stream_mode.unwrap_or_default() {
+            StreamMode::Always => true,
             // With no model, this is some other API that has the same path.
-            Streaming::ByDefault => stream.as_bool().unwrap_or(model.exists()),
-            Streaming::OnRequest => stream.as_bool().unwrap_or(false),
+            StreamMode::ByDefault => stream.as_bool().unwrap_or(model.exists()),
+            StreamMode::OnRequest => stream.as_bool().unwrap_or(false),
         };
         RequestInfo {
             model: as_name(model).or_else(|| model_in_path(path)),
@@ -69,7 +67,6 @@ impl RequestScanner {
             body_bytes: self.body_bytes,
             reasoning_effort: dialect::reasoning_effort(body).and_then(as_name),
             path_dialect,
-            path_streaming,
         }
     }
 }

@@ -6,9 +6,9 @@ use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 
 use super::body::{BodyItem, BodyParser};
-use super::dialect::{Progress, Streaming};
+use super::dialect::EndSignal;
 use super::framing::{BodyFormat, FormatHints, Framing};
-use super::generation::{Generation, MeasureOptions, Transfer};
+use super::generation::{BodyTraits, Generation, MeasureOptions};
 use super::measurements::Measurements;
 use super::memory::MemoryBudget;
 use super::request::RequestInfo;
@@ -31,11 +31,11 @@ impl ResponseObserver {
         budget: MemoryBudget,
     ) -> Self {
         let has_content_length = headers.contains_key(CONTENT_LENGTH);
-        let streams_lines = request.path_streaming == Streaming::ByDefault;
+        let streams_lines = request.path_dialect.is_some_and(|dialect| dialect.streams_json_lines);
         let hints = FormatHints {
-            stream: request.stream_requested,
-            json: request.path_dialect.is_some(),
-            lines: request.stream_requested && streams_lines && !has_content_length,
+            stream_requested: request.stream_requested,
+            is_known_api: request.path_dialect.is_some(),
+            expects_json_lines: request.stream_requested && streams_lines && !has_content_length,
         };
         let body = BodyParser::new(headers, hints, budget);
         let mut generation = Generation::new(request, options);
@@ -79,13 +79,13 @@ impl ResponseObserver {
             body.finish(is_complete, &mut |item| {
                 dispatch(item, generation, *last_arrival, observe)
             });
-            let transfer = Transfer {
+            let body_traits = BodyTraits {
                 is_stream: body.format().is_stream(),
                 error: body.error(),
                 has_content_length: *has_content_length,
                 is_compressed: body.is_compressed(),
             };
-            let mut measurements = generation.finish(transfer, at, observe);
+            let mut measurements = generation.finish(body_traits, at, observe);
             measurements.dialect = measurements.dialect.or(generic_dialect(body.format()));
             measurements
         };
@@ -109,14 +109,14 @@ impl ResponseObserver {
     }
 
     pub fn has_end_marker(&self) -> bool {
-        self.generation.progress() == Progress::Ended
+        self.generation.end_signal() == EndSignal::EndMarker
     }
 
     /// The time since the last token event, or since the start if there was none. `None` if no
     /// further token event is expected, or if one could not be seen.
     pub fn time_without_token(&self, now: Duration) -> Option<Duration> {
         let is_token_expected = self.body.is_parsing()
-            && self.generation.progress() < Progress::Finished
+            && self.generation.end_signal() < EndSignal::FinishReason
             && (self.body.format().is_stream() || self.stream_requested);
         is_token_expected.then(|| self.generation.timeline().time_without_token(now))
     }

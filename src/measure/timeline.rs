@@ -12,7 +12,7 @@ const MIN_CLIENT_WAIT: Duration = Duration::from_millis(20);
 
 /// An event that holds several kinds counts as the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TokenKind {
+pub enum OutputKind {
     /// Content that may yet turn out to be the start of `<think>`.
     Undecided,
     Reasoning,
@@ -25,13 +25,13 @@ pub enum TokenKind {
 pub struct Gap {
     pub start: Duration,
     pub length: Duration,
-    pub before: GapBefore,
+    pub ended_by: GapEndedBy,
 }
 
 /// What ended a gap.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum GapBefore {
+pub enum GapEndedBy {
     Reasoning,
     Answer,
     Tool,
@@ -41,16 +41,17 @@ pub enum GapBefore {
 /// When a token event arrived.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TokenTime {
-    pub at: Duration,
-    /// `at`, less the time that had been spent waiting for the client by then.
-    pub latency: Duration,
+    /// On the request's clock.
+    pub on_clock: Duration,
+    /// The same, less the waits for the client until then.
+    pub excluding_client_wait: Duration,
 }
 
 #[derive(Default)]
 pub struct Timeline {
     pub first_token: Option<TokenTime>,
     pub first_answer: Option<TokenTime>,
-    /// The first of the latest events that were [`TokenKind::Undecided`].
+    /// The first of the latest events that were [`OutputKind::Undecided`].
     first_undecided: Option<TokenTime>,
     last_token: Duration,
     last_answer: Duration,
@@ -69,32 +70,33 @@ impl Timeline {
     pub fn add_token(
         &mut self,
         at: Duration,
-        kind: TokenKind,
+        kind: OutputKind,
         observe: &mut impl FnMut(Observation),
     ) {
-        let time = TokenTime { at, latency: at.saturating_sub(self.client_wait) };
+        let time =
+            TokenTime { on_clock: at, excluding_client_wait: at.saturating_sub(self.client_wait) };
         if self.first_token.is_none() {
             self.first_token = Some(time);
-            observe(Observation::FirstToken(time.latency));
+            observe(Observation::FirstToken(time.excluding_client_wait));
         } else if !self.had_backpressure {
-            let before = match kind {
-                TokenKind::Reasoning => GapBefore::Reasoning,
-                TokenKind::Tool => GapBefore::Tool,
-                TokenKind::Answer | TokenKind::Undecided => GapBefore::Answer,
+            let ended_by = match kind {
+                OutputKind::Reasoning => GapEndedBy::Reasoning,
+                OutputKind::Tool => GapEndedBy::Tool,
+                OutputKind::Answer | OutputKind::Undecided => GapEndedBy::Answer,
             };
-            let gap = self.gap_until(at, before);
+            let gap = self.gap_until(at, ended_by);
             observe(Observation::Gap(gap.length));
             if self.max_gap.is_none_or(|longest| gap.length > longest.length) {
                 self.max_gap = Some(gap);
             }
         }
         match kind {
-            TokenKind::Undecided => _ = self.first_undecided.get_or_insert(time),
-            TokenKind::Reasoning => {
+            OutputKind::Undecided => _ = self.first_undecided.get_or_insert(time),
+            OutputKind::Reasoning => {
                 self.first_undecided = None;
                 self.reasoning_events += 1;
             }
-            TokenKind::Answer | TokenKind::Tool => {
+            OutputKind::Answer | OutputKind::Tool => {
                 self.last_answer = at;
                 self.start_answer(self.first_undecided.unwrap_or(time), observe);
             }
@@ -109,12 +111,12 @@ impl Timeline {
     fn start_answer(&mut self, time: TokenTime, observe: &mut impl FnMut(Observation)) {
         if self.first_answer.is_none() {
             self.first_answer = Some(time);
-            observe(Observation::FirstAnswer(time.latency));
+            observe(Observation::FirstAnswer(time.excluding_client_wait));
         }
     }
 
-    fn gap_until(&self, at: Duration, before: GapBefore) -> Gap {
-        Gap { start: self.last_token, length: at.saturating_sub(self.last_token), before }
+    fn gap_until(&self, at: Duration, ended_by: GapEndedBy) -> Gap {
+        Gap { start: self.last_token, length: at.saturating_sub(self.last_token), ended_by }
     }
 
     /// The upstream was not read for `wait`, because the client was not reading.
@@ -141,16 +143,16 @@ impl Timeline {
     /// From the last token event to `end`, unless the client was slow to read in that time.
     pub fn final_gap(&self, end: Duration) -> Option<Gap> {
         let is_known = self.first_token.is_some() && !self.had_backpressure;
-        is_known.then(|| self.gap_until(end, GapBefore::End))
+        is_known.then(|| self.gap_until(end, GapEndedBy::End))
     }
 
     /// From the first token event to the last.
     pub fn output_duration(&self) -> Option<Duration> {
-        self.last_token.checked_sub(self.first_token?.at)
+        self.last_token.checked_sub(self.first_token?.on_clock)
     }
 
     /// From the answer's first token event to its last.
     pub fn answer_duration(&self) -> Option<Duration> {
-        self.last_answer.checked_sub(self.first_answer?.at)
+        self.last_answer.checked_sub(self.first_answer?.on_clock)
     }
 }

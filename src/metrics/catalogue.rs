@@ -1,7 +1,7 @@
 //! Every metric: its name, its help text and its own labels.
 //!
-//! A value of [`Counter`], [`Gauge`] or [`Histogram`] names one series within a label set. Its
-//! fields are the labels that it has besides that set's. All of these names are public API.
+//! Each variant of [`Counter`], [`Gauge`] and [`Histogram`] is a metric. Its fields are the labels
+//! that it has besides `route`, `class` and `model`. All of these names are public API.
 
 use strum::{IntoStaticStr, VariantArray};
 
@@ -34,7 +34,7 @@ pub enum Counter {
     /// `None` stands for all status codes that have no series of their own.
     Responses(Option<u16>),
     Streams(Delivery),
-    Tokens(TokenType),
+    Tokens(UsageKind),
     Buffering(BufferingCause),
     Unmeasured(Unmeasured),
     /// `None` stands for all SLOs together.
@@ -223,7 +223,7 @@ pub enum TokenPhase {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum TokenType {
+pub enum UsageKind {
     Input,
     Cached,
     Output,

@@ -6,7 +6,7 @@ use prometheus::TextEncoder;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::catalogue::Descriptor;
-use super::series::LabelSet;
+use super::group::LabelSet;
 use super::snapshot::Snapshot;
 use crate::record::BucketCounts;
 

@@ -1,8 +1,8 @@
 //! Bounds the model names that are label values on one route. They are client input.
 //!
-//! A name gets its own label only once an upstream has accepted it, so that mistyped names take no
-//! room, and only while the route has fewer than `max_models`. It loses the label after a day
-//! unused. A name that the config lists is pinned: it always has a label, and takes no room.
+//! A name gets its own label only once an upstream has accepted it, so that mistyped names get
+//! none, and only while the route has fewer than `max_models`. It loses the label after a day unused.
+//! A name that the config lists is pinned: it always has a label, and does not count towards that.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 
+use super::group::LabelSet;
 use super::model;
-use super::series::LabelSet;
-use super::store::{SeriesHandle, Store};
+use super::store::{SharedGroup, Store};
 use crate::measure::MAX_NAME_BYTES;
 
 /// Long enough that a model which is used once a day keeps its series.
@@ -23,7 +23,7 @@ const EXPIRY: Duration = Duration::from_hours(24);
 struct Entry {
     is_pinned: bool,
     /// The name of each class that the model has been in, with its series there.
-    classes: Vec<(String, SeriesHandle)>,
+    classes: Vec<(String, SharedGroup)>,
     /// A request has looked it up since the last call of `expire`.
     was_used: AtomicBool,
     unused_since: Option<Instant>,
@@ -41,12 +41,12 @@ impl ModelLimiter {
     }
 
     /// The series of a model that already has its label.
-    pub fn get(&self, class: &str, model: &str) -> Option<SeriesHandle> {
+    pub fn get(&self, class: &str, model: &str) -> Option<SharedGroup> {
         self.models.read().get(model)?.get(class)
     }
 
     /// The series of a model that an upstream has accepted, if it has a label or there is room.
-    pub fn admit(&self, class: &str, model: &str, max_models: usize) -> Option<SeriesHandle> {
+    pub fn assign_label(&self, class: &str, model: &str, max_models: usize) -> Option<SharedGroup> {
         let fits = |models: &HashMap<String, Entry>| {
             let taken = || models.values().filter(|entry| !entry.is_pinned).count();
             model.len() <= MAX_NAME_BYTES && (models.contains_key(model) || taken() < max_models)
@@ -61,7 +61,7 @@ impl ModelLimiter {
             .then(|| self.insert(models.entry(model.to_owned()).or_default(), class, model))
     }
 
-    pub fn pin(&self, class: &str, model: &str) -> SeriesHandle {
+    pub fn pin(&self, class: &str, model: &str) -> SharedGroup {
         let mut models = self.models.write();
         let entry = models.entry(model.to_owned()).or_default();
         entry.is_pinned = true;
@@ -72,7 +72,7 @@ impl ModelLimiter {
         self.models.write().values_mut().for_each(|entry| entry.is_pinned = false);
     }
 
-    fn insert(&self, entry: &mut Entry, class: &str, model: &str) -> SeriesHandle {
+    fn insert(&self, entry: &mut Entry, class: &str, model: &str) -> SharedGroup {
         entry.get(class).unwrap_or_else(|| {
             let series = self.store.get_or_create(LabelSet::for_model(&self.route, class, model));
             model::create_counters_and_gauges(&mut series.lock());
@@ -93,7 +93,7 @@ impl ModelLimiter {
 }
 
 impl Entry {
-    fn get(&self, class: &str) -> Option<SeriesHandle> {
+    fn get(&self, class: &str) -> Option<SharedGroup> {
         // Checking first spares the workers a write to a cache line that they all read.
         if !self.was_used.load(Relaxed) {
             self.was_used.store(true, Relaxed);
@@ -122,18 +122,18 @@ mod tests {
     fn a_name_unused_for_a_day_frees_its_place_unless_it_is_pinned_or_streaming() {
         let store = Arc::new(Store::new(Buckets::default()));
         let limiter = ModelLimiter::new("r", store.clone());
-        let admit = |model| limiter.admit("default", model, 3);
+        let assign = |model| limiter.assign_label("default", model, 3);
         limiter.pin("default", "listed");
-        admit("streaming").unwrap().lock().add(Gauge::InFlight(TokenPhase::Streaming), 1.0);
-        let idle = admit("idle");
-        assert!(idle.is_some() && admit("daily").is_some() && admit("new").is_none());
+        assign("streaming").unwrap().lock().add(Gauge::InFlight(TokenPhase::Streaming), 1.0);
+        let idle = assign("idle");
+        assert!(idle.is_some() && assign("daily").is_some() && assign("new").is_none());
 
         let start = Instant::now();
         limiter.expire(start);
         limiter.expire(start + EXPIRY - Duration::from_secs(1));
-        assert!(admit("new").is_none() && limiter.get("default", "daily").is_some());
+        assert!(assign("new").is_none() && limiter.get("default", "daily").is_some());
         limiter.expire(start + EXPIRY);
-        assert!(admit("new").is_some() && limiter.get("default", "idle").is_none());
+        assert!(assign("new").is_some() && limiter.get("default", "idle").is_none());
         let in_store = store.handles();
         let models = in_store.iter().filter_map(|(labels, _)| labels.get("model"));
         assert_eq!(Vec::from_iter(models), ["daily", "listed", "new", "streaming"]);

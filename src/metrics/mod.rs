@@ -6,11 +6,11 @@
 
 mod catalogue;
 mod exposition;
+mod group;
 mod limiter;
 mod model;
 mod request;
 mod route;
-mod series;
 mod snapshot;
 mod store;
 
@@ -22,15 +22,15 @@ use parking_lot::Mutex;
 
 pub use catalogue::{Gauge, Histogram};
 pub use exposition::render_text;
+pub use group::{LabelSet, SeriesGroup};
 pub use request::RequestMetrics;
 pub use route::RouteMetrics;
-pub use series::{LabelSet, Series};
 pub use snapshot::Snapshot;
 
 use crate::config::{Buckets, Class, Config};
 use catalogue::Counter;
 use limiter::ModelLimiter;
-use store::{SeriesHandle, Store};
+use store::{SharedGroup, Store};
 
 /// The `route` label of requests that were refused before any route took them.
 pub const UNMATCHED_ROUTE: &str = "_unmatched";
@@ -38,7 +38,7 @@ pub const UNMATCHED_ROUTE: &str = "_unmatched";
 pub struct Metrics {
     store: Arc<Store>,
     /// The series with no route.
-    global: SeriesHandle,
+    global: SharedGroup,
     /// By route name. They outlive a reload, as the counts do.
     limiters: Mutex<BTreeMap<String, Arc<ModelLimiter>>>,
 }

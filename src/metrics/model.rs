@@ -2,19 +2,20 @@
 
 use strum::VariantArray;
 
-use super::catalogue::{CacheUse, Counter, Gauge, Histogram, PromptLength, TokenPhase, TokenType};
-use super::series::Series;
+use super::catalogue::{CacheUse, Counter, Gauge, Histogram, PromptLength, TokenPhase, UsageKind};
+use super::group::SeriesGroup;
 use crate::measure::Delivery;
 use crate::record::{Outcome, RequestRecord};
 
 /// Status codes with a series of their own. Further ones count as `other`.
 const MAX_STATUS_CODES: usize = 20;
-/// The status codes that alerts read.
+/// The status codes that alerts read. 529 is a common one for an overloaded provider.
 const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 529];
 /// For estimating a prompt's length where there is no usage. It is about right for English in JSON.
 const BYTES_PER_TOKEN: u64 = 4;
 
-/// The histograms by prompt length are not here, since most models need only a few of the fifteen.
+/// The histograms by prompt length are not here, since most models see only a few of the 15
+/// combinations of prompt length and cache use.
 const HISTOGRAMS: [Histogram; 10] = [
     Histogram::Ttft,
     Histogram::TimeToAnswer,
@@ -29,11 +30,11 @@ const HISTOGRAMS: [Histogram; 10] = [
 ];
 
 /// Creates the series that a model has even before its first request.
-pub fn create_counters_and_gauges(series: &mut Series) {
+pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
     series.create_counters(Outcome::VARIANTS.iter().copied().map(Counter::Requests));
     series.create_counters(SERVER_ERRORS.map(Some).map(Counter::Responses));
     series.create_counters(Delivery::VARIANTS.iter().copied().map(Counter::Streams));
-    series.create_counters(TokenType::VARIANTS.iter().copied().map(Counter::Tokens));
+    series.create_counters(UsageKind::VARIANTS.iter().copied().map(Counter::Tokens));
     for &phase in TokenPhase::VARIANTS {
         series.add(Gauge::InFlight(phase), 0.0);
         series.add(Gauge::Stalled(phase), 0.0);
@@ -42,14 +43,14 @@ pub fn create_counters_and_gauges(series: &mut Series) {
 
 /// Histograms are nine tenths of a model's series, so they wait for its first request. They are
 /// then created together, so that `rate()` sees the first sample of one that is rarely used.
-pub fn create_histograms(series: &mut Series) {
+pub fn create_histograms(series: &mut SeriesGroup) {
     if series.histograms.is_empty() {
         HISTOGRAMS.into_iter().for_each(|histogram| _ = series.histogram_mut(histogram));
     }
 }
 
 /// Counts a request that has ended. Its TTFT, time to answer and ITL were counted as they came.
-pub fn count_record(series: &mut Series, record: &RequestRecord) {
+pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
     series.increment(Counter::Requests(record.outcome), 1);
     if let Some(status) = record.status {
         series.increment(responses_counter(series, status), 1);
@@ -58,10 +59,10 @@ pub fn count_record(series: &mut Series, record: &RequestRecord) {
         series.increment(Counter::Streams(delivery), 1);
     }
     for (kind, tokens) in [
-        (TokenType::Input, record.input_tokens),
-        (TokenType::Cached, record.cached_tokens),
-        (TokenType::Output, record.output_tokens),
-        (TokenType::Reasoning, record.reasoning_tokens),
+        (UsageKind::Input, record.input_tokens),
+        (UsageKind::Cached, record.cached_tokens),
+        (UsageKind::Output, record.output_tokens),
+        (UsageKind::Reasoning, record.reasoning_tokens),
     ] {
         if let Some(tokens) = tokens {
             series.increment(Counter::Tokens(kind), tokens);
@@ -84,7 +85,7 @@ pub fn count_record(series: &mut Series, record: &RequestRecord) {
     }
 }
 
-fn responses_counter(series: &Series, status: u16) -> Counter {
+fn responses_counter(series: &SeriesGroup, status: u16) -> Counter {
     let own = Counter::Responses(Some(status));
     let codes =
         || series.counters.keys().filter(|key| matches!(key, Counter::Responses(_))).count();

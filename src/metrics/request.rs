@@ -5,10 +5,10 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 
 use super::catalogue::{Counter, Gauge, Histogram, TokenPhase};
+use super::group::SeriesGroup;
 use super::model;
 use super::route::RouteMetrics;
-use super::series::Series;
-use super::store::SeriesHandle;
+use super::store::SharedGroup;
 use crate::record::{BucketCounts, RequestRecord};
 use crate::request::{SloResult, Update};
 
@@ -16,7 +16,7 @@ pub struct RequestMetrics {
     route: Arc<RouteMetrics>,
     /// An index into the route's classes.
     class: usize,
-    model: InFlightGuard,
+    in_flight: InFlightGuard,
     /// ITL samples since the last flush. Collecting them here spares each token a lock.
     gaps: Option<BucketCounts>,
 }
@@ -25,8 +25,8 @@ impl RequestMetrics {
     /// Counts the request as in flight, with an unknown model.
     pub fn new(route: Arc<RouteMetrics>) -> Self {
         let series = route.classes[0].unknown_model.clone();
-        let model = InFlightGuard::new(series, TokenPhase::Waiting, false);
-        Self { route, class: 0, model, gaps: None }
+        let in_flight = InFlightGuard::new(series, TokenPhase::Waiting, false);
+        Self { route, class: 0, in_flight, gaps: None }
     }
 
     #[inline]
@@ -40,13 +40,15 @@ impl RequestMetrics {
                 self.set_model(class, model, is_accepted)
             }
             Update::FirstToken(ttft) => {
-                self.model.set_state(TokenPhase::Streaming, false);
+                self.in_flight.set_state(TokenPhase::Streaming, false);
                 self.model_series().observe(Histogram::Ttft, ttft.as_secs_f64());
             }
             Update::FirstAnswer(time) => {
                 self.model_series().observe(Histogram::TimeToAnswer, time.as_secs_f64());
             }
-            Update::Stalled(is_stalled) => self.model.set_state(self.model.phase, is_stalled),
+            Update::Stalled(is_stalled) => {
+                self.in_flight.set_state(self.in_flight.phase, is_stalled)
+            }
             Update::Slo(slo, result) => {
                 self.class_series().increment(Counter::SloRequests(Some(slo), result), 1);
             }
@@ -65,34 +67,34 @@ impl RequestMetrics {
         self.flush();
         self.class = self.route.classes.iter().position(|it| it.name == class).unwrap_or(0);
         let own = self.route.model(class, model, is_accepted);
-        self.model
+        self.in_flight
             .move_to(own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone()));
         if is_accepted {
-            model::create_histograms(&mut self.model.series.lock());
+            model::create_histograms(&mut self.in_flight.series.lock());
         }
     }
 
-    fn model_series(&self) -> MutexGuard<'_, Series> {
-        let mut series = self.model.series.lock();
+    fn model_series(&self) -> MutexGuard<'_, SeriesGroup> {
+        let mut series = self.in_flight.series.lock();
         model::create_histograms(&mut series);
         series
     }
 
-    fn class_series(&self) -> MutexGuard<'_, Series> {
+    fn class_series(&self) -> MutexGuard<'_, SeriesGroup> {
         self.route.classes[self.class].series.lock()
     }
 
     /// Makes the ITL samples so far visible to scrapes.
     pub fn flush(&mut self) {
         if let Some(gaps) = self.gaps.as_mut().filter(|gaps| gaps.count() > 0) {
-            self.model.series.lock().histogram_mut(Histogram::Itl).append(gaps);
+            self.in_flight.series.lock().histogram_mut(Histogram::Itl).append(gaps);
         }
     }
 
     /// Takes the request out of the gauges. Its record may follow later.
     pub fn end(&mut self) {
         self.flush();
-        self.model.release();
+        self.in_flight.release();
     }
 
     pub fn count_record(self, record: &RequestRecord) {
@@ -103,19 +105,19 @@ impl RequestMetrics {
 
 /// Counts one request in a model's `in_flight` and `stalled` gauges, until released or dropped.
 struct InFlightGuard {
-    series: SeriesHandle,
+    series: SharedGroup,
     phase: TokenPhase,
     is_stalled: bool,
     is_released: bool,
 }
 
 impl InFlightGuard {
-    fn new(series: SeriesHandle, phase: TokenPhase, is_stalled: bool) -> Self {
+    fn new(series: SharedGroup, phase: TokenPhase, is_stalled: bool) -> Self {
         count(&mut series.lock(), phase, is_stalled, 1.0);
         Self { series, phase, is_stalled, is_released: false }
     }
 
-    fn move_to(&mut self, series: SeriesHandle) {
+    fn move_to(&mut self, series: SharedGroup) {
         if !Arc::ptr_eq(&series, &self.series) {
             *self = Self::new(series, self.phase, self.is_stalled);
         }
@@ -141,7 +143,7 @@ impl Drop for InFlightGuard {
     }
 }
 
-fn count(series: &mut Series, phase: TokenPhase, is_stalled: bool, change: f64) {
+fn count(series: &mut SeriesGroup, phase: TokenPhase, is_stalled: bool, change: f64) {
     series.add(Gauge::InFlight(phase), change);
     if is_stalled {
         series.add(Gauge::Stalled(phase), change);

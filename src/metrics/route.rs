@@ -5,9 +5,9 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use super::catalogue::{Counter, Gauge, Histogram};
+use super::group::LabelSet;
 use super::limiter::ModelLimiter;
-use super::series::LabelSet;
-use super::store::{SeriesHandle, Store};
+use super::store::{SharedGroup, Store};
 use crate::config::{Bounds, Class, Config};
 use crate::measure::{BufferingCause, Unmeasured};
 use crate::record::{RequestRecord, UNKNOWN_MODEL};
@@ -17,7 +17,7 @@ use crate::request::SloResult;
 const OTHER_MODEL: &str = "other";
 
 pub struct RouteMetrics {
-    series: SeriesHandle,
+    series: SharedGroup,
     /// The default class is first.
     pub(super) classes: Vec<ClassMetrics>,
     pub(super) itl_bounds: Bounds,
@@ -28,9 +28,9 @@ pub struct RouteMetrics {
 pub(super) struct ClassMetrics {
     pub name: String,
     /// The SLO counters.
-    pub series: SeriesHandle,
-    pub unknown_model: SeriesHandle,
-    pub other_model: SeriesHandle,
+    pub series: SharedGroup,
+    pub unknown_model: SharedGroup,
+    pub other_model: SharedGroup,
 }
 
 impl RouteMetrics {
@@ -69,14 +69,10 @@ impl RouteMetrics {
     }
 
     /// The series of a model, or `None` if it has no label. Only an accepted one can get a label.
-    pub(super) fn model(
-        &self,
-        class: &str,
-        model: &str,
-        is_accepted: bool,
-    ) -> Option<SeriesHandle> {
-        let admit = || is_accepted.then(|| self.limiter.admit(class, model, self.max_models))?;
-        self.limiter.get(class, model).or_else(admit)
+    pub(super) fn model(&self, class: &str, model: &str, is_accepted: bool) -> Option<SharedGroup> {
+        let assign =
+            || is_accepted.then(|| self.limiter.assign_label(class, model, self.max_models))?;
+        self.limiter.get(class, model).or_else(assign)
     }
 
     /// Counts a request that has ended, in the series that have only the `route` label.

@@ -1,29 +1,29 @@
-//! A copy of every series at one moment. Scrapes and the live page read nothing else.
+//! A copy of every series, taken one label set at a time, for a scrape or the live page.
 
 use std::collections::BTreeMap;
 
 use enum_map::EnumMap;
 use strum::VariantArray;
 
-use super::catalogue::{Counter, Histogram, TokenType};
-use super::series::{LabelSet, Series};
+use super::catalogue::{Counter, Histogram, UsageKind};
+use super::group::{LabelSet, SeriesGroup};
 use crate::record::{Distribution, Outcome, Statistics};
 
 #[derive(Clone, Default)]
-pub struct Snapshot(BTreeMap<LabelSet, Series>);
+pub struct Snapshot(BTreeMap<LabelSet, SeriesGroup>);
 
-impl FromIterator<(LabelSet, Series)> for Snapshot {
-    fn from_iter<I: IntoIterator<Item = (LabelSet, Series)>>(label_sets: I) -> Self {
+impl FromIterator<(LabelSet, SeriesGroup)> for Snapshot {
+    fn from_iter<I: IntoIterator<Item = (LabelSet, SeriesGroup)>>(label_sets: I) -> Self {
         Self(label_sets.into_iter().collect())
     }
 }
 
 impl Snapshot {
-    pub fn get(&self, labels: &LabelSet) -> Option<&Series> {
+    pub fn get(&self, labels: &LabelSet) -> Option<&SeriesGroup> {
         self.0.get(labels)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&LabelSet, &Series)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&LabelSet, &SeriesGroup)> {
         self.0.iter()
     }
 
@@ -36,8 +36,8 @@ impl Snapshot {
     }
 }
 
-impl Series {
-    /// The statistics of a model's requests. Those that a model has no one series for are empty.
+impl SeriesGroup {
+    /// The statistics of a model's requests. `connect`, `duration` and `buffering_causes` are empty.
     pub fn statistics(&self) -> Statistics {
         let count = |counter| self.counters.get(&counter).copied().unwrap_or(0);
         let distribution = |histogram| {
@@ -55,7 +55,7 @@ impl Series {
             tpot: distribution(Histogram::Tpot),
             tokens_per_second: distribution(Histogram::TokensPerSecond),
             output_tokens: distribution(Histogram::OutputTokens),
-            total_output_tokens: count(Counter::Tokens(TokenType::Output)),
+            total_output_tokens: count(Counter::Tokens(UsageKind::Output)),
             verdicts: EnumMap::from_fn(|delivery| count(Counter::Streams(delivery))),
             ..Statistics::default()
         }

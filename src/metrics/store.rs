@@ -3,22 +3,23 @@
 //! The prometheus crate's vectors are not used for this. They hash label values with no separator
 //! and never compare them, so `("a", "bc")` and `("ab", "c")` would share a series.
 //!
-//! Each label set has one lock. A request takes it a few times in all, and never for a token.
+//! Each label set has one lock. A request takes it at its start, its first token and its end, and
+//! four times a second while it streams. Other tokens take no lock.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::series::{LabelSet, Series};
+use super::group::{LabelSet, SeriesGroup};
 use crate::config::Buckets;
 
 /// Its holder can write to a label set's series without looking the set up again.
-pub type SeriesHandle = Arc<Mutex<Series>>;
+pub type SharedGroup = Arc<Mutex<SeriesGroup>>;
 
 pub struct Store {
     buckets: Arc<Buckets>,
-    label_sets: Mutex<BTreeMap<LabelSet, SeriesHandle>>,
+    label_sets: Mutex<BTreeMap<LabelSet, SharedGroup>>,
 }
 
 impl Store {
@@ -30,8 +31,8 @@ impl Store {
         &self.buckets
     }
 
-    pub fn get_or_create(&self, labels: LabelSet) -> SeriesHandle {
-        let create = || Arc::new(Mutex::new(Series::new(self.buckets.clone())));
+    pub fn get_or_create(&self, labels: LabelSet) -> SharedGroup {
+        let create = || Arc::new(Mutex::new(SeriesGroup::new(self.buckets.clone())));
         self.label_sets.lock().entry(labels).or_insert_with(create).clone()
     }
 
@@ -39,13 +40,13 @@ impl Store {
         self.label_sets.lock().remove(labels);
     }
 
-    pub fn handles(&self) -> Vec<(LabelSet, SeriesHandle)> {
+    pub fn handles(&self) -> Vec<(LabelSet, SharedGroup)> {
         let label_sets = self.label_sets.lock();
         label_sets.iter().map(|(labels, series)| (labels.clone(), series.clone())).collect()
     }
 
     /// It locks one label set at a time, so that no worker waits for the whole copy.
-    pub fn copy_all(&self) -> impl Iterator<Item = (LabelSet, Series)> {
+    pub fn copy_all(&self) -> impl Iterator<Item = (LabelSet, SeriesGroup)> {
         self.handles().into_iter().map(|(labels, series)| (labels, series.lock().clone()))
     }
 }

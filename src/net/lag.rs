@@ -35,8 +35,8 @@ pub struct Tick {
     /// When it should have come. Deadlines are checked against this time, so that a pause of the
     /// proxy itself does not time its peers out.
     pub due: Instant,
-    first_key: usize,
-    key_step: usize,
+    first_slot: usize,
+    slot_step: usize,
 }
 
 impl LagMonitor {
@@ -71,10 +71,10 @@ impl LagMonitor {
         let due = self.next_due.get();
         self.late_since.set((now >= due + MIN_LAG).then_some(due));
         if self.is_idle.get() {
-            return Tick { due, first_key: 0, key_step: 1 };
+            return Tick { due, first_slot: 0, slot_step: 1 };
         }
         self.tick_in_round.update(|tick| (tick + 1) % TICKS_PER_ROUND);
-        Tick { due, first_key: self.tick_in_round.get(), key_step: TICKS_PER_ROUND }
+        Tick { due, first_slot: self.tick_in_round.get(), slot_step: TICKS_PER_ROUND }
     }
 
     /// Stops being idle, because a request has arrived.
@@ -97,13 +97,13 @@ impl LagMonitor {
 }
 
 impl Tick {
-    /// The keys below `end` that this tick is to check.
-    pub fn keys(&self, end: usize) -> impl Iterator<Item = usize> {
-        (self.first_key..end).step_by(self.key_step)
+    /// The indices that this tick is to check, in a table of `end` slots.
+    pub fn slots_to_check(&self, end: usize) -> impl Iterator<Item = usize> {
+        (self.first_slot..end).step_by(self.slot_step)
     }
 
     pub fn starts_round(&self) -> bool {
-        self.first_key == 0
+        self.first_slot == 0
     }
 }
 
@@ -132,12 +132,12 @@ mod tests {
     }
 
     #[test]
-    fn a_round_checks_each_key_once() {
+    fn a_round_checks_each_slot_once() {
         let (monitor, at) = monitor();
         let ticks = Vec::from_iter((0..TICKS_PER_ROUND).map(|_| monitor.fire(at(0))));
-        let mut keys = Vec::from_iter(ticks.iter().flat_map(|tick| tick.keys(60)));
-        keys.sort_unstable();
-        assert_eq!(keys, Vec::from_iter(0..60));
+        let mut slots = Vec::from_iter(ticks.iter().flat_map(|tick| tick.slots_to_check(60)));
+        slots.sort_unstable();
+        assert_eq!(slots, Vec::from_iter(0..60));
         assert_eq!(ticks.iter().filter(|tick| tick.starts_round()).count(), 1);
     }
 
@@ -146,7 +146,7 @@ mod tests {
         let (monitor, at) = monitor();
         monitor.schedule(true, at(0));
         let tick = monitor.fire(at(250));
-        assert_eq!((tick.due, tick.keys(60).count()), (at(250), 60));
+        assert_eq!((tick.due, tick.slots_to_check(60).count()), (at(250), 60));
         monitor.schedule(true, at(250));
         monitor.wake(at(300));
         assert_eq!(monitor.fire(at(310)).due, at(310));

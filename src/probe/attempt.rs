@@ -51,13 +51,13 @@ pub async fn send(
     let transport = connected.map_err(|error| anyhow!("{}: {error}", target.url))?.transport;
     let (sender, connection) = http1::handshake(TokioIo::new(transport)).await?;
     // It closes the connection when it is dropped.
-    let mut driver = JoinSet::new();
-    driver.spawn_local(connection);
+    let mut connection_task = JoinSet::new();
+    connection_task.spawn_local(connection);
 
     let start = Instant::now();
-    let (mut tracker, message) = Tracker::start(message, config.timeout, start);
-    let response = tracker.exchange(sender, message, lag_monitor).await;
-    let Tracker { record, gaps, .. } = tracker;
+    let (mut driver, message) = ProbeDriver::start(message, config.timeout, start);
+    let response = driver.exchange(sender, message, lag_monitor).await;
+    let ProbeDriver { record, gaps, .. } = driver;
     let record = RequestRecord { connect: Some(start - connect_start), ..record };
 
     let mut failure = describe_failure(&record).map(str::to_owned);
@@ -76,16 +76,16 @@ pub async fn send(
 }
 
 /// Drives a request's state machine, and keeps what that reports.
-struct Tracker {
+struct ProbeDriver {
     request: Request,
     record: RequestRecord,
     gaps: Vec<f32>,
-    /// Only tokens put it off, so that pings cannot keep a probe waiting for ever.
+    /// The response's head and each token reset it. Pings do not, or they could keep it open for ever.
     deadline: Instant,
     timeout: Duration,
 }
 
-impl Tracker {
+impl ProbeDriver {
     fn start(
         message: http::Request<String>,
         timeout: Duration,
@@ -94,17 +94,17 @@ impl Tracker {
         let (head, body) = message.into_parts();
         let policy = Rc::new(Policy { assume_stream: true, ..Policy::unlimited("probe") });
         let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
-        let mut tracker = Self {
+        let mut driver = Self {
             request: Request::new(policy, &head, target, now, SystemTime::now()),
             record: RequestRecord::default(),
             gaps: Vec::new(),
             deadline: now + timeout,
             timeout,
         };
-        tracker.report(Event::RequestChunk(body.as_bytes()));
-        tracker.report(Event::RequestEnd);
-        tracker.report(Event::Connected { peer: None, is_reused: true });
-        (tracker, http::Request::from_parts(head, body))
+        driver.report(Event::RequestBodyChunk(body.as_bytes()));
+        driver.report(Event::RequestBodyClosed);
+        driver.report(Event::Connected { peer: None, is_reused: true });
+        (driver, http::Request::from_parts(head, body))
     }
 
     fn report(&mut self, event: Event) {
@@ -136,7 +136,7 @@ impl Tracker {
             }
             Err(_) => Err(timed_out.clone()),
         };
-        let response = response.map_err(|error| self.report(Event::Failed(error))).ok()?;
+        let response = response.map_err(|error| self.report(Event::Error(error))).ok()?;
         let (head, mut body) = response.into_parts();
         self.report(Event::ResponseHead(&head));
         self.deadline = Instant::now() + self.timeout;
@@ -145,9 +145,9 @@ impl Tracker {
         let last_event = loop {
             let chunk = match timeout_at(self.deadline.into(), body.frame()).await {
                 Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
-                Ok(Some(Err(_))) => break Event::ResponseFailed,
+                Ok(Some(Err(_))) => break Event::ResponseBodyFailed,
                 Ok(None) => break Event::ResponseEnd,
-                Err(_) => break Event::Failed(timed_out),
+                Err(_) => break Event::Error(timed_out),
             };
             self.report(Event::ResponseChunk {
                 chunk: &chunk,
@@ -159,7 +159,7 @@ impl Tracker {
             }
             // The timer does not fire while chunks keep arriving.
             if Instant::now() > self.deadline {
-                break Event::Failed(timed_out);
+                break Event::Error(timed_out);
             }
         };
         self.report(last_event);

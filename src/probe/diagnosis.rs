@@ -9,7 +9,7 @@ use crate::measure::{BufferingCause, Delivery};
 use crate::record::{Distribution, as_millis};
 
 /// A hop is blamed from this share of its streams, so that one bad backend among several shows.
-const MIN_FLAGGED_SHARE: f64 = 0.1;
+const MIN_BUFFERING_SHARE: f64 = 0.1;
 /// With fewer rounds, no difference in delay can be told from chance.
 const MIN_ROUNDS: usize = 4;
 /// Less added delay than this is not worth a sentence.
@@ -30,7 +30,7 @@ pub fn diagnose(
     attempts: &[Vec<Attempt>],
 ) -> (Vec<String>, bool) {
     let (mut faults, mut remarks) = (Vec::new(), Vec::new());
-    let mut worst_inner = Severity::None;
+    let mut worst_so_far = Severity::None;
     for (index, hop) in hops.iter().enumerate() {
         let name = if hops.len() == 1 {
             hop.url.clone()
@@ -38,10 +38,10 @@ pub fn diagnose(
             format!("Hop {} ({})", index + 1, hop.url)
         };
         let severity = severity(hop);
-        if severity > worst_inner {
-            let is_inner_judged = index > 0 && judged(&hops[index - 1]) > 0;
-            faults.push(describe_buffering(&name, hop, severity, is_inner_judged));
-            worst_inner = severity;
+        if severity > worst_so_far {
+            let is_previous_hop_judged = index > 0 && judged(&hops[index - 1]) > 0;
+            faults.push(describe_buffering(&name, hop, severity, is_previous_hop_judged));
+            worst_so_far = severity;
         } else if severity > Severity::None {
             remarks.push(format!(
                 "{name} gets its tokens already held back, so its own part cannot be seen."
@@ -55,10 +55,10 @@ pub fn diagnose(
         {
             remarks.push(format!("{name} adds {delay:.0} ms before the first token: look at its distance, its load and any check that it runs on a request."));
         }
-        if severity == Severity::None && flagged(hop) > 0 {
+        if severity == Severity::None && buffered_or_bursty(hop) > 0 {
             remarks.push(format!(
                 "{name} had {} of {} streams held back, which is too few to blame it.",
-                flagged(hop),
+                buffered_or_bursty(hop),
                 judged(hop)
             ));
         }
@@ -80,7 +80,7 @@ pub fn diagnose(
     if hops.len() > 1 && config.requests < MIN_ROUNDS {
         remarks.push(format!("It takes {MIN_ROUNDS} requests or more to compare the hops' delay."));
     }
-    if passed && hops.iter().all(|hop| judged(hop) > 0 && flagged(hop) == 0) {
+    if passed && hops.iter().all(|hop| judged(hop) > 0 && buffered_or_bursty(hop) == 0) {
         let delay = if hops.len() > 1 && remarks.is_empty() {
             ", and no hop adds a delay that shows"
         } else {
@@ -95,15 +95,15 @@ fn judged(hop: &HopReport) -> u64 {
     hop.statistics.judged_streams()
 }
 
-fn flagged(hop: &HopReport) -> u64 {
+fn buffered_or_bursty(hop: &HopReport) -> u64 {
     hop.statistics.buffered_or_bursty_streams()
 }
 
 fn severity(hop: &HopReport) -> Severity {
     let verdicts = hop.statistics.verdicts;
     // One stream among several may have met a lost packet.
-    let enough = (MIN_FLAGGED_SHARE * judged(hop) as f64).max(judged(hop).clamp(1, 2) as f64);
-    if (flagged(hop) as f64) < enough {
+    let enough = (MIN_BUFFERING_SHARE * judged(hop) as f64).max(judged(hop).clamp(1, 2) as f64);
+    if (buffered_or_bursty(hop) as f64) < enough {
         Severity::None
     } else if verdicts[Delivery::Buffered] >= verdicts[Delivery::Bursty] {
         Severity::Buffered
@@ -116,9 +116,9 @@ fn describe_buffering(
     name: &str,
     hop: &HopReport,
     severity: Severity,
-    is_inner_judged: bool,
+    is_previous_hop_judged: bool,
 ) -> String {
-    let who = if is_inner_judged { " is the one that" } else { ", or something behind it," };
+    let who = if is_previous_hop_judged { " is the one that" } else { ", or something behind it," };
     let (delivery, how) = match severity {
         Severity::Buffered => (Delivery::Buffered, "all at once"),
         _ => (Delivery::Bursty, "in bursts"),
@@ -131,12 +131,14 @@ fn describe_buffering(
     )
 }
 
-/// The median of what the outer hop added to TTFT, round by round, if a sign test confirms it.
-fn added_delay(inner: &[Attempt], outer: &[Attempt]) -> Option<f64> {
+/// The median of what the current hop added to the previous one's TTFT, round by round, if a sign test confirms it.
+fn added_delay(previous: &[Attempt], current: &[Attempt]) -> Option<f64> {
     let ttft = |attempt: &Attempt| Some((attempt.round, as_millis(attempt.record.ttft?)));
-    let before: HashMap<_, _> = inner.iter().filter_map(ttft).collect();
-    let added =
-        outer.iter().filter_map(ttft).filter_map(|(round, ttft)| Some(ttft - before.get(&round)?));
+    let before: HashMap<_, _> = previous.iter().filter_map(ttft).collect();
+    let added = current
+        .iter()
+        .filter_map(ttft)
+        .filter_map(|(round, ttft)| Some(ttft - before.get(&round)?));
     let added: Vec<f64> = added.collect();
     let (pairs, slower) = (added.len() as f64, added.iter().filter(|delay| **delay > 0.0).count());
     // Two standard deviations above what chance would give.

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::prompt::{Prompt, nonce};
 use crate::config::{Route, UpstreamUrl};
 use crate::measure::RequestScanner;
-use crate::measure::dialect::{self, ProbeApi, ProbeParams, Streaming};
+use crate::measure::dialect::{self, ProbeApi, ProbeParams, StreamMode};
 
 /// What every request asks for, whatever its format.
 pub struct RequestOptions {
@@ -58,7 +58,8 @@ impl Target {
                 bail!("{url} needs a model's name: give --model");
             }
             (Some(body), _)
-                if endpoint.is_some_and(|endpoint| endpoint.streaming == Streaming::OnRequest)
+                if endpoint
+                    .is_some_and(|endpoint| endpoint.stream_mode == StreamMode::OnRequest)
                     && !requests_stream(body, path) =>
             {
                 bail!("--body does not ask {url} for a stream: add `\"stream\": true`");

@@ -12,11 +12,11 @@ use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 
 use super::downstream::{Client, ClientConnection};
+use super::driver::{OpenRequests, RequestGuard};
 use super::error::error_response;
 use super::headers;
 use super::relay::{ResponseBody, Tunnel};
-use super::router::{Route, Router};
-use super::tracker::{OpenRequests, RequestGuard};
+use super::router::{Router, WorkerRoute};
 use super::upstream::{self, PooledConnection, RequestBody};
 use crate::request::{Event, RequestError};
 
@@ -68,8 +68,8 @@ impl Handler {
         let (mut response, tunnel) = match admitted {
             Ok((route, target)) => forward(&route, head, target, body, &connection, guard).await,
             Err(error) => {
-                guard.handle.report(Event::Failed(error));
-                Box::pin(body.drain()).await;
+                guard.handle.report(Event::Error(error));
+                Box::pin(body.discard()).await;
                 respond_with_error(&guard.failed().await)
             }
         };
@@ -85,7 +85,7 @@ impl Handler {
         &self,
         client: Client,
         head: &request::Parts,
-    ) -> (RequestGuard, Result<(Rc<Route>, PathAndQuery), RequestError>) {
+    ) -> (RequestGuard, Result<(Rc<WorkerRoute>, PathAndQuery), RequestError>) {
         let router = self.router.borrow();
         let found = router.find(head);
         let (context, target) = match &found {
@@ -100,7 +100,7 @@ impl Handler {
 }
 
 async fn forward(
-    route: &Route,
+    route: &WorkerRoute,
     mut head: request::Parts,
     target: PathAndQuery,
     body: Box<RequestBody>,
@@ -129,7 +129,7 @@ async fn forward(
 
 /// Passes a `101` on, if it accepts a WebSocket that the client asked for.
 async fn upgrade(
-    route: &Route,
+    route: &WorkerRoute,
     is_requested: bool,
     response: Response<Incoming>,
     connection: PooledConnection,
@@ -141,7 +141,7 @@ async fn upgrade(
         let upgraded = if is_valid { connection.upgrade().await } else { None };
         if upgraded.is_none() {
             let error = RequestError::UpstreamFailed("it switched protocols unasked".into());
-            guard.handle.report(Event::Failed(error));
+            guard.handle.report(Event::Error(error));
         }
         upgraded
     };
@@ -156,9 +156,9 @@ async fn upgrade(
     (Response::from_parts(head, Either::Right(Full::default())), Some(Box::new(tunnel)))
 }
 
-fn warn_and_respond(route: &Route, error: &RequestError) -> Handled {
-    let config = &route.snapshot.config;
-    if !error.is_clients_fault() && route.snapshot.error_warnings.allows(Instant::now()) {
+fn warn_and_respond(route: &WorkerRoute, error: &RequestError) -> Handled {
+    let config = &route.shared.config;
+    if !error.is_clients_fault() && route.shared.error_warnings.allows(Instant::now()) {
         tracing::warn!(route = config.name, "{}: {error}", config.upstream);
     }
     respond_with_error(error)

@@ -17,7 +17,7 @@ pub fn prepare_request(
     host: &HeaderValue,
     has_unsized_body: bool,
 ) {
-    let accepts_trailers = has_token(&head.headers, TE, b"trailers");
+    let accepts_trailers = header_lists(&head.headers, TE, b"trailers");
     let transfer_coding = head.headers.get(TRANSFER_ENCODING).cloned();
     let is_websocket = is_websocket_request(head);
     strip_hop_by_hop(&mut head.headers);
@@ -67,11 +67,11 @@ pub fn prepare_response(head: &mut response::Parts) {
 pub fn is_websocket_request(head: &request::Parts) -> bool {
     head.version == Version::HTTP_11
         && has_websocket_upgrade(&head.headers)
-        && has_token(&head.headers, CONNECTION, b"upgrade")
+        && header_lists(&head.headers, CONNECTION, b"upgrade")
 }
 
 pub fn has_websocket_upgrade(headers: &HeaderMap) -> bool {
-    has_token(headers, UPGRADE, b"websocket")
+    header_lists(headers, UPGRADE, b"websocket")
 }
 
 fn add_websocket_upgrade(headers: &mut HeaderMap) {
@@ -90,7 +90,7 @@ fn join_cookies(headers: &mut HeaderMap) {
 }
 
 /// Whether a comma-separated header holds `token`.
-fn has_token(headers: &HeaderMap, name: HeaderName, token: &[u8]) -> bool {
+fn header_lists(headers: &HeaderMap, name: HeaderName, token: &[u8]) -> bool {
     headers.get_all(name).iter().flat_map(tokens).any(|listed| listed.eq_ignore_ascii_case(token))
 }
 

@@ -19,7 +19,7 @@ mod router;
 
 mod upstream;
 
-mod tracker;
+mod driver;
 
 mod downstream;
 mod shared;

@@ -13,17 +13,17 @@ use http::uri::PathAndQuery;
 use percent_encoding::percent_decode;
 
 use super::deferred_drop::DeferredDrop;
+use super::driver::RouteContext;
 use super::shared::Shared;
 use super::snapshot::{ConfigSnapshot, SharedRoute};
-use super::tracker::RouteContext;
 use super::upstream::Pool;
 use crate::config::Config;
 use crate::metrics::UNMATCHED_ROUTE;
 use crate::request::{Policy, RequestError};
 
 /// One worker's part of a route.
-pub struct Route {
-    pub snapshot: SharedRoute,
+pub struct WorkerRoute {
+    pub shared: SharedRoute,
     pub context: Rc<RouteContext>,
     pub pool: Rc<Pool>,
 }
@@ -31,7 +31,7 @@ pub struct Route {
 /// One worker's routes under one config.
 pub struct Router {
     /// The most specific first.
-    routes: Vec<Rc<Route>>,
+    routes: Vec<Rc<WorkerRoute>>,
     /// For the requests that match no route.
     pub unmatched: Rc<RouteContext>,
     snapshot: Arc<DeferredDrop<ConfigSnapshot>>,
@@ -50,15 +50,15 @@ impl Router {
         let route = |route: &SharedRoute| {
             let budget = shared.memory_budget.clone();
             let policy = Policy::for_route(&route.config, snapshot.config.client_timeout, budget);
-            Rc::new(Route {
-                snapshot: route.clone(),
+            Rc::new(WorkerRoute {
+                shared: route.clone(),
                 context: context(policy, route.metrics.clone(), Some(route.clone())),
                 pool: Rc::new(Pool::new(route.clone())),
             })
         };
         let mut routes: Vec<_> = snapshot.routes.iter().map(route).collect();
         routes.sort_by_key(|route| {
-            let config = &route.snapshot.config;
+            let config = &route.shared.config;
             Reverse((config.path_prefix.len(), config.host.is_some()))
         });
         let unmatched =
@@ -76,7 +76,7 @@ impl Router {
 
     /// The route, and the path and query to send to its upstream. The request's host only
     /// selects a route, and never the upstream.
-    pub fn find(&self, request: &Parts) -> Result<(Rc<Route>, PathAndQuery), RequestError> {
+    pub fn find(&self, request: &Parts) -> Result<(Rc<WorkerRoute>, PathAndQuery), RequestError> {
         let path = request.uri.path();
         if request.method == Method::CONNECT {
             return Err(RequestError::ConnectMethod);
@@ -85,7 +85,7 @@ impl Router {
             return Err(RequestError::BadPath);
         }
         let matching = self.routes.iter().find_map(|route| {
-            let config = &route.snapshot.config;
+            let config = &route.shared.config;
             let rest = path.strip_prefix(&config.path_prefix)?;
             let is_for_host = config
                 .host
@@ -95,7 +95,7 @@ impl Router {
         });
         let (route, rest) = matching.ok_or(RequestError::NoRoute)?;
 
-        let base = route.snapshot.config.upstream.base_path.as_str();
+        let base = route.shared.config.upstream.base_path.as_str();
         let root = if base.is_empty() && rest.is_empty() { "/" } else { "" };
         let (mark, query) = request.uri.query().map_or(("", ""), |query| ("?", query));
         let target = [base, rest, root, mark, query].concat();

@@ -15,9 +15,10 @@ pub struct ConfigSnapshot {
 }
 
 /// A request holds only its own route, so that a long one keeps no other route's tokenizer alive.
-pub type SharedRoute = Arc<DeferredDrop<RouteSnapshot>>;
+pub type SharedRoute = Arc<DeferredDrop<RouteState>>;
 
-pub struct RouteSnapshot {
+/// The part of a route that all workers share.
+pub struct RouteState {
     pub config: Route,
     pub metrics: Arc<RouteMetrics>,
     pub error_warnings: Throttle,
@@ -28,7 +29,7 @@ impl ConfigSnapshot {
         let metrics = metrics.configure(&config);
         let routes = config.routes.iter().cloned().zip(metrics.routes);
         let routes = routes
-            .map(|(config, metrics)| RouteSnapshot {
+            .map(|(config, metrics)| RouteState {
                 config,
                 metrics,
                 error_warnings: Throttle::default(),

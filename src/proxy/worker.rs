@@ -157,10 +157,12 @@ impl Worker {
         self.handler.requests.on_tick(tick);
 
         let router = self.handler.router();
-        let is_draining = self.handler.stage.get() == DrainStage::ClosingIdle;
+        let is_closing_idle = self.handler.stage.get() == DrainStage::ClosingIdle;
         let connections = self.connections.borrow();
-        for connection in tick.keys(connections.capacity()).filter_map(|key| connections.get(key)) {
-            connection.check_timeouts(tick.due, router.config().client_timeout, is_draining);
+        for connection in
+            tick.slots_to_check(connections.capacity()).filter_map(|key| connections.get(key))
+        {
+            connection.check_timeouts(tick.due, router.config().client_timeout, is_closing_idle);
         }
         if tick.starts_round() {
             router.remove_expired_connections(tick.due);

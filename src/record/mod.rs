@@ -19,7 +19,7 @@ pub use time::{Timestamp, as_millis};
 
 use crate::config::Slo;
 use crate::measure::{
-    ArrivalHistogram, BufferingCause, Delivery, GapBefore, TokenSource, Unmeasured,
+    ArrivalHistogram, BufferingCause, Delivery, GapEndedBy, TokenSource, Unmeasured,
 };
 use time::{millis, optional_millis};
 
@@ -94,7 +94,7 @@ pub struct RequestRecord {
     pub duration: Duration,
     #[serde(rename = "max_gap_ms", with = "optional_millis")]
     pub max_gap: Option<Duration>,
-    pub max_gap_before: Option<GapBefore>,
+    pub max_gap_before: Option<GapEndedBy>,
     #[serde(rename = "client_wait_ms", with = "millis")]
     pub client_wait: Duration,
     pub token_events: Option<u64>,

@@ -15,7 +15,7 @@ pub struct Statistics {
     pub connect: Distribution,
     pub ttft: Distribution,
     pub time_to_answer: Distribution,
-    /// A record has no single gaps, so [`Self::from_records`] leaves this empty.
+    /// Records do not store individual gaps, so [`Self::from_records`] leaves this empty.
     pub itl: Distribution,
     pub max_gap: Distribution,
     pub tpot: Distribution,

@@ -13,10 +13,10 @@ pub struct Clock {
 /// One moment in a request, on both of its time scales.
 #[derive(Clone, Copy, Default)]
 pub struct ClockTime {
-    /// On the request's clock.
-    pub elapsed: Duration,
-    /// Since the start, pauses included.
-    pub offset: Duration,
+    /// On the request's clock, and so without its pauses.
+    pub excluding_upload: Duration,
+    /// In wall-clock time.
+    pub since_start: Duration,
 }
 
 impl Clock {
@@ -30,7 +30,10 @@ impl Clock {
     }
 
     pub fn read(&self, now: Instant) -> ClockTime {
-        ClockTime { elapsed: self.elapsed(now), offset: now.saturating_duration_since(self.start) }
+        ClockTime {
+            excluding_upload: self.elapsed(now),
+            since_start: now.saturating_duration_since(self.start),
+        }
     }
 
     pub fn pause(&mut self, now: Instant) {
@@ -56,8 +59,8 @@ impl Clock {
 /// When a request reached each of its phases.
 #[derive(Clone, Copy, Default)]
 pub struct Timings {
-    /// How long it took to open a connection, unless one was reused.
-    pub connect: Option<Duration>,
+    /// `None` if a connection was reused.
+    pub connect_duration: Option<Duration>,
     pub connected: Option<ClockTime>,
     pub request_sent: Option<ClockTime>,
     pub headers: Option<ClockTime>,

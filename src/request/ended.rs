@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use super::analyzer::BodyAnalysis;
 use super::clock::Timings;
 use super::event::Update;
-use super::inspector::Inspection;
-use super::outcome::Ending;
+use super::outcome::TransportEnd;
 use crate::measure::{Delivery, Gap, Measurements, TokenSource};
 use crate::record::{Outcome, PhaseOffsets, RequestRecord, UNKNOWN_MODEL};
 
@@ -18,33 +18,33 @@ use crate::record::{Outcome, PhaseOffsets, RequestRecord, UNKNOWN_MODEL};
 /// record is built in a step of its own, which can run on that thread.
 pub struct EndedRequest {
     pub(super) record: RequestRecord,
-    pub(super) inspection: Inspection,
+    pub(super) analysis: BodyAnalysis,
     pub(super) timings: Timings,
     pub(super) upstream_status: Option<StatusCode>,
-    pub(super) ending: Ending,
+    pub(super) transport_end: TransportEnd,
 }
 
 impl EndedRequest {
     /// The last batch of the output, if the provider gave no usage and a tokenizer should count.
     pub fn take_uncounted_text(&mut self) -> Option<String> {
-        self.inspection.measurements.uncounted_text.take()
+        self.analysis.measurements.uncounted_text.take()
     }
 
     /// Sets the tokenizer's count of all of the output.
     pub fn set_token_count(&mut self, tokens: u64) {
         // Audio and images are output with no text, and keep their count of events.
         if tokens > 0 {
-            self.inspection.measurements.usage.output = Some(tokens);
-            self.inspection.measurements.token_source = Some(TokenSource::Tokenizer);
+            self.analysis.measurements.usage.output = Some(tokens);
+            self.analysis.measurements.token_source = Some(TokenSource::Tokenizer);
         }
     }
 
     /// Reports the remaining SLO results, and returns the record.
     pub fn into_record(self, emit: &mut impl FnMut(Update)) -> RequestRecord {
-        let Self { record, inspection, timings, upstream_status, ending } = self;
-        let Inspection { info, measurements, class, slo_targets, stall_after, slos } = inspection;
-        let outcome = ending.outcome(upstream_status, measurements.completion);
-        let status = upstream_status.or_else(|| Some(ending.error()?.status()));
+        let Self { record, analysis, timings, upstream_status, transport_end } = self;
+        let BodyAnalysis { info, measurements, class, slo_targets, stall_after, slos } = analysis;
+        let outcome = transport_end.outcome(upstream_status, measurements.content_end);
+        let status = upstream_status.or_else(|| Some(transport_end.error()?.status()));
         let max_gap = max_gap(&measurements, outcome);
         let model = info.model.or_else(|| measurements.response_model.clone());
         let may_be_stream = info.stream_requested
@@ -60,14 +60,14 @@ impl EndedRequest {
             dialect: measurements.dialect.map(Cow::Borrowed),
             streamed: measurements.streamed,
             client_upload: client_upload(&timings),
-            connect: timings.connect,
-            request_sent: timings.request_sent.map(|time| time.elapsed),
-            headers: timings.headers.map(|time| time.elapsed),
+            connect: timings.connect_duration,
+            request_sent: timings.request_sent.map(|time| time.excluding_upload),
+            headers: timings.headers.map(|time| time.excluding_upload),
             ttft: measurements.ttft(),
             time_to_answer: measurements.time_to_answer(),
-            duration: timings.end.elapsed,
+            duration: timings.end.excluding_upload,
             max_gap: max_gap.map(|gap| gap.length),
-            max_gap_before: max_gap.map(|gap| gap.before),
+            max_gap_before: max_gap.map(|gap| gap.ended_by),
             client_wait: measurements.client_wait,
             token_events: measurements.token_events,
             input_tokens: measurements.usage.input,
@@ -101,20 +101,20 @@ fn max_gap(measurements: &Measurements, outcome: Outcome) -> Option<Gap> {
 
 /// How long the request's clock was paused.
 fn client_upload(timings: &Timings) -> Duration {
-    timings.end.offset.saturating_sub(timings.end.elapsed)
+    timings.end.since_start.saturating_sub(timings.end.excluding_upload)
 }
 
 fn offsets(timings: &Timings, measurements: &Measurements, max_gap: Option<Gap>) -> PhaseOffsets {
     // The clock does not pause after the first token, so every pause came before these times.
     let token_offset = |elapsed| elapsed + client_upload(timings);
     PhaseOffsets {
-        connected: timings.connected.map(|time| time.offset),
-        request_sent: timings.request_sent.map(|time| time.offset),
-        headers: timings.headers.map(|time| time.offset),
-        first_token: measurements.first_token.map(|time| token_offset(time.at)),
-        first_answer: measurements.first_answer.map(|time| token_offset(time.at)),
+        connected: timings.connected.map(|time| time.since_start),
+        request_sent: timings.request_sent.map(|time| time.since_start),
+        headers: timings.headers.map(|time| time.since_start),
+        first_token: measurements.first_token.map(|time| token_offset(time.on_clock)),
+        first_answer: measurements.first_answer.map(|time| token_offset(time.on_clock)),
         max_gap_start: max_gap.map(|gap| token_offset(gap.start)),
-        end: timings.end.offset,
+        end: timings.end.since_start,
     }
 }
 

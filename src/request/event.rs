@@ -12,11 +12,11 @@ use crate::config::Slo;
 #[derive(Clone, Debug)]
 pub enum Event<'a> {
     /// A chunk of the request's body was read from the client.
-    RequestChunk(&'a [u8]),
-    /// No more of the request's body will be read.
-    RequestEnd,
+    RequestBodyChunk(&'a [u8]),
+    /// No more of the request's body will be read: it has ended, or the rest is not wanted.
+    RequestBodyClosed,
     /// The request's body broke off, or was malformed.
-    RequestFailed,
+    RequestBodyFailed,
 
     /// The pool has no connection, so one is being opened.
     ConnectStarted,
@@ -38,19 +38,20 @@ pub enum Event<'a> {
         chunk: &'a [u8],
         lag: Duration,
     },
-    /// That chunk has been passed to the client's connection.
+    /// That chunk has been passed to the client's connection. The upstream is not read again until
+    /// `ClientReady`, which follows at once unless the client is slow.
     ChunkQueued,
     /// The client's connection has room for another chunk.
     ClientReady,
     /// The response's body is complete, or both sides of a WebSocket have closed.
     ResponseEnd,
     /// The upstream's connection broke during the response's body.
-    ResponseFailed,
+    ResponseBodyFailed,
     /// One side of a WebSocket has closed.
     TunnelHalfClosed,
 
     /// The proxy refuses the request, or cannot get a response to it.
-    Failed(RequestError),
+    Error(RequestError),
     ClientDisconnected,
     /// The proxy is exiting, and its drain is over.
     Shutdown,

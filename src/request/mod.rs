@@ -1,8 +1,8 @@
 //! One request as a state machine, with no I/O and no clock.
 //!
 //! A [`Request`] takes each [`Event`] with its time. It reports an [`Update`] when something is
-//! known early, such as TTFT, and returns an [`EndedRequest`] exactly once. Timeouts, the outcome,
-//! who is to blame and the SLO results are decided in this module and nowhere else. The proxy only
+//! known early, such as TTFT, and returns an [`EndedRequest`] exactly once. A proxied request's
+//! timeouts, its outcome, who is to blame and its SLO results are all decided here. The proxy only
 //! reports what happened on its sockets, and sends [`Event::Tick`] so that deadlines are noticed.
 //!
 //! | Phase | Waits for | Next | Deadline | At the deadline |
@@ -14,18 +14,19 @@
 //! | `BlockedOnClient` | The client to take that chunk | `Streaming` | `client_timeout` | Aborted |
 //! | `Tunnel` | One side of a WebSocket to close | `TunnelClosing` | None | |
 //! | `TunnelClosing` | The other side to close | `Done` | 30 s | Closed |
-//! | `DrainingBody` | The body of a request that failed unsent | `Done` | 50 ms | Its error is sent |
+//! | `DiscardingBody` | The body of a request that failed unsent | `Done` | 50 ms | Its error is sent |
 //!
-//! The response's head may arrive before the upload has ended. Whenever the upstream is waiting for
-//! more of the client's body, the request's [`Clock`] pauses, and the deadline is `client_timeout`
-//! instead (408). A failure, a disconnect or a shutdown ends the request in any phase.
+//! An `idle_timeout` that is shorter than `connect_timeout` limits `Connecting` too. The response's
+//! head may arrive before the upload has ended. Until the first token, whenever the upstream waits
+//! for more of the client's body, the request's [`Clock`] pauses and the deadline is `client_timeout`
+//! instead (408). An error, a disconnect or a shutdown ends the request in any phase.
 #![deny(clippy::disallowed_methods)]
 
+mod analyzer;
 mod clock;
 mod ended;
 mod error;
 mod event;
-mod inspector;
 mod outcome;
 mod policy;
 mod slo;
@@ -45,13 +46,13 @@ pub use policy::Policy;
 
 use crate::measure::{Arrival, dialect, truncate_name};
 use crate::record::{RequestRecord, Timestamp};
+use analyzer::BodyAnalyzer;
 use clock::{Clock, Timings};
-use inspector::Inspector;
-use outcome::Ending;
+use outcome::TransportEnd;
 
 /// How long the body of a request that failed unsent is still read, to learn its model. It is long
 /// enough for a body that is already on its way, and hardly delays the error.
-const DRAIN_BODY_TIMEOUT: Duration = Duration::from_millis(50);
+const DISCARD_BODY_TIMEOUT: Duration = Duration::from_millis(50);
 /// WebSocket has no half-closed state, so a peer gets this long to answer the other's close.
 const TUNNEL_CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -65,7 +66,7 @@ pub enum Phase {
     BlockedOnClient { since: Instant },
     Tunnel,
     TunnelClosing { since: Instant },
-    DrainingBody { since: Instant },
+    DiscardingBody { since: Instant },
     Done,
 }
 
@@ -76,12 +77,12 @@ pub struct Request {
     /// When the upstream last sent or took a byte, or the client last stopped blocking it.
     last_progress: Instant,
     timings: Timings,
-    /// Why it ended, or is about to, if that was not the peers' own doing.
+    /// The error that ended it, or that will once its body is discarded.
     error: Option<RequestError>,
     is_uploaded: bool,
     has_upload_failed: bool,
     upstream_status: Option<StatusCode>,
-    inspector: Inspector,
+    analyzer: BodyAnalyzer,
     /// The fields that come from the two heads. [`EndedRequest`] fills in the rest.
     record: RequestRecord,
 }
@@ -104,7 +105,7 @@ impl Request {
             is_uploaded: false,
             has_upload_failed: false,
             upstream_status: None,
-            inspector: Inspector::new(policy.clone(), target),
+            analyzer: BodyAnalyzer::new(policy.clone(), target),
             record: RequestRecord {
                 time: Timestamp(wall_clock),
                 route: policy.route.clone(),
@@ -121,7 +122,7 @@ impl Request {
         self.phase
     }
 
-    /// The error that ended the request, or that will once its body is drained.
+    /// The error that ended the request, or that will once its body is discarded.
     pub fn error(&self) -> Option<&RequestError> {
         self.error.as_ref()
     }
@@ -133,7 +134,7 @@ impl Request {
 
     /// Whether the response has had its dialect's last event.
     pub fn has_end_marker(&self) -> bool {
-        self.inspector.has_end_marker()
+        self.analyzer.has_end_marker()
     }
 
     /// When an [`Event::Tick`] will end the current wait, unless another event comes first.
@@ -142,9 +143,9 @@ impl Request {
     }
 
     /// The deadline of the current wait, and how the request ends if that passes.
-    fn timeout(&self) -> Option<(Instant, Ending)> {
+    fn timeout(&self) -> Option<(Instant, TransportEnd)> {
         let Policy { connect_timeout, idle_timeout, client_timeout, .. } = *self.policy;
-        let fails = |deadline, error| Some((deadline, Ending::Error(error)));
+        let fails = |deadline, error| Some((deadline, TransportEnd::Error(error)));
         match (self.phase, self.clock.paused_since()) {
             (Phase::Connecting { since }, _) if connect_timeout <= idle_timeout => {
                 fails(since + connect_timeout, RequestError::ConnectTimeout(connect_timeout))
@@ -162,11 +163,11 @@ impl Request {
             (Phase::BlockedOnClient { since }, _) => {
                 fails(since + client_timeout, RequestError::ClientReadTimeout)
             }
-            (Phase::DrainingBody { since }, _) => {
-                fails(since + DRAIN_BODY_TIMEOUT, self.error.clone()?)
+            (Phase::DiscardingBody { since }, _) => {
+                fails(since + DISCARD_BODY_TIMEOUT, self.error.clone()?)
             }
             (Phase::TunnelClosing { since }, _) => {
-                Some((since + TUNNEL_CLOSE_TIMEOUT, Ending::Complete))
+                Some((since + TUNNEL_CLOSE_TIMEOUT, TransportEnd::Complete))
             }
             // A WebSocket may be silent for as long as its peers like. TCP keepalive finds a dead
             // peer, and the client's connection has its own timeout for a blocked write.
@@ -181,9 +182,9 @@ impl Request {
         event: Event,
         now: Instant,
         emit: &mut impl FnMut(Update),
-    ) -> Option<Box<EndedRequest>> {
-        let ending = self.transition(event, now, emit)?;
-        Some(self.end(ending, now, emit))
+    ) -> Option<EndedRequest> {
+        let transport_end = self.transition(event, now, emit)?;
+        Some(self.end(transport_end, now, emit))
     }
 
     /// Returns how the request ends, if this event ends it.
@@ -193,28 +194,28 @@ impl Request {
         event: Event,
         now: Instant,
         emit: &mut impl FnMut(Update),
-    ) -> Option<Ending> {
+    ) -> Option<TransportEnd> {
         use Phase::*;
         match (self.phase, event) {
             (Done, _) => {}
             (_, Event::Tick) => return self.on_tick(now, emit),
-            (_, Event::ClientDisconnected) => return Some(Ending::ClientDisconnected),
-            (_, Event::Shutdown) => return Some(Ending::Shutdown),
+            (_, Event::ClientDisconnected) => return Some(TransportEnd::ClientDisconnected),
+            (_, Event::Shutdown) => return Some(TransportEnd::Shutdown),
 
-            (_, Event::RequestChunk(chunk)) => self.inspector.scan(chunk),
-            (DrainingBody { .. }, Event::RequestEnd | Event::RequestFailed) => {
-                return self.error.clone().map(Ending::Error);
+            (_, Event::RequestBodyChunk(chunk)) => self.analyzer.scan(chunk),
+            (DiscardingBody { .. }, Event::RequestBodyClosed | Event::RequestBodyFailed) => {
+                return self.error.clone().map(TransportEnd::Error);
             }
-            (DrainingBody { .. }, _) => {}
-            (_, Event::RequestEnd) => self.inspector.end_scan(emit),
-            (Connecting { .. }, Event::RequestFailed) => {
-                return Some(Ending::Error(RequestError::UploadFailed));
+            (DiscardingBody { .. }, _) => {}
+            (_, Event::RequestBodyClosed) => self.analyzer.end_scan(emit),
+            (Connecting { .. }, Event::RequestBodyFailed) => {
+                return Some(TransportEnd::Error(RequestError::UploadFailed));
             }
             // The upstream has seen the body break off, and may still answer.
-            (_, Event::RequestFailed) => self.has_upload_failed = true,
-            (_, Event::Failed(error)) => return self.fail(error, now),
+            (_, Event::RequestBodyFailed) => self.has_upload_failed = true,
+            (_, Event::Error(error)) => return self.fail(error, now),
 
-            // After the first attempt, these mean that a pooled connection returned it unsent.
+            // In a later phase, this is a retry: a pooled connection closed before anything was sent.
             (Connecting { .. } | Uploading | AwaitingHead, Event::ConnectStarted) => {
                 self.set_progress(now);
                 self.phase = Connecting { since: now };
@@ -226,8 +227,8 @@ impl Request {
                 self.record.upstream_addr = peer;
                 self.on_connected(is_reused, now);
             }
-            // Some servers send their head first. But one that has sent a token is not waiting.
-            (_, Event::UploadWaiting) if self.inspector.has_token() => {}
+            // An upstream that has sent a token does not need the body, so the clock keeps running.
+            (_, Event::UploadWaiting) if self.analyzer.has_token() => {}
             (Uploading | Streaming | BlockedOnClient { .. }, Event::UploadWaiting) => {
                 self.clock.pause(now);
             }
@@ -243,25 +244,27 @@ impl Request {
             (BlockedOnClient { .. }, Event::ClientReady) => self.end_client_wait(now),
             (Tunnel, Event::TunnelHalfClosed) => self.phase = TunnelClosing { since: now },
             (Streaming | Tunnel | TunnelClosing { .. }, Event::ResponseEnd) => {
-                return Some(Ending::Complete);
+                return Some(TransportEnd::Complete);
             }
-            (Streaming, Event::ResponseFailed) => return Some(Ending::ResponseFailed),
+            (Streaming, Event::ResponseBodyFailed) => {
+                return Some(TransportEnd::ResponseBodyFailed);
+            }
             _ => {}
         }
         None
     }
 
     /// A request that was never sent ends only once its body has had time to name the model.
-    fn fail(&mut self, error: RequestError, now: Instant) -> Option<Ending> {
-        if matches!(self.phase, Phase::Connecting { .. }) && self.inspector.is_scanning() {
+    fn fail(&mut self, error: RequestError, now: Instant) -> Option<TransportEnd> {
+        if matches!(self.phase, Phase::Connecting { .. }) && self.analyzer.is_scanning() {
             self.error = Some(error);
-            self.phase = Phase::DrainingBody { since: now };
+            self.phase = Phase::DiscardingBody { since: now };
             return None;
         }
-        Some(Ending::Error(error))
+        Some(TransportEnd::Error(error))
     }
 
-    fn on_tick(&mut self, now: Instant, emit: &mut impl FnMut(Update)) -> Option<Ending> {
+    fn on_tick(&mut self, now: Instant, emit: &mut impl FnMut(Update)) -> Option<TransportEnd> {
         let is_waiting_for_upstream = self.clock.paused_since().is_none()
             && matches!(
                 self.phase,
@@ -270,10 +273,10 @@ impl Request {
                     | Phase::AwaitingHead
                     | Phase::Streaming
             );
-        self.inspector.on_tick(is_waiting_for_upstream.then(|| self.clock.elapsed(now)), emit);
+        self.analyzer.on_tick(is_waiting_for_upstream.then(|| self.clock.elapsed(now)), emit);
         match self.timeout().filter(|(deadline, _)| now >= *deadline)? {
-            (_, Ending::Error(error)) => self.fail(error, now),
-            (_, ending) => Some(ending),
+            (_, TransportEnd::Error(error)) => self.fail(error, now),
+            (_, transport_end) => Some(transport_end),
         }
     }
 
@@ -283,7 +286,7 @@ impl Request {
     }
 
     fn on_connected(&mut self, is_reused: bool, now: Instant) {
-        self.timings.connect = match self.phase {
+        self.timings.connect_duration = match self.phase {
             Phase::Connecting { since } if !is_reused => Some(now.saturating_duration_since(since)),
             _ => None,
         };
@@ -313,7 +316,7 @@ impl Request {
             dialect::request_id(&head.headers).map(|id| truncate_name(id.as_bytes()));
         let has_body =
             head.status != StatusCode::NO_CONTENT && Method::HEAD != self.record.method.as_str();
-        self.inspector.on_response_head(head, has_body, emit);
+        self.analyzer.on_response_head(head, has_body, emit);
     }
 
     fn on_chunk(
@@ -326,38 +329,42 @@ impl Request {
         self.last_progress = now;
         // An upstream that sends its body was not waiting for the rest of the request after all.
         self.clock.cancel_pause();
-        self.inspector.on_response_chunk(chunk, Arrival { at: self.clock.elapsed(now), lag }, emit);
+        self.analyzer.on_response_chunk(chunk, Arrival { at: self.clock.elapsed(now), lag }, emit);
     }
 
     fn end_client_wait(&mut self, now: Instant) {
         if let Phase::BlockedOnClient { since } = self.phase {
             self.phase = Phase::Streaming;
             self.last_progress = now;
-            self.inspector.add_client_wait(now.saturating_duration_since(since));
+            self.analyzer.add_client_wait(now.saturating_duration_since(since));
         }
     }
 
     fn end(
         &mut self,
-        ending: Ending,
+        transport_end: TransportEnd,
         now: Instant,
         emit: &mut impl FnMut(Update),
-    ) -> Box<EndedRequest> {
+    ) -> EndedRequest {
         self.end_client_wait(now);
         self.clock.resume(now);
         self.timings.end = self.clock.read(now);
         self.phase = Phase::Done;
 
-        let ending = if self.has_upload_failed { ending.after_failed_upload() } else { ending };
-        self.error = ending.error().cloned();
-        let is_complete = ending == Ending::Complete;
-        Box::new(EndedRequest {
+        let transport_end = if self.has_upload_failed {
+            transport_end.after_failed_upload()
+        } else {
+            transport_end
+        };
+        self.error = transport_end.error().cloned();
+        let is_complete = transport_end == TransportEnd::Complete;
+        EndedRequest {
             record: std::mem::take(&mut self.record),
-            inspection: self.inspector.finish(is_complete, self.timings.end.elapsed, emit),
+            analysis: self.analyzer.finish(is_complete, self.timings.end.excluding_upload, emit),
             timings: self.timings,
             upstream_status: self.upstream_status,
-            ending,
-        })
+            transport_end,
+        }
     }
 }
 

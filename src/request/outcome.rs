@@ -3,25 +3,25 @@
 use http::StatusCode;
 
 use super::error::RequestError;
-use crate::measure::Completion;
+use crate::measure::ContentEnd;
 use crate::record::Outcome;
 
 /// How the exchange of bytes ended. The response's status and content may give another outcome.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ending {
+pub enum TransportEnd {
     Complete,
     /// The upstream's connection broke during the response's body.
-    ResponseFailed,
+    ResponseBodyFailed,
     ClientDisconnected,
     Shutdown,
     Error(RequestError),
 }
 
-impl Ending {
+impl TransportEnd {
     /// A failure that follows a broken upload is a result of that, and so not the upstream's fault.
     pub fn after_failed_upload(self) -> Self {
         match self {
-            Self::ResponseFailed | Self::Error(_) => Self::Error(RequestError::UploadFailed),
+            Self::ResponseBodyFailed | Self::Error(_) => Self::Error(RequestError::UploadFailed),
             Self::Complete | Self::ClientDisconnected | Self::Shutdown => self,
         }
     }
@@ -30,23 +30,23 @@ impl Ending {
         if let Self::Error(error) = self { Some(error) } else { None }
     }
 
-    pub fn outcome(&self, upstream_status: Option<StatusCode>, completion: Completion) -> Outcome {
+    pub fn outcome(&self, upstream_status: Option<StatusCode>, content_end: ContentEnd) -> Outcome {
         if upstream_status.is_some_and(|status| status.as_u16() >= 400) {
             return Outcome::HttpError;
         }
-        let by_ending = match self {
+        let by_transport = match self {
             Self::Complete => Outcome::Ok,
-            Self::ResponseFailed => Outcome::Truncated,
+            Self::ResponseBodyFailed => Outcome::Truncated,
             Self::ClientDisconnected => Outcome::ClientCancelled,
             Self::Shutdown => Outcome::Shutdown,
             Self::Error(error) => error.outcome(),
         };
-        match (by_ending, completion) {
-            (_, Completion::Failed) => Outcome::StreamError,
-            (Outcome::Ok, Completion::Unfinished) => Outcome::Truncated,
+        match (by_transport, content_end) {
+            (_, ContentEnd::Failed) => Outcome::StreamError,
+            (Outcome::Ok, ContentEnd::Unfinished) => Outcome::Truncated,
             // Many SDKs disconnect as soon as they have the finish reason.
-            (Outcome::ClientCancelled, Completion::Finished) => Outcome::Ok,
-            _ => by_ending,
+            (Outcome::ClientCancelled, ContentEnd::Finished) => Outcome::Ok,
+            _ => by_transport,
         }
     }
 }
@@ -79,8 +79,8 @@ impl RequestError {
 pub enum Blame {
     /// It left, or sent a request that the upstream found wrong.
     Client,
-    /// The proxy or the upstream turned the request away, usually for lack of capacity.
-    Throttling,
+    /// The proxy refused the request, or the upstream did with a 429.
+    Refusal,
     /// The upstream, the network or the proxy failed.
     Service,
 }
@@ -89,7 +89,7 @@ impl Blame {
     pub fn of(outcome: Outcome, status: Option<u16>) -> Option<Self> {
         Some(match (outcome, status) {
             (Outcome::Ok, _) => return None,
-            (Outcome::Rejected, _) | (Outcome::HttpError, Some(429)) => Self::Throttling,
+            (Outcome::Rejected, _) | (Outcome::HttpError, Some(429)) => Self::Refusal,
             (Outcome::ClientCancelled, _) | (Outcome::HttpError, Some(..500)) => Self::Client,
             _ => Self::Service,
         })

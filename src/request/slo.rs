@@ -101,7 +101,7 @@ impl SloEvaluator {
                 self.evaluate_lower_bound(targets, Slo::Duration, duration, emit);
                 return None;
             }
-            Some(Blame::Throttling) => SloResult::Throttled,
+            Some(Blame::Refusal) => SloResult::Throttled,
             Some(Blame::Service) => SloResult::Error,
         };
         for (slo, target) in targets {

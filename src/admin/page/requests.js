@@ -17,7 +17,7 @@ const ENDINGS = {
 const STALL = "No token came for stall_after or longer. Look at the provider's queue, or at preemption on the server.";
 
 /** A request's label, symbol and CSS class. Each has its own symbol, so that colour is never needed. */
-function verdict({ log, stalled }) {
+function statusBadge({ log, stalled }) {
   if (log.outcome === "http_error") return [`status ${log.status}`, "✕", "bad"];
   if (log.outcome !== "ok") return [log.outcome.replace("_", " "), "✕", "bad"];
   if (log.delivery === "buffered") return ["buffered", "■", "bad"];
@@ -101,7 +101,7 @@ function detail({ log, stalled, advice }) {
 
 export function requestRow(request) {
   const { log } = request;
-  const [label, symbol, tone] = verdict(request);
+  const [label, symbol, tone] = statusBadge(request);
   const missed = log.slo_missed.length > 0 && tone !== "bad" ? element("span", { class: "bad" }, " · over SLO") : null;
   const summary = element(
     "summary",

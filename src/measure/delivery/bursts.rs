@@ -26,19 +26,19 @@ struct EventGroup {
     start: Arrival,
     end: Duration,
     events: u64,
-    text_events: u64,
+    non_tool_events: u64,
     follows_pause: bool,
     had_backpressure: bool,
 }
 
-/// Text events are those with answer or reasoning. Providers delay tool arguments on purpose.
+/// Tool events are counted apart, because providers delay tool arguments on purpose.
 #[derive(Default)]
 pub struct BurstCounter {
     group: EventGroup,
-    /// All text events, except those in bursts that the client or the proxy's own lag caused.
-    pub text_events: u64,
+    /// All answer and reasoning events, except those in bursts that the client or the proxy's own lag caused.
+    pub non_tool_events: u64,
     /// Those of them in a burst that followed a pause.
-    pub text_events_after_pauses: u64,
+    pub non_tool_events_after_pauses: u64,
     /// Events of any kind in a large burst.
     pub events_in_large_bursts: u64,
     /// Events of any kind that were in no burst, and came before the first large one.
@@ -46,7 +46,7 @@ pub struct BurstCounter {
 }
 
 impl BurstCounter {
-    pub fn on_token(&mut self, arrival: Arrival, is_text: bool, had_backpressure: bool) {
+    pub fn on_token(&mut self, arrival: Arrival, is_not_tool: bool, had_backpressure: bool) {
         let gap = arrival.at.saturating_sub(self.group.end);
         if self.group.events == 0 || gap > MAX_BURST_GAP {
             self.end_group();
@@ -56,7 +56,7 @@ impl BurstCounter {
         }
         self.group.end = arrival.at;
         self.group.events += 1;
-        self.group.text_events += u64::from(is_text);
+        self.group.non_tool_events += u64::from(is_not_tool);
     }
 
     pub fn end_group(&mut self) {
@@ -70,16 +70,16 @@ impl BurstCounter {
             if self.events_in_large_bursts == 0 {
                 self.events_before_large_bursts += group.events;
             }
-            self.text_events += group.text_events;
+            self.non_tool_events += group.non_tool_events;
             return;
         }
         // Events that queued in our own socket say nothing about the upstream.
         if group.had_backpressure || !is_burst(duration + group.start.lag) {
             return;
         }
-        self.text_events += group.text_events;
+        self.non_tool_events += group.non_tool_events;
         if group.follows_pause {
-            self.text_events_after_pauses += group.text_events;
+            self.non_tool_events_after_pauses += group.non_tool_events;
         }
         if group.events >= LARGE_BURST_EVENTS {
             self.events_in_large_bursts += group.events;

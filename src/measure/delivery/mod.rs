@@ -1,14 +1,14 @@
 //! Decides, from when token events arrive, whether something upstream buffered them.
 //!
-//! A model writes tokens at intervals of a millisecond or more, and a buffer releases them
+//! Even the fastest models write tokens over 0.25 ms apart on average, and a buffer releases them
 //! microseconds apart. So [`bursts`] counts the events that arrive closer together than a model
-//! writes, and the first row that fits gives the verdict:
+//! writes. A pause is a gap of 100 ms or more. The first row that fits gives the verdict:
 //!
 //! | Verdict | When |
 //! |---|---|
 //! | `buffered` | After a pause, all events arrived together at the end |
-//! | `undetermined` | There are too few text events to tell |
-//! | `bursty` | Half of the text events arrived in bursts that follow a pause |
+//! | `undetermined` | There are too few answer and reasoning events to tell |
+//! | `bursty` | Half of those events arrived in bursts that follow a pause |
 //! | `smooth` | Otherwise |
 //!
 //! The headers and [`flushes`] then give a likely cause. A false alarm is worse than a miss, so
@@ -23,7 +23,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Arrival;
-use super::timeline::TokenKind;
+use super::timeline::OutputKind;
 use bursts::{BurstCounter, MAX_BURST_GAP, MAX_BURST_SPACING, MIN_PAUSE, is_spaced_within};
 use flushes::FlushPattern;
 
@@ -34,10 +34,10 @@ const LONG_ANSWER_BYTES: usize = 400;
 /// A buffered stream's events all arrive in this last share of its time. The share leaves room for
 /// the few round trips that a large body takes.
 const BUFFERED_SHARE: f64 = 0.1;
-/// A replay of stored events may be this slow, but the fastest models write at this pace too.
-const REPLAY_SPACING: Duration = Duration::from_millis(1);
+/// A wrapper may release buffered events this far apart, but the fastest models write at this pace too.
+const FAST_SPACING: Duration = Duration::from_millis(1);
 /// So at that pace, the events must fall in a much smaller share of the time.
-const REPLAYED_SHARE: f64 = 0.02;
+const FAST_BUFFERED_SHARE: f64 = 0.02;
 
 /// The verdict on how a stream's tokens were delivered.
 #[derive(
@@ -147,7 +147,7 @@ impl BufferingDetector {
     }
 
     /// `had_backpressure` means that the gap before this event includes a wait for the client.
-    pub fn on_token(&mut self, arrival: Arrival, kind: TokenKind, had_backpressure: bool) {
+    pub fn on_token(&mut self, arrival: Arrival, kind: OutputKind, had_backpressure: bool) {
         if self.events == 0 {
             self.first_token = arrival.at.saturating_sub(arrival.lag);
             self.had_backpressure_at_start = had_backpressure;
@@ -155,14 +155,14 @@ impl BufferingDetector {
         self.last_token = arrival.at;
         self.events += 1;
         self.flushes.on_token();
-        self.bursts.on_token(arrival, kind != TokenKind::Tool, had_backpressure);
+        self.bursts.on_token(arrival, kind != OutputKind::Tool, had_backpressure);
     }
 
     pub fn verdict(&mut self, inputs: VerdictInputs) -> (Delivery, Option<BufferingCause>) {
         self.bursts.end_group();
         let delivery = if self.is_buffered(inputs) {
             Delivery::Buffered
-        } else if self.bursts.text_events < MIN_EVENTS {
+        } else if self.bursts.non_tool_events < MIN_EVENTS {
             return (Delivery::Undetermined, None);
         } else if self.is_bursty() {
             Delivery::Bursty
@@ -186,8 +186,8 @@ impl BufferingDetector {
     }
 
     fn is_bursty(&self) -> bool {
-        let in_bursts = self.bursts.text_events_after_pauses;
-        let others = self.bursts.text_events - in_bursts;
+        let in_bursts = self.bursts.non_tool_events_after_pauses;
+        let others = self.bursts.non_tool_events - in_bursts;
         // One lost packet can delay half of a short and very fast answer. So the bursts must hold
         // at least a pause's worth of output, at the pace of the other events.
         let is_brief = others >= MIN_EVENTS
@@ -214,8 +214,9 @@ impl BufferingDetector {
         // A lost packet makes one large burst too, but only after events have begun to arrive.
         let came_in_round_trips = 2 * self.bursts.events_in_large_bursts >= self.events
             && self.bursts.events_before_large_bursts < MIN_EVENTS;
-        let was_replayed = is_spaced_within(duration, self.events, REPLAY_SPACING)
-            && is_within_last(REPLAYED_SHARE);
-        is_within_last(BUFFERED_SHARE) && (came_at_once || came_in_round_trips || was_replayed)
+        let came_fast_and_late = is_spaced_within(duration, self.events, FAST_SPACING)
+            && is_within_last(FAST_BUFFERED_SHARE);
+        is_within_last(BUFFERED_SHARE)
+            && (came_at_once || came_in_round_trips || came_fast_and_late)
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, Event, ParserState};
+use super::{Dialect, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -15,7 +15,7 @@ pub static DIALECT: Dialect = Dialect {
         Endpoint::new(":streamRawPredict"),
         Endpoint::new(":rawPredict"),
         // Gateways may drop the `/v1`, but OpenAI's Assistants API has this path too.
-        Endpoint::new("/messages").probe_only().with_probe(ProbeApi {
+        Endpoint::new("/messages").with_ambiguous_path().with_probe(ProbeApi {
             key_header: |_, key| ("x-api-key", key.to_owned()),
             headers: &[("anthropic-version", "2023-06-01")],
             ..ProbeApi::new(probe_body)
@@ -30,13 +30,13 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-pub fn matches_event(event: Event) -> bool {
+pub fn matches_event(event: StreamEvent) -> bool {
     let kind = event.json.get("type").as_raw_str();
     kind.starts_with("content_block_")
         || matches!(kind, "message_start" | "message_delta" | "message_stop")
 }
 
-pub fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [kind, delta, block, message, usage] =
         event.json.try_fields(["type", "delta", "content_block", "message", "usage"])?;
     match kind.as_raw_str() {
@@ -67,7 +67,7 @@ pub fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
             state.set_finish_reason(delta.get("stop_reason"));
             parse_usage(usage, state);
         }
-        "message_stop" => state.set_ended(),
+        "message_stop" => state.set_end_marker(),
         "error" => state.has_failed = true,
         _ => {}
     }

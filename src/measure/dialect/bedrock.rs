@@ -4,17 +4,17 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderMap;
 
-use super::endpoint::{Endpoint, Streaming};
-use super::{Dialect, Event, ParserState, anthropic, header_value, openai_chat};
+use super::endpoint::{Endpoint, StreamMode};
+use super::{Dialect, ParserState, StreamEvent, anthropic, header_value, openai_chat};
 use crate::measure::Usage;
 use crate::measure::json::{Json, utf8_lossy};
 
 pub static DIALECT: Dialect = Dialect {
     name: "bedrock",
     endpoints: &[
-        Endpoint::new("/converse-stream").streams(Streaming::Always),
+        Endpoint::new("/converse-stream").streams(StreamMode::Always),
         Endpoint::new("/converse"),
-        Endpoint::new("/invoke-with-response-stream").streams(Streaming::Always),
+        Endpoint::new("/invoke-with-response-stream").streams(StreamMode::Always),
     ],
     model_in_path,
     request_id_headers: &["x-amzn-requestid"],
@@ -34,7 +34,7 @@ fn model_in_path(path: &str) -> Option<&str> {
     (method.starts_with("converse") || method.starts_with("invoke")).then_some(model)
 }
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     match event.name {
         b"chunk" => event.json.get("bytes").exists(),
         b"metadata" => event.json.get("usage").get("inputTokens").exists(),
@@ -44,7 +44,7 @@ fn matches_event(event: Event) -> bool {
     }
 }
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     if event.name != b"chunk" {
         return parse_converse(event, state);
     }
@@ -52,7 +52,7 @@ fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     parse_invoke(Json::new(&utf8_lossy(&inner)), state)
 }
 
-fn parse_converse(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_converse(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [delta, start, stop_reason, usage] =
         event.json.try_fields(["delta", "start", "stopReason", "usage"])?;
     match event.name {
@@ -67,7 +67,7 @@ fn parse_converse(event: Event, state: &mut ParserState) -> Option<()> {
         b"messageStop" => state.set_finish_reason(stop_reason),
         b"metadata" => {
             parse_usage(usage, state);
-            state.set_ended();
+            state.set_end_marker();
         }
         _ => {}
     }
@@ -77,7 +77,7 @@ fn parse_converse(event: Event, state: &mut ParserState) -> Option<()> {
 fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
     let [kind, choices, metrics] =
         json.try_fields(["type", "choices", "amazon-bedrock-invocationMetrics"])?;
-    let event = Event { name: b"", json };
+    let event = StreamEvent { name: b"", json };
     if kind.as_raw_str() == "error" || anthropic::matches_event(event) {
         anthropic::parse_event(event, state)?;
     } else if choices.exists() {
@@ -93,14 +93,14 @@ fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
         // Nova sends Converse's events, each under its name.
         for (name, json) in CONVERSE_EVENTS.into_iter().zip(json.fields(CONVERSE_EVENTS)) {
             if json.exists() {
-                parse_converse(Event { name: name.as_bytes(), json }, state)?;
+                parse_converse(StreamEvent { name: name.as_bytes(), json }, state)?;
             }
         }
         parse_plain_text(json, state);
     }
     if metrics.exists() {
         parse_usage(metrics, state);
-        state.set_ended();
+        state.set_end_marker();
     }
     Some(())
 }

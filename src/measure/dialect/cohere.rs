@@ -1,7 +1,7 @@
 //! Cohere's Chat API, version 2.
 
 use super::endpoint::Endpoint;
-use super::{Dialect, Event, ParserState};
+use super::{Dialect, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -16,7 +16,7 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     let [kind, delta] = event.json.fields(["type", "delta"]);
     match kind.as_raw_str() {
         "message-start" | "message-end" => true,
@@ -28,7 +28,7 @@ fn matches_event(event: Event) -> bool {
     }
 }
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [kind, delta] = event.json.try_fields(["type", "delta"])?;
     match kind.as_raw_str() {
         "content-start" | "content-delta" | "tool-plan-delta" | "tool-call-start"
@@ -44,7 +44,7 @@ fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
             let [usage, finish, error] = delta.fields(["usage", "finish_reason", "error"]);
             parse_usage(usage, state);
             state.has_failed |= error.has_content() || finish.as_raw_str() == "ERROR";
-            state.set_ended();
+            state.set_end_marker();
         }
         _ => {}
     }

@@ -6,38 +6,43 @@ use serde_json::{Value, json};
 pub struct Endpoint {
     /// How the path ends. What comes before differs between hosts and gateways.
     pub path_suffix: &'static str,
-    pub streaming: Streaming,
+    pub stream_mode: StreamMode,
     pub(super) probe: Option<ProbeApi>,
     /// Unrelated APIs use this path too, so the proxy does not infer the dialect from it.
-    pub(super) is_probe_only: bool,
+    pub(super) is_path_ambiguous: bool,
 }
 
 /// When an endpoint answers with a stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Streaming {
+pub enum StreamMode {
     /// If the request has `"stream": true`.
     #[default]
     OnRequest,
-    /// Unless the request has `"stream": false`. The stream is lines of JSON.
+    /// Unless the request has `"stream": false`.
     ByDefault,
     Always,
 }
 
 impl Endpoint {
     pub(super) const fn new(path_suffix: &'static str) -> Self {
-        Self { path_suffix, streaming: Streaming::OnRequest, probe: None, is_probe_only: false }
+        Self {
+            path_suffix,
+            stream_mode: StreamMode::OnRequest,
+            probe: None,
+            is_path_ambiguous: false,
+        }
     }
 
-    pub(super) const fn streams(self, streaming: Streaming) -> Self {
-        Self { streaming, ..self }
+    pub(super) const fn streams(self, stream_mode: StreamMode) -> Self {
+        Self { stream_mode, ..self }
     }
 
     pub(super) const fn with_probe(self, probe: ProbeApi) -> Self {
         Self { probe: Some(probe), ..self }
     }
 
-    pub(super) const fn probe_only(self) -> Self {
-        Self { is_probe_only: true, ..self }
+    pub(super) const fn with_ambiguous_path(self) -> Self {
+        Self { is_path_ambiguous: true, ..self }
     }
 
     pub fn matches(&self, path: &str) -> bool {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::{Endpoint, ProbeApi, ProbeParams, Streaming, bearer_header};
-use super::{Dialect, Event, ParserState};
+use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode, bearer_header};
+use super::{Dialect, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -12,7 +12,7 @@ pub static DIALECT: Dialect =
         name: "gemini",
         endpoints: &[
             // Some clients percent-encode the colon before it.
-            Endpoint::new("streamGenerateContent").streams(Streaming::Always).with_probe(
+            Endpoint::new("streamGenerateContent").streams(StreamMode::Always).with_probe(
                 ProbeApi { key_header, has_model_in_body: false, ..ProbeApi::new(probe_body) },
             ),
             Endpoint::new(":generateContent"),
@@ -37,13 +37,13 @@ fn model_in_path(path: &str) -> Option<&str> {
     (method.ends_with("Content") || method.ends_with("Predict")).then_some(model)
 }
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     let [candidates, usage, feedback] =
         event.json.fields(["candidates", "usageMetadata", "promptFeedback"]);
     candidates.is_array() || usage.is_object() || feedback.is_object()
 }
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [candidates, usage, model, feedback, error] = event.json.try_fields([
         "candidates",
         "usageMetadata",

@@ -1,7 +1,7 @@
 //! llama.cpp: its native `/completion` and `/infill`, and the `timings` on its other endpoints.
 
 use super::endpoint::Endpoint;
-use super::{Dialect, Event, ParserState};
+use super::{Dialect, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -14,18 +14,18 @@ pub static DIALECT: Dialect = Dialect {
     sse_error_fields: &["error"],
     document_fields: &USAGE_FIELDS,
     parse_document,
-    servers_that_close: &["llama.cpp"],
+    servers_needing_reuse_delay: &["llama.cpp"],
     ..Dialect::DEFAULTS
 };
 
 const USAGE_FIELDS: [&str; 3] = ["tokens_evaluated", "tokens_predicted", "timings"];
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     let [content, stop] = event.json.fields(["content", "stop"]);
     content.exists() && stop.as_bool().is_some()
 }
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [content, stop, model, error] =
         event.json.try_fields(["content", "stop", "model", "error"])?;
     state.add_answer(content);
@@ -33,7 +33,7 @@ fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     state.set_error(error);
     parse_document(event.json, state);
     if stop.as_bool() == Some(true) {
-        state.set_ended();
+        state.set_end_marker();
     }
     Some(())
 }

@@ -1,7 +1,8 @@
 //! A dialect is one provider's API: its paths, its headers and the meaning of its events.
 //!
-//! Each file here holds every fact about one dialect, in a [`Dialect`]. Other code reaches those
-//! facts only through the functions below. To add one, write its file and list it in [`ALL`].
+//! Each file here holds what is particular to one dialect, in a [`Dialect`]. Conventions that most
+//! APIs share, such as the `model` field and `[DONE]`, are in `measure` itself. To add a dialect,
+//! write its file and list it in [`ALL`].
 
 mod anthropic;
 mod bedrock;
@@ -20,12 +21,12 @@ mod think;
 use std::sync::LazyLock;
 
 use http::header::SERVER;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 
-pub use endpoint::{Endpoint, ProbeApi, ProbeParams, Streaming};
+pub use endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
 /// What `probe` assumes of a URL that names no known endpoint: that it follows OpenAI.
 pub use openai_chat::{complete_base_path, key_header as default_key_header};
-pub(super) use state::{ParserState, Progress};
+pub(super) use state::{EndSignal, ParserState};
 
 use super::json::Json;
 
@@ -45,12 +46,15 @@ static ALL: [&Dialect; 10] = [
 
 /// One event of a stream.
 #[derive(Clone, Copy)]
-pub(super) struct Event<'a> {
+pub(super) struct StreamEvent<'a> {
     /// The name that its framing gave it, or empty.
     pub name: &'a [u8],
     pub json: Json<'a>,
 }
 
+/// The `pub` fields apply once a path or an event has matched the dialect. The others are tried on
+/// all traffic, since a gateway may serve one provider's errors and headers under another's path.
+/// So those must be narrow enough to match nothing that another provider sends.
 #[derive(Debug)]
 pub(super) struct Dialect {
     /// The request log's `dialect`.
@@ -68,12 +72,14 @@ pub(super) struct Dialect {
     /// headers that a gateway may add beside those of the provider behind it.
     fallback_request_id_headers: &'static [&'static str],
 
-    /// Whether an event can only be of this dialect.
-    pub matches_event: fn(Event) -> bool,
+    /// Its streams are lines of JSON, even where a gateway has changed their content type.
+    pub streams_json_lines: bool,
+    /// Whether an event is of this dialect. The path's dialect is asked first, and then [`ALL`].
+    pub matches_event: fn(StreamEvent) -> bool,
     /// Whether this is an event without output that may precede the first one that matches.
-    is_preamble: fn(Event) -> bool,
+    is_preamble: fn(StreamEvent) -> bool,
     /// Reports one event's output, usage and ending. `None` means that the event is malformed.
-    pub parse_event: fn(Event, &mut ParserState) -> Option<()>,
+    pub parse_event: fn(StreamEvent, &mut ParserState) -> Option<()>,
     /// The names of non-standard SSE fields that report an error.
     sse_error_fields: &'static [&'static str],
 
@@ -89,7 +95,7 @@ pub(super) struct Dialect {
     /// A long answer in a single event is normal, and so is no sign of buffering.
     pub may_answer_in_one_event: bool,
     /// `Server` headers of servers that close a connection after a response, without saying so.
-    servers_that_close: &'static [&'static str],
+    servers_needing_reuse_delay: &'static [&'static str],
 }
 
 impl Dialect {
@@ -101,6 +107,7 @@ impl Dialect {
         reasoning_effort_path: &[],
         request_id_headers: &[],
         fallback_request_id_headers: &[],
+        streams_json_lines: false,
         matches_event: |_| false,
         is_preamble: |_| false,
         parse_event: |_, _| None,
@@ -110,7 +117,7 @@ impl Dialect {
         parse_headers: |_, _| {},
         error_message_pointers: &[],
         may_answer_in_one_event: false,
-        servers_that_close: &[],
+        servers_needing_reuse_delay: &[],
     };
 }
 
@@ -126,10 +133,10 @@ fn all_of<T>(list: fn(&Dialect) -> &'static [T]) -> impl Iterator<Item = &'stati
 }
 
 /// The dialect that a path suggests, and when that endpoint streams.
-pub(super) fn for_path(path: &str) -> Option<(&'static Dialect, Streaming)> {
-    let matches = |endpoint: &&Endpoint| !endpoint.is_probe_only && endpoint.matches(path);
+pub(super) fn for_path(path: &str) -> Option<(&'static Dialect, StreamMode)> {
+    let matches = |endpoint: &&Endpoint| !endpoint.is_path_ambiguous && endpoint.matches(path);
     ALL.into_iter()
-        .find_map(|dialect| Some((dialect, dialect.endpoints.iter().find(matches)?.streaming)))
+        .find_map(|dialect| Some((dialect, dialect.endpoints.iter().find(matches)?.stream_mode)))
 }
 
 /// The endpoints for which `probe` can write a request.
@@ -159,18 +166,21 @@ pub(super) fn reasoning_effort(body: Json) -> Option<Json> {
 
 /// The provider's id for a request, from the headers of its response.
 pub fn request_id(headers: &HeaderMap) -> Option<&HeaderValue> {
-    static NAMES: LazyLock<Vec<HeaderName>> = LazyLock::new(|| {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let names = all_of(|dialect| dialect.request_id_headers)
             .chain(all_of(|dialect| dialect.fallback_request_id_headers));
-        names.copied().map(HeaderName::from_static).collect()
+        names.copied().collect()
     });
-    NAMES.iter().find_map(|name| headers.get(name))
+    // One pass over the headers is cheaper than hashing each of the names.
+    let rank = |name: &str| NAMES.iter().position(|known| *known == name);
+    let ids = headers.iter().filter_map(|(name, id)| Some((rank(name.as_str())?, id)));
+    ids.min_by_key(|(rank, _)| *rank).map(|(_, id)| id)
 }
 
 /// Whether a response is from a server that is known to close its connection without saying so.
-pub fn server_closes_connections(headers: &HeaderMap) -> bool {
+pub fn server_needs_reuse_delay(headers: &HeaderMap) -> bool {
     let is_listed =
-        |server| all_of(|dialect| dialect.servers_that_close).any(|name| server == name);
+        |server| all_of(|dialect| dialect.servers_needing_reuse_delay).any(|name| server == name);
     headers.get(SERVER).is_some_and(is_listed)
 }
 
@@ -186,13 +196,13 @@ fn candidates(suggested: Option<&'static Dialect>) -> impl Iterator<Item = &'sta
 }
 
 pub(super) fn detect(
-    event: Event,
+    event: StreamEvent,
     suggested: Option<&'static Dialect>,
 ) -> Option<&'static Dialect> {
     candidates(suggested).find(|dialect| (dialect.matches_event)(event))
 }
 
-pub(super) fn is_preamble(event: Event) -> bool {
+pub(super) fn is_preamble(event: StreamEvent) -> bool {
     ALL.into_iter().any(|dialect| (dialect.is_preamble)(event))
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::endpoint::{Endpoint, ProbeApi, ProbeParams, Streaming};
-use super::{Dialect, Event, ParserState};
+use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
+use super::{Dialect, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -11,13 +11,14 @@ pub static DIALECT: Dialect = Dialect {
     name: "ollama",
     endpoints: &[
         Endpoint::new("/api/chat")
-            .streams(Streaming::ByDefault)
+            .streams(StreamMode::ByDefault)
             .with_probe(ProbeApi::new(|params| probe_body(params, "messages", params.messages()))),
         Endpoint::new("/api/generate")
-            .streams(Streaming::ByDefault)
+            .streams(StreamMode::ByDefault)
             .with_probe(ProbeApi::new(|params| probe_body(params, "prompt", params.prompt.into()))),
     ],
     reasoning_effort_path: &["think"],
+    streams_json_lines: true,
     matches_event,
     parse_event,
     document_fields: &USAGE_FIELDS,
@@ -27,12 +28,12 @@ pub static DIALECT: Dialect = Dialect {
 
 const USAGE_FIELDS: [&str; 2] = ["prompt_eval_count", "eval_count"];
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     let [done, message, response] = event.json.fields(["done", "message", "response"]);
     done.as_bool().is_some() && (message.is_object() || response.exists())
 }
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [message, response, thinking, done, model, error] =
         event.json.try_fields(["message", "response", "thinking", "done", "model", "error"])?;
     let [content, chat_thinking, calls] = message.fields(["content", "thinking", "tool_calls"]);
@@ -43,7 +44,7 @@ fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     state.set_error(error);
     if done.as_bool() == Some(true) {
         parse_usage(event.json, state);
-        state.set_ended();
+        state.set_end_marker();
     }
     Some(())
 }

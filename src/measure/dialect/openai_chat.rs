@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
-use super::{Dialect, Event, ParserState, llama_cpp};
+use super::{Dialect, ParserState, StreamEvent, llama_cpp};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -34,18 +34,20 @@ const PATH: &str = "/chat/completions";
 /// In an Azure path, the deployment's name follows this. It serves as the model's name.
 const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     let [choices, object] = event.json.fields(["choices", "object"]);
     let mut has_delta = false;
-    choices.for_each(|choice| has_delta |= choice.get("delta").exists());
+    choices.for_each_fields(["delta"], |[delta]| has_delta |= delta.exists());
     has_delta || object.as_raw_str() == "chat.completion.chunk"
 }
 
 /// Also parses legacy Completions, which differ only in where a choice has its text.
-pub fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [choices, model, usage, groq, timings, error] =
         event.json.try_fields(["choices", "model", "usage", "x_groq", "timings", "error"])?;
-    choices.for_each(|choice| parse_choice(choice, state));
+    choices.for_each_fields(["delta", "text", "finish_reason", "error"], |fields| {
+        parse_choice(fields, state);
+    });
     state.set_model(model);
     state.set_error(error);
     if groq.exists() {
@@ -58,8 +60,7 @@ pub fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     Some(())
 }
 
-fn parse_choice(choice: Json, state: &mut ParserState) {
-    let [delta, text, finish, error] = choice.fields(["delta", "text", "finish_reason", "error"]);
+fn parse_choice([delta, text, finish, error]: [Json; 4], state: &mut ParserState) {
     // Together sends the same output in both `delta` and `text`.
     if delta.exists() {
         parse_delta(delta, state);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, Event, openai_chat};
+use super::{Dialect, StreamEvent, openai_chat};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-completions",
@@ -15,7 +15,7 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-fn matches_event(event: Event) -> bool {
+fn matches_event(event: StreamEvent) -> bool {
     let mut has_text = false;
     event.json.get("choices").for_each(|choice| {
         let [text, delta] = choice.fields(["text", "delta"]);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, Event, ParserState, openai_chat};
+use super::{Dialect, ParserState, StreamEvent, openai_chat};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
@@ -20,7 +20,7 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [kind, delta, item, response, error] =
         event.json.try_fields(["type", "delta", "item", "response", "error"])?;
     state.set_error(error);
@@ -47,7 +47,7 @@ fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
             state.set_model(model);
             parse_usage(usage, state);
             state.has_failed |= ending == "failed" || error.has_content();
-            state.set_ended();
+            state.set_end_marker();
         }
         "error" => state.has_failed = true,
         _ => {}

@@ -6,26 +6,26 @@
 use super::think::ThinkTags;
 use crate::measure::json::Json;
 use crate::measure::text_buffer::TextBuffer;
-use crate::measure::timeline::TokenKind;
+use crate::measure::timeline::OutputKind;
 use crate::measure::{Usage, truncate_name};
 
-/// How close the response says that it is to its end.
+/// The strongest sign so far that the generation is over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub enum Progress {
+pub enum EndSignal {
     #[default]
-    Generating,
+    None,
     /// Output has followed a finish reason, as when one of several choices is done.
-    PartlyFinished,
+    OutputAfterFinishReason,
     /// A finish reason has come, and no output since.
-    Finished,
+    FinishReason,
     /// The dialect's last event, such as `[DONE]` or `message_stop`, has come.
-    Ended,
+    EndMarker,
 }
 
 #[derive(Default)]
 pub struct ParserState {
     /// The kind of output in the current event; of several kinds, the greatest.
-    kind: Option<TokenKind>,
+    kind: Option<OutputKind>,
     think_tags: ThinkTags,
     /// Uncached, cache-read and cache-written input tokens, where a provider counts them apart.
     input_parts: [Option<u64>; 3],
@@ -34,7 +34,7 @@ pub struct ParserState {
     pub text: Option<TextBuffer>,
     pub usage: Usage,
     pub model: Option<String>,
-    pub progress: Progress,
+    pub end_signal: EndSignal,
     pub has_failed: bool,
     /// The model is known to have reasoned, whether or not any of it was shown or counted.
     pub has_reasoned: bool,
@@ -42,7 +42,7 @@ pub struct ParserState {
 
 impl ParserState {
     /// Ends the current event, and returns the kind of output that it held, if any.
-    pub fn take_kind(&mut self) -> Option<TokenKind> {
+    pub fn take_kind(&mut self) -> Option<OutputKind> {
         self.kind.take()
     }
 
@@ -60,20 +60,20 @@ impl ParserState {
     /// Audio or an image, which is output but has no text to count.
     pub fn add_media(&mut self, data: Json) {
         if data.has_content() {
-            self.set_kind(TokenKind::Answer);
+            self.set_kind(OutputKind::Answer);
         }
     }
 
     pub fn add_reasoning(&mut self, text: Json) {
-        self.add_output(TokenKind::Reasoning, &text.unescaped());
+        self.add_output(OutputKind::Reasoning, &text.unescaped());
     }
 
     /// A tool call's name or arguments, which may be a string or a structure.
     pub fn add_tool_part(&mut self, part: Json) {
         if (part.is_object() || part.is_array()) && part.has_content() {
-            self.add_output(TokenKind::Tool, part.as_raw().as_bytes());
+            self.add_output(OutputKind::Tool, part.as_raw().as_bytes());
         } else {
-            self.add_output(TokenKind::Tool, &part.unescaped());
+            self.add_output(OutputKind::Tool, &part.unescaped());
         }
     }
 
@@ -82,7 +82,7 @@ impl ParserState {
         call.fields(["name", "arguments"]).into_iter().for_each(|part| self.add_tool_part(part));
     }
 
-    fn add_output(&mut self, kind: TokenKind, text: &[u8]) {
+    fn add_output(&mut self, kind: OutputKind, text: &[u8]) {
         if text.is_empty() {
             return;
         }
@@ -90,15 +90,15 @@ impl ParserState {
         if let Some(buffer) = &mut self.text {
             buffer.push(text);
         }
-        if kind == TokenKind::Answer {
+        if kind == OutputKind::Answer {
             self.answer_bytes = self.answer_bytes.saturating_add(text.len());
         }
     }
 
-    fn set_kind(&mut self, kind: TokenKind) {
+    fn set_kind(&mut self, kind: OutputKind) {
         self.kind = self.kind.max(Some(kind));
-        if self.progress == Progress::Finished {
-            self.progress = Progress::PartlyFinished;
+        if self.end_signal == EndSignal::FinishReason {
+            self.end_signal = EndSignal::OutputAfterFinishReason;
         }
     }
 
@@ -110,13 +110,13 @@ impl ParserState {
     }
 
     pub fn set_finish_reason(&mut self, reason: Json) {
-        if reason.has_content() && self.progress != Progress::Ended {
-            self.progress = Progress::Finished;
+        if reason.has_content() && self.end_signal != EndSignal::EndMarker {
+            self.end_signal = EndSignal::FinishReason;
         }
     }
 
-    pub fn set_ended(&mut self) {
-        self.progress = Progress::Ended;
+    pub fn set_end_marker(&mut self) {
+        self.end_signal = EndSignal::EndMarker;
     }
 
     pub fn set_error(&mut self, error: Json) {

@@ -2,14 +2,14 @@
 
 use http::HeaderMap;
 
-use super::endpoint::{Endpoint, Streaming};
-use super::{Dialect, Event, ParserState, header_value};
+use super::endpoint::{Endpoint, StreamMode};
+use super::{Dialect, ParserState, StreamEvent, header_value};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "tgi",
-    endpoints: &[Endpoint::new("/generate_stream").streams(Streaming::Always)],
+    endpoints: &[Endpoint::new("/generate_stream").streams(StreamMode::Always)],
     matches_event: |event| event.json.get("token").get("text").exists(),
     parse_event,
     document_fields: &["details", "generated_text"],
@@ -18,7 +18,7 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
+fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [token, whole_text, details, error] =
         event.json.try_fields(["token", "generated_text", "details", "error"])?;
     let [text, special] = token.fields(["text", "special"]);
@@ -28,7 +28,7 @@ fn parse_event(event: Event, state: &mut ParserState) -> Option<()> {
     parse_usage(details, state);
     state.set_error(error);
     if whole_text.exists() {
-        state.set_ended();
+        state.set_end_marker();
     }
     Some(())
 }

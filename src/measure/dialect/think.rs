@@ -1,6 +1,6 @@
 //! Separates reasoning from answer, in content that may open with `<think>…</think>`.
 
-use crate::measure::timeline::TokenKind;
+use crate::measure::timeline::OutputKind;
 
 const OPEN: &[u8] = b"<think>";
 const CLOSE: &[u8] = b"</think>";
@@ -23,7 +23,7 @@ impl Default for ThinkTags {
 
 impl ThinkTags {
     /// Takes one event's content, and returns the kind of output at its end.
-    pub fn classify(&mut self, content: &[u8]) -> TokenKind {
+    pub fn classify(&mut self, content: &[u8]) -> OutputKind {
         for &byte in content {
             *self = match *self {
                 Self::Answering => break,
@@ -47,9 +47,9 @@ impl ThinkTags {
             };
         }
         match self {
-            Self::Opening(_) => TokenKind::Undecided,
-            Self::Inside(_) | Self::Closed => TokenKind::Reasoning,
-            Self::Answering => TokenKind::Answer,
+            Self::Opening(_) => OutputKind::Undecided,
+            Self::Inside(_) | Self::Closed => OutputKind::Reasoning,
+            Self::Answering => OutputKind::Answer,
         }
     }
 }

@@ -53,12 +53,11 @@ impl BodyFormat {
 /// What the request suggests about the response's format.
 #[derive(Clone, Copy, Default)]
 pub struct FormatHints {
-    /// A stream was requested.
-    pub stream: bool,
+    pub stream_requested: bool,
     /// The path is that of a known API, all of which speak JSON.
-    pub json: bool,
+    pub is_known_api: bool,
     /// That API streams lines of JSON, and this response could be such a stream.
-    pub lines: bool,
+    pub expects_json_lines: bool,
 }
 
 pub struct Sniffer {
@@ -111,11 +110,11 @@ impl Sniffer {
             return None;
         }
         Some(match (self.declared, prefix) {
-            (BodyFormat::Text, _) if !self.hints.json => BodyFormat::Text,
+            (BodyFormat::Text, _) if !self.hints.is_known_api => BodyFormat::Text,
             (BodyFormat::Events(Framing::Lines), _) => self.declared,
-            (_, b"{") if self.hints.lines => BodyFormat::Events(Framing::Lines),
+            (_, b"{") if self.hints.expects_json_lines => BodyFormat::Events(Framing::Lines),
             (_, b"{") => BodyFormat::Document,
-            (_, b"[") if self.hints.stream => BodyFormat::Events(Framing::Array),
+            (_, b"[") if self.hints.stream_requested => BodyFormat::Events(Framing::Array),
             (BodyFormat::Document, _) => BodyFormat::Opaque,
             (declared, _) => declared,
         })

@@ -1,8 +1,8 @@
 //! Server-sent events, as in the HTML standard's section "Parsing an event stream".
 //!
 //! The SSE crates (`sse-core`, `sse-stream`, `eventsource-stream`) return each event as an owned
-//! string, which costs an allocation for every token. This framer lends the bytes instead, and
-//! draws on the shared memory budget. A property test checks it against `sse-core`.
+//! string, which costs an allocation for every token. This framer returns borrowed slices, and
+//! its buffer counts towards the memory budget. A property test checks it against `sse-core`.
 
 use memchr::{memchr, memchr2};
 

@@ -52,6 +52,23 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// Visits the named fields of each item, if this is an array.
+    pub fn for_each_fields<const N: usize>(
+        self,
+        names: [&str; N],
+        mut visit: impl FnMut([Self; N]),
+    ) {
+        // An array of one object is the usual case, and needs no separate pass to find its items.
+        let items = self.0.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        if let Some(mut item) = items.filter(|it| it.starts_with('{')).map(Deserializer::from_str)
+            && let Ok(fields) = item.deserialize_map(FieldsVisitor(&names))
+            && item.end().is_ok()
+        {
+            return visit(fields);
+        }
+        self.for_each(|item| visit(item.fields(names)));
+    }
+
     /// A string's bytes, unescaped; empty for any other value. A lone surrogate is accepted.
     pub fn unescaped(self) -> Cow<'a, [u8]> {
         match self.0.as_bytes() {
@@ -192,6 +209,21 @@ mod tests {
         assert!(a.unescaped().is_empty() && !a.get("x").exists());
         assert_eq!(b.unescaped().as_ref(), b"x\n");
         assert_eq!(c.as_u64(), None);
+    }
+
+    #[test]
+    fn each_items_fields_are_visited_once_however_many_items_there_are() {
+        for (array, expected) in [
+            (r#"[{"a":1}]"#, vec![Some(1)]),
+            (r#"[ {"a":1} ]"#, vec![Some(1)]),
+            (r#"[{"a":1},null,{"a":2}]"#, vec![Some(1), None, Some(2)]),
+            ("[]", vec![]),
+            (r#"{"a":1}"#, vec![]),
+        ] {
+            let mut visited = Vec::new();
+            Json::new(array).for_each_fields(["a"], |[a]| visited.push(a.as_u64()));
+            assert_eq!(visited, expected, "{array}");
+        }
     }
 
     #[test]

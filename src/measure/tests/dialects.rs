@@ -47,7 +47,7 @@ fn invoke(event: &str) -> Vec<u8> {
 
 #[track_caller]
 fn assert_ok(measured: &Measurements, expected: [Option<u64>; 4]) {
-    assert_eq!((measured.completion, counts(measured)), (Completion::Finished, expected));
+    assert_eq!((measured.content_end, counts(measured)), (ContentEnd::Finished, expected));
 }
 
 #[test]
@@ -228,11 +228,11 @@ fn an_error_inside_a_200_is_no_success() {
             .read(1.0, opening)
             .read(2.0, error)
             .end();
-        assert_eq!(measured.completion, Completion::Failed, "{error}");
+        assert_eq!(measured.content_end, ContentEnd::Failed, "{error}");
     }
     let exception = aws(&[(":message-type", "exception")], "{}");
     let measured = TestResponse::to("/", &[("content-type", AWS)]).read(1.0, exception).end();
-    assert_eq!(measured.completion, Completion::Failed);
+    assert_eq!(measured.content_end, ContentEnd::Failed);
 }
 
 #[test]
@@ -275,10 +275,10 @@ fn a_whole_reply_can_fail_but_a_stored_one_neither_fails_nor_counts_again() {
         let measured = response
             .read(1.0, r#"{"object":"response","error":{"code":1},"usage":{"input_tokens":9}}"#)
             .end();
-        (measured.completion, measured.usage.input)
+        (measured.content_end, measured.usage.input)
     };
-    assert_eq!(read("/v1/responses", "{}"), (Completion::Failed, Some(9)));
-    assert_eq!(read("/v1/responses/id", ""), (Completion::Finished, None));
+    assert_eq!(read("/v1/responses", "{}"), (ContentEnd::Failed, Some(9)));
+    assert_eq!(read("/v1/responses/id", ""), (ContentEnd::Finished, None));
 }
 
 #[test]

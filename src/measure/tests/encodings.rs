@@ -67,8 +67,8 @@ fn each_token_is_timed_at_the_read_that_completes_it() {
         );
         assert_eq!(measured.max_gap.unwrap().length, ms(10.0), "{codec}");
         assert_eq!(
-            (measured.completion, measured.unmeasured),
-            (Completion::Finished, None),
+            (measured.content_end, measured.unmeasured),
+            (ContentEnd::Finished, None),
             "{codec}"
         );
     }
@@ -79,8 +79,8 @@ fn a_decompression_bomb_is_not_decoded_to_its_end() {
     let bomb = [b"data: ", &vec![b' '; 40 << 20][..]].concat();
     let measured = replay("zstd", compress("zstd", &[&bomb]));
     assert_eq!(
-        (measured.completion, measured.unmeasured),
-        (Completion::Unknown, Some(Unmeasured::DecodeLimit))
+        (measured.content_end, measured.unmeasured),
+        (ContentEnd::Unknown, Some(Unmeasured::DecodeLimit))
     );
 }
 
@@ -90,8 +90,8 @@ fn what_cannot_be_decoded_is_counted_and_gets_no_numbers() {
     for (encoding, reason) in corrupt.into_iter().chain([("lzma", Unmeasured::UnknownEncoding)]) {
         let measured = replay(encoding, vec![vec![0xff; 64]]);
         assert_eq!(
-            (measured.completion, measured.unmeasured),
-            (Completion::Unknown, Some(reason)),
+            (measured.content_end, measured.unmeasured),
+            (ContentEnd::Unknown, Some(reason)),
             "{encoding}"
         );
         assert_eq!((measured.ttft(), measured.delivery), (None, None));

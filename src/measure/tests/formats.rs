@@ -20,7 +20,7 @@ fn in_plain_text_each_read_is_an_event() {
     let mut response = TestResponse::to("/generate", &[("content-type", "text/plain")]);
     let measured = response.read(1.0, "d").read(2.0, "ear").read(3.0, " reader").end();
     assert_eq!((measured.ttft(), measured.token_events), (Some(ms(1.0)), Some(3)));
-    assert_eq!((measured.dialect, measured.completion), (Some("text"), Completion::Unknown));
+    assert_eq!((measured.dialect, measured.content_end), (Some("text"), ContentEnd::Unknown));
 }
 
 #[test]

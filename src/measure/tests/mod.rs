@@ -67,8 +67,8 @@ fn request_info(path: &str, body: &str) -> RequestInfo {
     scanner.info(path, "")
 }
 
-fn max_gap(measured: &Measurements) -> Option<(Duration, GapBefore)> {
-    measured.max_gap.map(|gap| (gap.length, gap.before))
+fn max_gap(measured: &Measurements) -> Option<(Duration, GapEndedBy)> {
+    measured.max_gap.map(|gap| (gap.length, gap.ended_by))
 }
 
 /// A response in progress.

@@ -13,8 +13,8 @@ fn three_hundred_tokens_from_half_a_second_to_eight() {
     assert_eq!(format!("{:.2}", measured.tokens_per_second().unwrap()), "39.87");
     assert_eq!(measured.tpot().unwrap().as_micros(), 25_083);
     assert_eq!(
-        (measured.completion, measured.delivery),
-        (Completion::Finished, Some(Delivery::Smooth))
+        (measured.content_end, measured.delivery),
+        (ContentEnd::Finished, Some(Delivery::Smooth))
     );
 }
 
@@ -44,7 +44,7 @@ fn a_freeze_is_the_max_gap() {
         .paced(100.0, 10.0, 5000, WORD)
         .paced(53_090.0, 10.0, 5000, WORD)
         .done();
-    assert_eq!(max_gap(&measured), Some((ms(3000.0), GapBefore::Answer)));
+    assert_eq!(max_gap(&measured), Some((ms(3000.0), GapEndedBy::Answer)));
     assert_eq!(measured.delivery, Some(Delivery::Smooth));
 }
 
@@ -81,7 +81,7 @@ fn only_a_token_ends_a_gap_and_none_is_expected_after_the_end() {
 
 #[test]
 fn a_known_dialect_that_just_stops_is_unfinished() {
-    assert_eq!(TestResponse::chat().read(1.0, WORD).end().completion, Completion::Unfinished);
+    assert_eq!(TestResponse::chat().read(1.0, WORD).end().content_end, ContentEnd::Unfinished);
 }
 
 #[test]
@@ -90,8 +90,8 @@ fn a_panic_loses_the_numbers_and_is_caught() {
     response.observer.feed(WORD.as_bytes(), Arrival::default(), &mut |_| panic!("a bug"));
     let measured = response.read(1.0, WORD).done();
     assert_eq!(
-        (measured.completion, measured.unmeasured),
-        (Completion::Unknown, Some(Unmeasured::InternalError))
+        (measured.content_end, measured.unmeasured),
+        (ContentEnd::Unknown, Some(Unmeasured::InternalError))
     );
     assert_eq!(response.observed, []);
 }

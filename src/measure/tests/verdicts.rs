@@ -43,7 +43,7 @@ fn tool_arguments_held_back_are_a_stall_and_not_buffering() {
     let measured =
         TestResponse::chat().paced(300.0, 20.0, 11, WORD).read(4500.0, ARGUMENT.repeat(300)).done();
     assert_eq!(verdict(&measured), (Delivery::Smooth, None));
-    assert_eq!(max_gap(&measured), Some((ms(4000.0), GapBefore::Tool)));
+    assert_eq!(max_gap(&measured), Some((ms(4000.0), GapEndedBy::Tool)));
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub async fn handshake(
         None => (has_http2_preface(&socket).await?, Transport::Plain(socket)),
         Some(tls) => {
             connection.timeouts.borrow_mut().on_tls_handshake_start(Instant::now());
-            // Boxed, so that a connection's task does not keep room for the handshake's state.
+            // Boxed, so that a connection's task does not reserve memory for the handshake's state.
             let stream = Box::pin(TlsAcceptor::from(tls).accept(socket)).await?;
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
             (is_http2, Transport::Tls(Box::new(stream.into())))

@@ -46,7 +46,7 @@ pub struct StreamExecutor;
 impl<F: Future + 'static> hyper::rt::Executor<F> for StreamExecutor {
     fn execute(&self, stream: F) {
         let reset = Rc::new(Notify::new());
-        // Boxed, because the `async` block would otherwise keep room for two copies of it.
+        // Boxed, because the `async` block would otherwise reserve memory for two copies of it.
         let stream = Box::pin(STREAM_RESET.scope(reset.clone(), stream));
         tokio::task::spawn_local(async move {
             tokio::select! {

@@ -55,8 +55,8 @@ impl ClientConnection {
 
     /// Closes the connection if one of its timeouts has expired. During a drain, it also starts an
     /// HTTP/2 connection's graceful shutdown.
-    pub fn check_timeouts(&self, now: Instant, write_timeout: Duration, is_draining: bool) {
-        match self.timeouts.borrow_mut().check(now, write_timeout, is_draining) {
+    pub fn check_timeouts(&self, now: Instant, client_timeout: Duration, is_closing_idle: bool) {
+        match self.timeouts.borrow_mut().check(now, client_timeout, is_closing_idle) {
             Some(Action::Close) => self.force_close.notify_one(),
             Some(Action::SendGoAway) => self.graceful_shutdown.notify_one(),
             None => {}

@@ -12,7 +12,7 @@ const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_mins(11);
 const LINGER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// During a drain, an idle HTTP/1 connection is kept this long, for a request already on its way.
-const DRAIN_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
+const DRAIN_KEEP_ALIVE_TIMEOUT: Duration = Duration::from_millis(100);
 /// During a drain, this replaces [`HEADER_TIMEOUT`].
 const DRAIN_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long an idle HTTP/2 client may leave a GOAWAY unanswered.
@@ -111,18 +111,18 @@ impl ConnectionTimeouts {
         self.lingering_since = Some(now);
     }
 
-    /// `is_draining` is true once the listener has closed.
+    /// `is_closing_idle` is true in the last stage of a drain, once the listener has closed.
     pub fn check(
         &mut self,
         now: Instant,
-        write_timeout: Duration,
-        is_draining: bool,
+        client_timeout: Duration,
+        is_closing_idle: bool,
     ) -> Option<Action> {
         let is_idle = self.open_requests == 0 && !self.is_write_blocked();
         let is_between_http1_requests = !self.is_http2 && self.awaiting_head_since.is_none();
-        let header_timeout = if is_draining { DRAIN_HEADER_TIMEOUT } else { HEADER_TIMEOUT };
-        let idle_timeout = if is_draining && is_between_http1_requests {
-            DRAIN_IDLE_TIMEOUT
+        let header_timeout = if is_closing_idle { DRAIN_HEADER_TIMEOUT } else { HEADER_TIMEOUT };
+        let keep_alive_timeout = if is_closing_idle && is_between_http1_requests {
+            DRAIN_KEEP_ALIVE_TIMEOUT
         } else {
             KEEP_ALIVE_TIMEOUT
         };
@@ -135,8 +135,8 @@ impl ConnectionTimeouts {
         let timers = [
             (self.tls_handshake_since, TLS_HANDSHAKE_TIMEOUT),
             (self.awaiting_head_since, header_timeout),
-            (is_idle.then_some(self.idle_since), idle_timeout),
-            (self.write_blocked_since, write_timeout),
+            (is_idle.then_some(self.idle_since), keep_alive_timeout),
+            (self.write_blocked_since, client_timeout),
             (self.lingering_since, LINGER_TIMEOUT),
             (go_away_unanswered_since, GO_AWAY_TIMEOUT),
         ];
@@ -144,7 +144,7 @@ impl ConnectionTimeouts {
         {
             return Some(Action::Close);
         }
-        if is_draining && self.is_http2 && self.go_away == GoAway::NotSent {
+        if is_closing_idle && self.is_http2 && self.go_away == GoAway::NotSent {
             self.go_away = GoAway::Sent(now);
             return Some(Action::SendGoAway);
         }
@@ -156,7 +156,7 @@ impl ConnectionTimeouts {
 mod tests {
     use super::*;
 
-    const WRITE_TIMEOUT: Duration = Duration::from_mins(15);
+    const CLIENT_TIMEOUT: Duration = Duration::from_mins(15);
     const SERVING: bool = false;
     const DRAINING: bool = true;
 
@@ -175,10 +175,10 @@ mod tests {
     }
 
     #[track_caller]
-    fn assert_closes_at(connection: &mut ConnectionTimeouts, at: Instant, is_draining: bool) {
+    fn assert_closes_at(connection: &mut ConnectionTimeouts, at: Instant, is_closing_idle: bool) {
         let just_before = at - Duration::from_millis(1);
-        assert_eq!(connection.check(just_before, WRITE_TIMEOUT, is_draining), None);
-        assert_eq!(connection.check(at, WRITE_TIMEOUT, is_draining), Some(Action::Close));
+        assert_eq!(connection.check(just_before, CLIENT_TIMEOUT, is_closing_idle), None);
+        assert_eq!(connection.check(at, CLIENT_TIMEOUT, is_closing_idle), Some(Action::Close));
     }
 
     #[test]
@@ -215,10 +215,10 @@ mod tests {
         connection.on_write_blocked(end);
         connection.on_write();
         let later = end + Duration::from_hours(24);
-        assert_eq!(connection.check(later, WRITE_TIMEOUT, DRAINING), None);
+        assert_eq!(connection.check(later, CLIENT_TIMEOUT, DRAINING), None);
         connection.on_write_blocked(later);
         connection.on_write_blocked(later + secs(60.0));
-        assert_closes_at(&mut connection, later + WRITE_TIMEOUT, SERVING);
+        assert_closes_at(&mut connection, later + CLIENT_TIMEOUT, SERVING);
     }
 
     #[test]
@@ -241,9 +241,9 @@ mod tests {
     #[test]
     fn a_drain_sends_one_goaway_and_waits_thirty_seconds_for_its_answer() {
         let (mut connection, end) = after_a_request(true);
-        assert_eq!(connection.check(end, WRITE_TIMEOUT, DRAINING), Some(Action::SendGoAway));
+        assert_eq!(connection.check(end, CLIENT_TIMEOUT, DRAINING), Some(Action::SendGoAway));
         assert_closes_at(&mut connection, end + secs(30.0), DRAINING);
         connection.on_read(end + secs(1.0));
-        assert_eq!(connection.check(end + secs(60.0), WRITE_TIMEOUT, DRAINING), None);
+        assert_eq!(connection.check(end + secs(60.0), CLIENT_TIMEOUT, DRAINING), None);
     }
 }

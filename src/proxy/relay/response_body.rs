@@ -10,7 +10,7 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use tokio::time::Sleep;
 
 use crate::proxy::downstream::ClientConnection;
-use crate::proxy::tracker::RequestGuard;
+use crate::proxy::driver::RequestGuard;
 use crate::proxy::upstream::{PooledConnection, has_no_more_data};
 use crate::request::Event;
 
@@ -103,7 +103,7 @@ impl Body for ResponseBody {
                             return Poll::Ready(Some(Ok(frame)));
                         }
                         Some(Err(_)) => {
-                            this.guard.handle.report(Event::ResponseFailed);
+                            this.guard.handle.report(Event::ResponseBodyFailed);
                             this.abort();
                         }
                         None => this.end(),

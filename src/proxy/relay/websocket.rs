@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::net::Transport;
 use crate::proxy::downstream::ClientIo;
-use crate::proxy::tracker::RequestGuard;
+use crate::proxy::driver::RequestGuard;
 use crate::request::Event;
 
 pub struct Tunnel {

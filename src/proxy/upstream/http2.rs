@@ -22,8 +22,8 @@ use crate::net::{MAX_BUFFER_BYTES, Transport};
 const MAX_STREAMS: usize = 100;
 /// The most that is held for a client that does not read.
 const STREAM_WINDOW: u32 = 128 << 10;
-/// So far above the sum of the streams' windows that stalled streams can use up neither it nor
-/// the budget for small frames that h2 derives from it. It reserves no memory.
+/// Large enough that blocked streams cannot exhaust it, or the budget for small frames that h2
+/// derives from it. It reserves no memory.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
 type Driver = Connection<TokioIo<Transport>, Box<RequestBody>, LocalExecutor>;

@@ -19,7 +19,7 @@ use hyper::body::{Body, Frame, Incoming};
 pub use pool::Pool;
 pub use request_body::{RequestBody, has_no_more_data};
 
-use super::tracker::RequestHandle;
+use super::driver::RequestHandle;
 use crate::measure::dialect;
 use crate::net::{self, Connected, Transport, describe_error};
 use crate::request::{Event, RequestError};
@@ -84,11 +84,11 @@ pub async fn send(
         let mut connection = pool.take(allow_http2);
         let is_reused = connection.is_some();
         if !is_reused {
-            // Boxed, so that the usual request does not keep room for a handshake's state.
+            // Boxed, so that the usual request does not reserve memory for a handshake's state.
             connection = Box::pin(connect(pool, allow_http2, message.body_mut(), request)).await;
         }
         let Some(mut connection) = connection else {
-            Box::pin(message.into_body().drain()).await;
+            Box::pin(message.into_body().discard()).await;
             return None;
         };
         request.report(Event::Connected { peer: connection.peer(), is_reused });
@@ -103,14 +103,14 @@ pub async fn send(
         };
         match result {
             Ok(response) => {
-                if dialect::server_closes_connections(response.headers()) {
+                if dialect::server_needs_reuse_delay(response.headers()) {
                     pool.delay_reuse();
                 }
                 return Some((response, PooledConnection { connection, pool: pool.clone() }));
             }
             Err(SendError { unsent: Some(unsent), .. }) if is_reused => message = *unsent,
             Err(SendError { cause, .. }) => {
-                request.report(Event::Failed(RequestError::UpstreamFailed(describe_error(&cause))));
+                request.report(Event::Error(RequestError::UpstreamFailed(describe_error(&cause))));
                 // The upstream was probably closing this connection as the request went out.
                 if is_reused && request.error().is_some_and(|error| !error.is_clients_fault()) {
                     pool.delay_reuse();
@@ -135,7 +135,7 @@ async fn connect(
         result = open_connection(pool, allow_http2) => result,
         () = request.tick_at_deadline() => return None,
     };
-    let connection = result.map_err(|error| request.report(Event::Failed(error))).ok();
+    let connection = result.map_err(|error| request.report(Event::Error(error))).ok();
     // The worker's own tick may have timed the request out just now, and it must then not be sent.
     connection.filter(|_| request.error().is_none())
 }

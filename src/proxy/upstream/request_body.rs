@@ -10,7 +10,7 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use crate::proxy::downstream::ClientConnection;
-use crate::proxy::tracker::RequestHandle;
+use crate::proxy::driver::RequestHandle;
 use crate::request::Event;
 
 /// Reading ahead stops at this many bytes or frames, whichever comes first.
@@ -36,7 +36,7 @@ pub struct RequestBody {
 }
 
 impl RequestBody {
-    /// Boxed, because hyper keeps room for 32 requests on each upstream connection.
+    /// Boxed, because hyper reserves memory for 32 requests on each upstream connection.
     pub fn new(
         incoming: Incoming,
         awaits_continue: bool,
@@ -45,7 +45,7 @@ impl RequestBody {
     ) -> Box<Self> {
         let is_read = incoming.is_end_stream();
         if is_read {
-            request.report(Event::RequestEnd);
+            request.report(Event::RequestBodyClosed);
         }
         client.has_unread_body.set(!is_read);
         let (buffered, request) = (VecDeque::new(), request.clone());
@@ -69,7 +69,7 @@ impl RequestBody {
     }
 
     /// Reads and discards the body of a request that has failed unsent, until its deadline.
-    pub async fn drain(mut self: Box<Self>) {
+    pub async fn discard(mut self: Box<Self>) {
         // Reading would invite the client to send a body that is not wanted.
         if self.awaits_continue {
             return;
@@ -100,13 +100,13 @@ impl RequestBody {
         self.client.has_unread_body.set(!self.is_read);
         match &next {
             Some(Ok(frame)) if let Some(chunk) = frame.data_ref() => {
-                self.request.report(Event::RequestChunk(chunk));
+                self.request.report(Event::RequestBodyChunk(chunk));
             }
-            Some(Err(_)) => self.request.report(Event::RequestFailed),
+            Some(Err(_)) => self.request.report(Event::RequestBodyFailed),
             _ => {}
         }
         if self.is_read {
-            self.request.report(Event::RequestEnd);
+            self.request.report(Event::RequestBodyClosed);
         }
         Poll::Ready(next)
     }
@@ -115,7 +115,7 @@ impl RequestBody {
 impl Drop for RequestBody {
     fn drop(&mut self) {
         if !self.is_read {
-            self.request.report(Event::RequestEnd);
+            self.request.report(Event::RequestBodyClosed);
         }
     }
 }

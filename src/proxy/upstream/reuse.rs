@@ -11,20 +11,20 @@ const REUSE_DELAY: Duration = Duration::from_millis(100);
 const EARLY_CLOSE_WINDOW: Duration = Duration::from_millis(500);
 
 pub struct ReusePolicy {
-    idle_timeout: Duration,
-    max_age: Duration,
+    pool_idle_timeout: Duration,
+    pool_max_age: Duration,
     reuse_delay: Cell<Duration>,
 }
 
 impl ReusePolicy {
-    pub fn new(idle_timeout: Duration, max_age: Duration) -> Self {
-        Self { idle_timeout, max_age, reuse_delay: Cell::new(Duration::ZERO) }
+    pub fn new(pool_idle_timeout: Duration, pool_max_age: Duration) -> Self {
+        Self { pool_idle_timeout, pool_max_age, reuse_delay: Cell::new(Duration::ZERO) }
     }
 
     /// Whether a connection must take no new request. `idle_since` is `None` while it is in use.
     pub fn is_expired(&self, opened: Instant, idle_since: Option<Instant>, now: Instant) -> bool {
-        now >= opened + self.max_age
-            || idle_since.is_some_and(|since| now >= since + self.idle_timeout)
+        now >= opened + self.pool_max_age
+            || idle_since.is_some_and(|since| now >= since + self.pool_idle_timeout)
     }
 
     pub fn has_waited_for_reuse(&self, idle_since: Instant, now: Instant) -> bool {

@@ -112,7 +112,7 @@ impl TestRequest {
 
     /// The whole body is read at time 0.
     fn read_body(&mut self, body: &str) -> &mut Self {
-        self.on(0, Event::RequestChunk(body.as_bytes())).on(0, Event::RequestEnd)
+        self.on(0, Event::RequestBodyChunk(body.as_bytes())).on(0, Event::RequestBodyClosed)
     }
 
     fn connect(&mut self, at: u64) -> &mut Self {

@@ -1,7 +1,7 @@
 //! Each row of the table of outcomes.
 
 use super::*;
-use crate::measure::GapBefore;
+use crate::measure::GapEndedBy;
 
 /// The outcome of a stream that has these chunks, and is then ended by `last`.
 fn stream(chunks: &[&str], last: Event) -> Outcome {
@@ -12,7 +12,7 @@ fn stream(chunks: &[&str], last: Event) -> Outcome {
 
 /// The status and the outcome of a request that fails before it has a response.
 fn failure(error: RequestError) -> (Option<u16>, Outcome) {
-    let record = TestRequest::new("").read_body(STREAM).end(5, Event::Failed(error));
+    let record = TestRequest::new("").read_body(STREAM).end(5, Event::Error(error));
     (record.status, record.outcome)
 }
 
@@ -38,7 +38,7 @@ fn a_response_that_could_not_be_read_is_ok_if_it_is_complete() {
 
 #[test]
 fn http_error_is_a_status_of_400_or_more_however_its_body_ends() {
-    for last in [Event::ResponseEnd, Event::ResponseFailed, Event::ClientDisconnected] {
+    for last in [Event::ResponseEnd, Event::ResponseBodyFailed, Event::ClientDisconnected] {
         let record = TestRequest::new("").send(STREAM).head(5, 400).end(9, last);
         assert_eq!((record.status, record.outcome), (Some(400), Outcome::HttpError));
     }
@@ -47,13 +47,13 @@ fn http_error_is_a_status_of_400_or_more_however_its_body_ends() {
 #[test]
 fn stream_error_is_an_error_event_whatever_follows() {
     assert_eq!(stream(&[WORD, ERROR, DONE], Event::ResponseEnd), Outcome::StreamError);
-    assert_eq!(stream(&[ERROR], Event::ResponseFailed), Outcome::StreamError);
+    assert_eq!(stream(&[ERROR], Event::ResponseBodyFailed), Outcome::StreamError);
     assert_eq!(stream(&[ERROR], Event::ClientDisconnected), Outcome::StreamError);
 }
 
 #[test]
 fn truncated_is_a_broken_connection_or_a_known_dialect_with_no_end() {
-    assert_eq!(stream(&[WORD], Event::ResponseFailed), Outcome::Truncated);
+    assert_eq!(stream(&[WORD], Event::ResponseBodyFailed), Outcome::Truncated);
     assert_eq!(stream(&[WORD], Event::ResponseEnd), Outcome::Truncated);
 }
 
@@ -69,18 +69,21 @@ fn client_cancelled_is_a_disconnect_in_any_phase() {
 
 #[test]
 fn a_failure_that_follows_a_broken_upload_is_the_clients() {
-    let record = TestRequest::new("").end(5, Event::RequestFailed);
+    let record = TestRequest::new("").end(5, Event::RequestBodyFailed);
     assert_eq!((record.status, record.outcome), (Some(400), Outcome::ClientCancelled));
 
     let mut request = TestRequest::new("");
-    request.connect(0).on(5, Event::RequestFailed);
-    let record = request.end(6, Event::Failed(RequestError::UpstreamFailed("reset".into())));
+    request.connect(0).on(5, Event::RequestBodyFailed);
+    let record = request.end(6, Event::Error(RequestError::UpstreamFailed("reset".into())));
     assert_eq!((record.status, record.outcome), (Some(400), Outcome::ClientCancelled));
     assert!(request.request.error().unwrap().is_clients_fault());
 
     let mut request = TestRequest::new("");
-    let record =
-        request.connect(0).head(1, 200).on(5, Event::RequestFailed).end(6, Event::ResponseFailed);
+    let record = request
+        .connect(0)
+        .head(1, 200)
+        .on(5, Event::RequestBodyFailed)
+        .end(6, Event::ResponseBodyFailed);
     assert_eq!((record.status, record.outcome), (Some(200), Outcome::ClientCancelled));
 }
 
@@ -130,6 +133,6 @@ fn the_gap_before_the_end_counts_only_if_the_stream_ended_badly() {
         let record = request.chunk(120, last_chunk).end(5120, last);
         record.max_gap.zip(record.max_gap_before)
     };
-    assert_eq!(max_gap("", Event::ClientDisconnected), Some((ms(5000), GapBefore::End)));
-    assert_eq!(max_gap(DONE, Event::ResponseEnd), Some((ms(10), GapBefore::Answer)));
+    assert_eq!(max_gap("", Event::ClientDisconnected), Some((ms(5000), GapEndedBy::End)));
+    assert_eq!(max_gap(DONE, Event::ResponseEnd), Some((ms(10), GapEndedBy::Answer)));
 }

@@ -20,8 +20,8 @@ const PHASES: usize = 9;
 fn events(heads: &[response::Parts]) -> Vec<Event<'_>> {
     let chunk = |text: &'static str| Event::ResponseChunk { chunk: text.as_bytes(), lag: ms(0) };
     let mut progress = vec![
-        Event::RequestChunk(STREAM.as_bytes()),
-        Event::RequestEnd,
+        Event::RequestBodyChunk(STREAM.as_bytes()),
+        Event::RequestBodyClosed,
         Event::ConnectStarted,
         Event::Connected { peer: None, is_reused: true },
         Event::Connected { peer: None, is_reused: false },
@@ -36,11 +36,11 @@ fn events(heads: &[response::Parts]) -> Vec<Event<'_>> {
     progress.extend(heads.iter().map(Event::ResponseHead));
     progress.extend([WORD, WORD, WORD, PING, FINISH, DONE, ERROR].map(chunk));
     let endings = [
-        Event::RequestFailed,
+        Event::RequestBodyFailed,
         Event::ResponseEnd,
-        Event::ResponseFailed,
-        Event::Failed(RequestError::Overloaded(1)),
-        Event::Failed(RequestError::UpstreamFailed(String::new())),
+        Event::ResponseBodyFailed,
+        Event::Error(RequestError::Overloaded(1)),
+        Event::Error(RequestError::UpstreamFailed(String::new())),
         Event::ClientDisconnected,
         Event::Shutdown,
     ];

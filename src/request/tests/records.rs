@@ -13,8 +13,8 @@ fn model(class: &str, model: &str, is_accepted: bool) -> (String, String, bool) 
 fn a_slow_upload_is_left_out_of_the_latencies_and_kept_in_the_offsets() {
     let mut request = TestRequest::new("");
     request.on(0, Event::ConnectStarted).on(30, Event::Connected { peer: None, is_reused: false });
-    request.on(40, Event::UploadWaiting).on(1040, Event::RequestChunk(STREAM.as_bytes()));
-    request.on(1040, Event::RequestEnd).on(1040, Event::UploadProgress { is_last: true });
+    request.on(40, Event::UploadWaiting).on(1040, Event::RequestBodyChunk(STREAM.as_bytes()));
+    request.on(1040, Event::RequestBodyClosed).on(1040, Event::UploadProgress { is_last: true });
     request.head(1100, 200).chunk(1500, WORD).chunk(1520, WORD).chunk(1600, WORD).chunk(1600, DONE);
     let record = request.end(1610, Event::ResponseEnd);
 

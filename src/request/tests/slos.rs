@@ -181,7 +181,7 @@ fn a_waiting_stream_is_slow_at_the_first_tick_past_the_threshold_in_every_phase(
 fn time_spent_waiting_for_the_client_misses_no_slo() {
     let mut uploading = with_all_five();
     uploading
-        .on(0, Event::RequestChunk(br#"{"stream":true,"#))
+        .on(0, Event::RequestBodyChunk(br#"{"stream":true,"#))
         .connect(0)
         .on(0, Event::UploadWaiting);
     assert_eq!(uploading.on(60_000, Event::Tick).results.to_vec(), [None; 6]);
@@ -206,7 +206,7 @@ fn the_status_of_an_error_decides_its_result() {
         assert_eq!(request.results.to_vec(), [result; 6], "{status}");
     }
     let mut rejected = with_all_five();
-    rejected.read_body(STREAM).end(0, Event::Failed(RequestError::Overloaded(1)));
+    rejected.read_body(STREAM).end(0, Event::Error(RequestError::Overloaded(1)));
     assert_eq!(rejected.results.to_vec(), [Some(Throttled); 6]);
 }
 

@@ -69,8 +69,8 @@ fn a_client_that_stops_sending_its_body_gets_408_however_short_the_idle_timeout(
     let mut request = TestRequest::new("idle_timeout: 1s");
     request.connect(0).on(5, Event::UploadWaiting).on(5000, Event::Tick);
     request.on(5000, Event::UploadProgress { is_last: false }).on(5001, Event::UploadWaiting);
-    let ending = expires_at(&mut request, 5001 + CLIENT_TIMEOUT);
-    assert_eq!(ending, (Some(408), Outcome::ClientCancelled));
+    let transport_end = expires_at(&mut request, 5001 + CLIENT_TIMEOUT);
+    assert_eq!(transport_end, (Some(408), Outcome::ClientCancelled));
 }
 
 #[test]
@@ -79,8 +79,8 @@ fn a_client_that_stops_reading_is_cut_off_however_short_the_idle_timeout() {
     request.send(STREAM).head(5, 200).chunk(10, WORD).on(10, Event::ChunkQueued);
     // Its upload does not put the deadline off.
     request.on(5000, Event::UploadProgress { is_last: false });
-    let ending = expires_at(&mut request, 10 + CLIENT_TIMEOUT);
-    assert_eq!(ending, (Some(200), Outcome::ClientCancelled));
+    let transport_end = expires_at(&mut request, 10 + CLIENT_TIMEOUT);
+    assert_eq!(transport_end, (Some(200), Outcome::ClientCancelled));
     assert_eq!(request.request.error(), Some(&RequestError::ClientReadTimeout));
 }
 
@@ -95,8 +95,8 @@ fn the_idle_timeout_starts_again_when_the_client_has_caught_up() {
 #[test]
 fn a_request_that_fails_unsent_has_its_body_read_for_50_ms() {
     let mut request = TestRequest::new("");
-    request.on(7, Event::Failed(RequestError::NoRoute));
-    request.on(20, Event::RequestChunk(br#"{"model":"m","prompt":"#));
+    request.on(7, Event::Error(RequestError::NoRoute));
+    request.on(20, Event::RequestBodyChunk(br#"{"model":"m","prompt":"#));
     assert_eq!(expires_at(&mut request, 57), (Some(404), Outcome::Rejected));
     assert_eq!(request.records[0].model, "m");
 }
@@ -104,10 +104,12 @@ fn a_request_that_fails_unsent_has_its_body_read_for_50_ms() {
 #[test]
 fn a_connect_timeout_still_learns_a_model_that_ends_a_large_body() {
     let mut request = TestRequest::new("");
-    request.on(0, Event::RequestChunk(br#"{"prompt":"a","#)).on(CONNECT_TIMEOUT, Event::Tick);
+    request.on(0, Event::RequestBodyChunk(br#"{"prompt":"a","#)).on(CONNECT_TIMEOUT, Event::Tick);
     // It is too late for a connection that opens now.
-    request.connect(CONNECT_TIMEOUT).on(CONNECT_TIMEOUT, Event::RequestChunk(br#""model":"m"}"#));
-    let record = request.end(CONNECT_TIMEOUT + 1, Event::RequestEnd);
+    request
+        .connect(CONNECT_TIMEOUT)
+        .on(CONNECT_TIMEOUT, Event::RequestBodyChunk(br#""model":"m"}"#));
+    let record = request.end(CONNECT_TIMEOUT + 1, Event::RequestBodyClosed);
     assert_eq!((record.status, record.model.as_str()), (Some(504), "m"));
 }
 

@@ -59,7 +59,7 @@ impl OpenRequests {
         let now = Instant::now();
         self.lag_monitor.wake(now);
         client.connection.on_request_start();
-        let handle = RequestHandle(Rc::new(RefCell::new(Tracker {
+        let handle = RequestHandle(Rc::new(RefCell::new(RequestDriver {
             request: Request::new(context.policy.clone(), head, target, now, SystemTime::now()),
             task: Waker::noop().clone(),
             resources: Some(Resources {
@@ -81,7 +81,8 @@ impl OpenRequests {
     /// Passes a tick on to its share of the requests.
     pub fn on_tick(&self, tick: &Tick) {
         let requests = self.requests.borrow();
-        for request in tick.keys(requests.capacity()).filter_map(|key| requests.get(key)) {
+        for request in tick.slots_to_check(requests.capacity()).filter_map(|key| requests.get(key))
+        {
             request.0.borrow_mut().on_tick(tick.due);
         }
     }
@@ -120,11 +121,11 @@ impl RequestGuard {
 
     /// Ready once the request has ended. The task is woken if an error or a deadline ends it.
     pub fn poll_done(&self, cx: &Context) -> Poll<()> {
-        let mut tracker = self.handle.0.borrow_mut();
-        if tracker.request.phase() == Phase::Done {
+        let mut driver = self.handle.0.borrow_mut();
+        if driver.request.phase() == Phase::Done {
             return Poll::Ready(());
         }
-        tracker.task.clone_from(cx.waker());
+        driver.task.clone_from(cx.waker());
         Poll::Pending
     }
 
@@ -153,13 +154,13 @@ impl Drop for RequestGuard {
 
 /// Lets any part of the proxy report events to a request.
 #[derive(Clone)]
-pub struct RequestHandle(Rc<RefCell<Tracker>>);
+pub struct RequestHandle(Rc<RefCell<RequestDriver>>);
 
 impl RequestHandle {
     pub fn report(&self, event: Event) {
-        let mut tracker = self.0.borrow_mut();
-        if tracker.request.phase() != Phase::Done {
-            tracker.handle(event, Instant::now());
+        let mut driver = self.0.borrow_mut();
+        if driver.request.phase() != Phase::Done {
+            driver.handle(event, Instant::now());
         }
     }
 
@@ -182,7 +183,7 @@ impl RequestHandle {
     }
 }
 
-struct Tracker {
+struct RequestDriver {
     request: Request,
     /// The task that holds the [`RequestGuard`].
     task: Waker,
@@ -201,7 +202,7 @@ struct Resources {
     is_admitted: bool,
 }
 
-impl Tracker {
+impl RequestDriver {
     fn handle(&mut self, event: Event, now: Instant) {
         let Some(resources) = &mut self.resources else {
             return;
@@ -223,7 +224,7 @@ impl Tracker {
         }
     }
 
-    fn on_end(&mut self, ended: Box<EndedRequest>, now: Instant) {
+    fn on_end(&mut self, ended: EndedRequest, now: Instant) {
         let Some(resources) = self.resources.take() else {
             return;
         };
@@ -253,21 +254,21 @@ impl Resources {
         }
     }
 
-    fn finish(mut self, mut ended: Box<EndedRequest>, now: Instant) {
+    fn finish(mut self, mut ended: EndedRequest, now: Instant) {
         self.client.connection.on_request_end(now);
         if self.is_admitted {
             self.context.shared.release();
         }
         self.metrics.end();
         let Some(text) = ended.take_uncounted_text() else {
-            return export(*ended, self.metrics, &self.context.shared.sinks);
+            return export(ended, self.metrics, &self.context.shared.sinks);
         };
         self.count_tokens(text);
         let Self { context, metrics, token_count, .. } = self;
         let sinks = context.shared.sinks.clone();
         context.shared.token_counter.finish(token_count.unwrap_or_default(), move |total| {
             total.into_iter().for_each(|total| ended.set_token_count(total));
-            export(*ended, metrics, &sinks);
+            export(ended, metrics, &sinks);
         });
     }
 }

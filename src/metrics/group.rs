@@ -40,14 +40,14 @@ impl LabelSet {
 
 /// The series of one label set. Each is created when it is first written to.
 #[derive(Clone)]
-pub struct Series {
+pub struct SeriesGroup {
     pub(super) counters: BTreeMap<Counter, u64>,
     pub(super) gauges: BTreeMap<Gauge, f64>,
     pub(super) histograms: BTreeMap<Histogram, BucketCounts>,
     buckets: Arc<Buckets>,
 }
 
-impl Series {
+impl SeriesGroup {
     pub(super) fn new(buckets: Arc<Buckets>) -> Self {
         Self {
             counters: BTreeMap::new(),

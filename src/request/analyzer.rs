@@ -17,7 +17,7 @@ use crate::measure::{
     ResponseObserver,
 };
 
-pub struct Inspector {
+pub struct BodyAnalyzer {
     policy: Rc<Policy>,
     /// The scanner, and the upstream's path and query, until no more of the body will be read.
     scanner: Option<Box<(RequestScanner, PathAndQuery)>>,
@@ -25,7 +25,7 @@ pub struct Inspector {
     /// An index into the policy's classes.
     class: usize,
     response: Response,
-    reporter: Reporter,
+    emitter: UpdateEmitter,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly every request reaches the large one")]
@@ -38,8 +38,8 @@ enum Response {
     Observed(ResponseObserver),
 }
 
-/// What an [`Inspector`] has found by the end of its request.
-pub struct Inspection {
+/// What a [`BodyAnalyzer`] has found by the end of its request.
+pub struct BodyAnalysis {
     pub info: RequestInfo,
     pub measurements: Measurements,
     pub class: String,
@@ -48,7 +48,7 @@ pub struct Inspection {
     pub slos: SloEvaluator,
 }
 
-impl Inspector {
+impl BodyAnalyzer {
     pub fn new(policy: Rc<Policy>, target: PathAndQuery) -> Self {
         Self {
             policy,
@@ -56,7 +56,7 @@ impl Inspector {
             info: RequestInfo::default(),
             class: Policy::DEFAULT_CLASS,
             response: Response::Awaited,
-            reporter: Reporter::default(),
+            emitter: UpdateEmitter::default(),
         }
     }
 
@@ -96,7 +96,7 @@ impl Inspector {
             && self.info.model != previous.model
         {
             self.class = self.policy.class_of(model);
-            self.reporter.has_request_model = true;
+            self.emitter.has_request_model = true;
             self.report_model(emit);
         }
     }
@@ -144,7 +144,7 @@ impl Inspector {
     ) {
         if let Response::Observed(observer) = &mut self.response {
             let class = &self.policy.classes[self.class];
-            observer.feed(chunk, arrival, &mut |found| self.reporter.report(found, class, emit));
+            observer.feed(chunk, arrival, &mut |found| self.emitter.report(found, class, emit));
         }
     }
 
@@ -160,10 +160,10 @@ impl Inspector {
         self.update_info(emit);
         let class = &self.policy.classes[self.class];
         let Some((since_start, since_token)) = elapsed.and_then(|now| self.token_wait(now)) else {
-            return self.reporter.set_stalled(false, emit);
+            return self.emitter.set_stalled(false, emit);
         };
-        self.reporter.set_stalled(since_token >= class.stall_after, emit);
-        self.reporter.slos.on_waiting(&class.slos, since_start, emit);
+        self.emitter.set_stalled(since_token >= class.stall_after, emit);
+        self.emitter.slos.on_waiting(&class.slos, since_start, emit);
     }
 
     /// The time since the start and since the last token event, both without waits for the client.
@@ -185,36 +185,36 @@ impl Inspector {
         is_complete: bool,
         at: Duration,
         emit: &mut impl FnMut(Update),
-    ) -> Inspection {
+    ) -> BodyAnalysis {
         self.end_scan(emit);
         let class = &self.policy.classes[self.class];
         let measurements = match &mut self.response {
             Response::Observed(observer) => observer
-                .finish(is_complete, at, &mut |found| self.reporter.report(found, class, emit)),
+                .finish(is_complete, at, &mut |found| self.emitter.report(found, class, emit)),
             Response::Awaited | Response::Unsuccessful | Response::Empty => Measurements::default(),
         };
         // Frees the observer's buffers now. The request may be kept until its client has read all.
         self.response = Response::Empty;
-        Inspection {
+        BodyAnalysis {
             info: std::mem::take(&mut self.info),
             measurements,
             class: class.name.clone(),
             slo_targets: class.slos,
             stall_after: class.stall_after,
-            slos: std::mem::take(&mut self.reporter.slos),
+            slos: std::mem::take(&mut self.emitter.slos),
         }
     }
 }
 
 /// Turns the observations of `measure` into updates.
 #[derive(Default)]
-struct Reporter {
+struct UpdateEmitter {
     has_request_model: bool,
     is_stalled: bool,
     slos: SloEvaluator,
 }
 
-impl Reporter {
+impl UpdateEmitter {
     fn report(&mut self, observation: Observation, class: &Class, emit: &mut impl FnMut(Update)) {
         match observation {
             Observation::Gap(gap) => {
@@ -230,7 +230,7 @@ impl Reporter {
                 emit(Update::FirstAnswer(time));
                 self.slos.on_first_answer(&class.slos, time, emit);
             }
-            // The request's body has named a model since the response's head arrived.
+            // The request's own name wins, even if its body came after the response's head.
             Observation::Model(_) if self.has_request_model => {}
             Observation::Model(model) => {
                 emit(Update::Model { class: &class.name, model: &model, is_accepted: true });
