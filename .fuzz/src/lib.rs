@@ -29,8 +29,10 @@ fn read(
         HeaderMap::from_iter([(HeaderName::from_static(name), HeaderValue::from_static(value))]);
     let request = scan(br#"{"stream":true}"#, usize::MAX);
     let options = MeasureOptions { keep_text: true, ..MeasureOptions::default() };
-    let (mut observer, mut seen) =
-        (ResponseObserver::new(&request, &headers, options, MemoryBudget::default()), Vec::new());
+    let (mut observer, mut seen) = (
+        ResponseObserver::new(&request, &headers, true, options, MemoryBudget::default()),
+        Vec::new(),
+    );
     for chunk in body.chunks(chunk) {
         observer.feed(chunk, Arrival::default(), &mut |observation| seen.push(observation));
     }

@@ -16,7 +16,7 @@ pub const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
 const HISTOGRAMS: [Histogram; 4] =
     [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot];
 
-/// The snapshots within the window, oldest first.
+/// The snapshots within the window, oldest first. There is always one.
 pub struct History(VecDeque<(Instant, Snapshot)>);
 
 /// What one label set has counted within the window.
@@ -43,14 +43,14 @@ impl History {
 
     /// `current` is the label set's series at time `now`.
     pub fn window(&self, labels: &LabelSet, current: &SeriesGroup, now: Instant) -> Windowed {
-        let without_it = self.0.iter().rfind(|(_, snapshot)| snapshot.get(labels).is_none());
-        let (start, earlier) = without_it
-            .or(self.0.front())
-            .map_or((now, None), |(taken, snapshot)| (*taken, snapshot.get(labels)));
+        let (taken, oldest) = &self.0[0];
         let mut series = current.clone();
         series.retain_histograms(&HISTOGRAMS);
-        earlier.into_iter().for_each(|earlier| series.subtract(earlier));
-        Windowed { statistics: series.statistics(), period: now.saturating_duration_since(start) }
+        if let Some(earlier) = oldest.get(labels) {
+            series.subtract(earlier);
+        }
+        let period = now.saturating_duration_since(current.created.max(*taken));
+        Windowed { statistics: series.statistics(), period }
     }
 }
 

@@ -62,6 +62,18 @@ impl BodyParser {
         parser
     }
 
+    /// For a body that is not output, such as an error's.
+    pub fn opaque(budget: MemoryBudget) -> Self {
+        Self {
+            state: State::Opaque,
+            decoder: None,
+            format: BodyFormat::Opaque,
+            is_compressed: false,
+            stream_requested: false,
+            budget,
+        }
+    }
+
     pub fn format(&self) -> BodyFormat {
         self.format
     }

@@ -23,10 +23,11 @@ pub struct ResponseObserver {
 }
 
 impl ResponseObserver {
-    /// For a successful response that has a body.
+    /// `has_output` is false for a response that failed or has no body, which is then not parsed.
     pub fn new(
         request: &RequestInfo,
         headers: &HeaderMap,
+        has_output: bool,
         options: MeasureOptions,
         budget: MemoryBudget,
     ) -> Self {
@@ -37,7 +38,11 @@ impl ResponseObserver {
             is_known_api: request.path_dialect.is_some(),
             expects_json_lines: request.stream_requested && streams_lines && !has_content_length,
         };
-        let body = BodyParser::new(headers, hints, budget);
+        let body = if has_output {
+            BodyParser::new(headers, hints, budget)
+        } else {
+            BodyParser::opaque(budget)
+        };
         let mut generation = Generation::new(request, options);
         if body.format() == BodyFormat::Document {
             generation.on_document_headers(headers);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::catalogue::{Counter, Gauge, Histogram};
 use crate::config::Buckets;
@@ -45,6 +46,7 @@ pub struct SeriesGroup {
     pub(super) gauges: BTreeMap<Gauge, f64>,
     pub(super) histograms: BTreeMap<Histogram, BucketCounts>,
     buckets: Arc<Buckets>,
+    pub created: Instant,
 }
 
 impl SeriesGroup {
@@ -54,6 +56,7 @@ impl SeriesGroup {
             gauges: BTreeMap::new(),
             histograms: BTreeMap::new(),
             buckets,
+            created: Instant::now(),
         }
     }
 

@@ -16,6 +16,7 @@ pub struct RequestMetrics {
     route: Arc<RouteMetrics>,
     /// An index into the route's classes.
     class: usize,
+    has_model_label: bool,
     in_flight: InFlightGuard,
     /// ITL samples since the last flush. Collecting them here spares each token a lock.
     gaps: Option<BucketCounts>,
@@ -26,7 +27,7 @@ impl RequestMetrics {
     pub fn new(route: Arc<RouteMetrics>) -> Self {
         let series = route.classes[0].unknown_model.clone();
         let in_flight = InFlightGuard::new(series, TokenPhase::Waiting, false);
-        Self { route, class: 0, in_flight, gaps: None }
+        Self { route, class: 0, has_model_label: false, in_flight, gaps: None }
     }
 
     #[inline]
@@ -36,8 +37,12 @@ impl RequestMetrics {
                 let create = || BucketCounts::new(self.route.itl_bounds.clone());
                 self.gaps.get_or_insert_with(create).observe(gap.as_secs_f64());
             }
-            Update::Model { class, model, is_accepted } => {
-                self.set_model(class, model, is_accepted)
+            Update::Model { class, model } => {
+                self.class = class;
+                self.set_model(self.route.find_model(class, model));
+            }
+            Update::ModelAccepted(model) if !self.has_model_label => {
+                self.set_model(self.route.assign_model_label(self.class, model));
             }
             Update::FirstToken(ttft) => {
                 self.in_flight.set_state(TokenPhase::Streaming, false);
@@ -59,19 +64,18 @@ impl RequestMetrics {
                     series.increment(Counter::GoodOutputTokens, output_tokens);
                 }
             }
-            Update::OutputText(_) => {}
+            Update::ModelAccepted(_) | Update::OutputText(_) => {}
         }
     }
 
-    fn set_model(&mut self, class: &str, model: &str, is_accepted: bool) {
+    /// `own` is `None` for a model that has no label.
+    fn set_model(&mut self, own: Option<SharedGroup>) {
         self.flush();
-        self.class = self.route.classes.iter().position(|it| it.name == class).unwrap_or(0);
-        let own = self.route.model(class, model, is_accepted);
-        self.in_flight
-            .move_to(own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone()));
-        if is_accepted {
-            model::create_histograms(&mut self.in_flight.series.lock());
-        }
+        self.has_model_label = own.is_some();
+        let series = own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone());
+        model::create_histograms(&mut series.lock());
+        self.in_flight =
+            InFlightGuard::new(series, self.in_flight.phase, self.in_flight.is_stalled);
     }
 
     fn model_series(&self) -> MutexGuard<'_, SeriesGroup> {
@@ -115,12 +119,6 @@ impl InFlightGuard {
     fn new(series: SharedGroup, phase: TokenPhase, is_stalled: bool) -> Self {
         count(&mut series.lock(), phase, is_stalled, 1.0);
         Self { series, phase, is_stalled, is_released: false }
-    }
-
-    fn move_to(&mut self, series: SharedGroup) {
-        if !Arc::ptr_eq(&series, &self.series) {
-            *self = Self::new(series, self.phase, self.is_stalled);
-        }
     }
 
     fn set_state(&mut self, phase: TokenPhase, is_stalled: bool) {

@@ -18,7 +18,7 @@ const OTHER_MODEL: &str = "other";
 
 pub struct RouteMetrics {
     series: SharedGroup,
-    /// The default class is first.
+    /// In the order of `Route::all_classes`.
     pub(super) classes: Vec<ClassMetrics>,
     pub(super) itl_bounds: Bounds,
     limiter: Arc<ModelLimiter>,
@@ -68,11 +68,14 @@ impl RouteMetrics {
         }
     }
 
-    /// The series of a model, or `None` if it has no label. Only an accepted one can get a label.
-    pub(super) fn model(&self, class: &str, model: &str, is_accepted: bool) -> Option<SharedGroup> {
-        let assign =
-            || is_accepted.then(|| self.limiter.assign_label(class, model, self.max_models))?;
-        self.limiter.get(class, model).or_else(assign)
+    /// The series of a model that already has a label.
+    pub(super) fn find_model(&self, class: usize, model: &str) -> Option<SharedGroup> {
+        self.limiter.get(&self.classes[class].name, model)
+    }
+
+    /// The series of a model that an upstream has accepted, unless the route has too many.
+    pub(super) fn assign_model_label(&self, class: usize, model: &str) -> Option<SharedGroup> {
+        self.limiter.assign_label(&self.classes[class].name, model, self.max_models)
     }
 
     /// Counts a request that has ended, in the series that have only the `route` label.

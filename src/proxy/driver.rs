@@ -61,13 +61,14 @@ impl OpenRequests {
         client.connection.on_request_start();
         let handle = RequestHandle(Rc::new(RefCell::new(RequestDriver {
             request: Request::new(context.policy.clone(), head, target, now, SystemTime::now()),
+            client,
             task: Waker::noop().clone(),
+            upload_task: Waker::noop().clone(),
             resources: Some(Resources {
                 metrics: RequestMetrics::new(context.metrics.clone()),
                 token_count: None,
                 is_admitted: false,
                 context,
-                client,
             }),
         })));
         let key = self.requests.borrow_mut().insert(handle.clone());
@@ -148,6 +149,7 @@ impl Drop for RequestGuard {
         } else {
             Event::ClientDisconnected
         });
+        self.handle.0.borrow().client.connection.on_request_end(Instant::now());
         self.open_requests.requests.borrow_mut().remove(self.key);
     }
 }
@@ -168,6 +170,12 @@ impl RequestHandle {
         self.0.borrow().request.error().cloned()
     }
 
+    /// For the task that sends the body: ready once the request has failed.
+    pub fn poll_error(&self, cx: &Context) -> Poll<RequestError> {
+        self.0.borrow_mut().upload_task.clone_from(cx.waker());
+        self.error().map_or(Poll::Pending, Poll::Ready)
+    }
+
     pub fn is_uploaded(&self) -> bool {
         self.0.borrow().request.is_uploaded()
     }
@@ -185,8 +193,11 @@ impl RequestHandle {
 
 struct RequestDriver {
     request: Request,
+    client: Client,
     /// The task that holds the [`RequestGuard`].
     task: Waker,
+    /// The task that sends the request's body, which is another one for an HTTP/2 upstream.
+    upload_task: Waker,
     /// `None` once the request has ended.
     resources: Option<Resources>,
 }
@@ -194,7 +205,6 @@ struct RequestDriver {
 /// What a request holds while it is open.
 struct Resources {
     context: Rc<RouteContext>,
-    client: Client,
     metrics: RequestMetrics,
     /// Present once some of the output has gone to the route's tokenizer.
     token_count: Option<TokenCount>,
@@ -209,32 +219,32 @@ impl RequestDriver {
         };
         if let Some(ended) = self.request.handle(event, now, &mut |update| resources.apply(update))
         {
-            self.on_end(ended, now);
+            self.on_end(ended);
         }
     }
 
     fn on_tick(&mut self, due: Instant) {
-        let Some(resources) = &mut self.resources else {
-            return;
-        };
-        resources.metrics.flush();
-        self.handle(Event::Tick, due);
-        if self.request.phase() == Phase::Done {
-            self.task.wake_by_ref();
+        if let Some(resources) = &mut self.resources {
+            resources.metrics.flush();
+            self.handle(Event::Tick, due);
+            if self.request.phase() == Phase::Done {
+                self.task.wake_by_ref();
+            }
+        }
+        // hyper does not poll a body while its client is blocked, so a wake is not enough for this.
+        if self.request.client_abort_time().is_some_and(|time| due >= time) {
+            self.client.abort();
         }
     }
 
-    fn on_end(&mut self, ended: EndedRequest, now: Instant) {
-        let Some(resources) = self.resources.take() else {
-            return;
-        };
-        match self.request.error() {
-            // hyper does not poll a body while its client is blocked, so a wake would do nothing.
-            Some(RequestError::ClientReadTimeout) => resources.client.abort(),
-            Some(_) => self.task.wake_by_ref(),
-            None => {}
+    fn on_end(&mut self, ended: EndedRequest) {
+        if self.request.error().is_some() {
+            self.task.wake_by_ref();
+            self.upload_task.wake_by_ref();
         }
-        resources.finish(ended, now);
+        if let Some(resources) = self.resources.take() {
+            resources.finish(ended);
+        }
     }
 }
 
@@ -254,8 +264,7 @@ impl Resources {
         }
     }
 
-    fn finish(mut self, mut ended: EndedRequest, now: Instant) {
-        self.client.connection.on_request_end(now);
+    fn finish(mut self, mut ended: EndedRequest) {
         if self.is_admitted {
             self.context.shared.release();
         }

@@ -24,18 +24,11 @@ pub struct BodyAnalyzer {
     info: RequestInfo,
     /// An index into the policy's classes.
     class: usize,
-    response: Response,
+    /// Present once the response's head has arrived.
+    observer: Option<ResponseObserver>,
+    /// The response's status is a 2xx.
+    is_accepted: bool,
     emitter: UpdateEmitter,
-}
-
-#[expect(clippy::large_enum_variant, reason = "nearly every request reaches the large one")]
-enum Response {
-    Awaited,
-    /// Its status is not a 2xx.
-    Unsuccessful,
-    /// It is a 2xx with no body.
-    Empty,
-    Observed(ResponseObserver),
 }
 
 /// What a [`BodyAnalyzer`] has found by the end of its request.
@@ -55,7 +48,8 @@ impl BodyAnalyzer {
             scanner: Some(Box::new((RequestScanner::default(), target))),
             info: RequestInfo::default(),
             class: Policy::DEFAULT_CLASS,
-            response: Response::Awaited,
+            observer: None,
+            is_accepted: false,
             emitter: UpdateEmitter::default(),
         }
     }
@@ -65,11 +59,11 @@ impl BodyAnalyzer {
     }
 
     pub fn has_token(&self) -> bool {
-        matches!(&self.response, Response::Observed(observer) if observer.has_token())
+        self.observer.as_ref().is_some_and(ResponseObserver::has_token)
     }
 
     pub fn has_end_marker(&self) -> bool {
-        matches!(&self.response, Response::Observed(observer) if observer.has_end_marker())
+        self.observer.as_ref().is_some_and(ResponseObserver::has_end_marker)
     }
 
     /// Takes a chunk of the request's body.
@@ -97,18 +91,14 @@ impl BodyAnalyzer {
         {
             self.class = self.policy.class_of(model);
             self.emitter.has_request_model = true;
-            self.report_model(emit);
+            emit(Update::Model { class: self.class, model });
+            self.report_acceptance(emit);
         }
     }
 
-    fn report_model(&self, emit: &mut impl FnMut(Update)) {
-        if let Some(model) = &self.info.model {
-            let is_accepted = matches!(self.response, Response::Empty | Response::Observed(_));
-            emit(Update::Model {
-                class: &self.policy.classes[self.class].name,
-                model,
-                is_accepted,
-            });
+    fn report_acceptance(&self, emit: &mut impl FnMut(Update)) {
+        if let Some(model) = self.info.model.as_deref().filter(|_| self.is_accepted) {
+            emit(Update::ModelAccepted(model));
         }
     }
 
@@ -119,21 +109,16 @@ impl BodyAnalyzer {
         emit: &mut impl FnMut(Update),
     ) {
         self.update_info(emit);
-        if !head.status.is_success() {
-            self.response = Response::Unsuccessful;
-            return;
-        }
-        self.response = if has_body {
-            let options = MeasureOptions {
-                flag_buffering: self.policy.classes[self.class].flag_buffering,
-                keep_text: self.policy.has_tokenizer,
-            };
-            let budget = self.policy.memory_budget.clone();
-            Response::Observed(ResponseObserver::new(&self.info, &head.headers, options, budget))
-        } else {
-            Response::Empty
+        self.is_accepted = head.status.is_success();
+        self.report_acceptance(emit);
+        let options = MeasureOptions {
+            flag_buffering: self.policy.classes[self.class].flag_buffering,
+            keep_text: self.policy.has_tokenizer,
         };
-        self.report_model(emit);
+        let (has_output, budget) =
+            (self.is_accepted && has_body, self.policy.memory_budget.clone());
+        self.observer =
+            Some(ResponseObserver::new(&self.info, &head.headers, has_output, options, budget));
     }
 
     pub fn on_response_chunk(
@@ -142,14 +127,14 @@ impl BodyAnalyzer {
         arrival: Arrival,
         emit: &mut impl FnMut(Update),
     ) {
-        if let Response::Observed(observer) = &mut self.response {
+        if let Some(observer) = &mut self.observer {
             let class = &self.policy.classes[self.class];
             observer.feed(chunk, arrival, &mut |found| self.emitter.report(found, class, emit));
         }
     }
 
     pub fn add_client_wait(&mut self, wait: Duration) {
-        if let Response::Observed(observer) = &mut self.response {
+        if let Some(observer) = &mut self.observer {
             observer.add_client_wait(wait);
         }
     }
@@ -169,14 +154,10 @@ impl BodyAnalyzer {
     /// The time since the start and since the last token event, both without waits for the client.
     /// `None` while no token event is expected.
     fn token_wait(&self, now: Duration) -> Option<(Duration, Duration)> {
-        match &self.response {
-            Response::Awaited => self.info.stream_requested.then_some((now, now)),
-            Response::Observed(observer) => Some((
-                now.saturating_sub(observer.client_wait()),
-                observer.time_without_token(now)?,
-            )),
-            Response::Unsuccessful | Response::Empty => None,
-        }
+        let Some(observer) = &self.observer else {
+            return self.info.stream_requested.then_some((now, now));
+        };
+        Some((now.saturating_sub(observer.client_wait()), observer.time_without_token(now)?))
     }
 
     /// Ends the request at time `at`. `is_complete` is false unless the whole response came.
@@ -188,13 +169,11 @@ impl BodyAnalyzer {
     ) -> BodyAnalysis {
         self.end_scan(emit);
         let class = &self.policy.classes[self.class];
-        let measurements = match &mut self.response {
-            Response::Observed(observer) => observer
-                .finish(is_complete, at, &mut |found| self.emitter.report(found, class, emit)),
-            Response::Awaited | Response::Unsuccessful | Response::Empty => Measurements::default(),
-        };
-        // Frees the observer's buffers now. The request may be kept until its client has read all.
-        self.response = Response::Empty;
+        let measurements = self.observer.as_mut().map_or_else(Measurements::default, |observer| {
+            observer.finish(is_complete, at, &mut |found| self.emitter.report(found, class, emit))
+        });
+        // Frees its buffers now, since the request is kept until its client has read everything.
+        self.observer = None;
         BodyAnalysis {
             info: std::mem::take(&mut self.info),
             measurements,
@@ -233,7 +212,9 @@ impl UpdateEmitter {
             // The request's own name wins, even if its body came after the response's head.
             Observation::Model(_) if self.has_request_model => {}
             Observation::Model(model) => {
-                emit(Update::Model { class: &class.name, model: &model, is_accepted: true });
+                // Only a name in the request selects a class.
+                emit(Update::Model { class: Policy::DEFAULT_CLASS, model: &model });
+                emit(Update::ModelAccepted(&model));
             }
             Observation::Text(text) => emit(Update::OutputText(text)),
         }

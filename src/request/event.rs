@@ -62,12 +62,13 @@ pub enum Event<'a> {
 /// Something that is known about a request, for the metrics or the tokenizer to take at once.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Update<'a> {
-    /// The model and its class. `is_accepted` means that the upstream has answered with a 2xx.
+    /// The model's name, and its class's position in `Route::all_classes`.
     Model {
-        class: &'a str,
+        class: usize,
         model: &'a str,
-        is_accepted: bool,
     },
+    /// The upstream has answered with a 2xx, so that model is a real one.
+    ModelAccepted(&'a str),
     FirstToken(Duration),
     FirstAnswer(Duration),
     /// The time between two consecutive token events.

@@ -74,7 +74,7 @@ pub struct Request {
     policy: Rc<Policy>,
     phase: Phase,
     clock: Clock,
-    /// When the upstream last sent or took a byte, or the client last stopped blocking it.
+    /// When the upstream last sent or took a byte, the client last stopped blocking it, or it ended.
     last_progress: Instant,
     timings: Timings,
     /// The error that ended it, or that will once its body is discarded.
@@ -140,6 +140,14 @@ impl Request {
     /// When an [`Event::Tick`] will end the current wait, unless another event comes first.
     pub fn deadline(&self) -> Option<Instant> {
         self.timeout().map(|(deadline, _)| deadline)
+    }
+
+    /// Once the request has ended: when a client that has not taken the rest of its response is to
+    /// be cut off. HTTP/2 flow control can hold the last chunk back for as long as the client likes.
+    pub fn client_abort_time(&self) -> Option<Instant> {
+        let ended = (self.phase == Phase::Done).then_some(self.last_progress)?;
+        let has_timed_out = self.error == Some(RequestError::ClientReadTimeout);
+        Some(if has_timed_out { ended } else { ended + self.policy.client_timeout })
     }
 
     /// The deadline of the current wait, and how the request ends if that passes.
@@ -347,7 +355,7 @@ impl Request {
         emit: &mut impl FnMut(Update),
     ) -> EndedRequest {
         self.end_client_wait(now);
-        self.clock.resume(now);
+        self.set_progress(now);
         self.timings.end = self.clock.read(now);
         self.phase = Phase::Done;
 

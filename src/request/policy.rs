@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::config::{Class, Route};
 use crate::measure::MemoryBudget;
 
-/// It is a small copy, so that a long request does not keep a whole config in memory.
+/// It is apart from [`Route`], because unrouted requests and `probe`'s have one too.
 pub struct Policy {
     pub route: String,
     /// The default class, and then the others in the order in which they are matched.

@@ -272,3 +272,47 @@ async fn resetting_an_unread_stream_leaves_the_others_on_its_connection_alone() 
     assert!(unread.collect().await.is_err());
     relay(&mut call, &mut body, WORD).await;
 }
+
+#[tokio::test]
+async fn an_unread_stream_is_reset_even_if_its_upload_is_open_or_only_its_last_chunk_is_left() {
+    for (is_http2_upstream, is_sized) in [(true, false), (false, true)] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy = Proxy::start(&format!(
+            "client_timeout: 300ms\nroutes: [{{name: r, upstream: 'http://{}', http2: {is_http2_upstream}}}]",
+            listener.local_addr().unwrap()
+        ));
+        // It responds at once with one chunk, and keeps the request's body open.
+        let service = hyper::service::service_fn(move |request: Request<Incoming>| async move {
+            let (mut sender, body) = Channel::<Bytes, Infallible>::new(1);
+            sender.send_data(WORD.into()).await.unwrap();
+            tokio::spawn(async move { (request.collect().await.is_ok(), sender) });
+            let mut response = Response::new(body);
+            if is_sized {
+                response.headers_mut().insert("content-length", WORD.len().into());
+            }
+            Ok::<_, Infallible>(response)
+        });
+        tokio::spawn(async move {
+            let io = TokioIo::new(listener.accept().await.unwrap().0);
+            if is_http2_upstream {
+                server::http2::Builder::new(TokioExecutor::new())
+                    .serve_connection(io, service)
+                    .await
+            } else {
+                server::http1::Builder::new().serve_connection(io, service).await
+            }
+        });
+
+        let io = TokioIo::new(TcpStream::connect(proxy.address).await.unwrap());
+        let mut builder = client::http2::Builder::new(TokioExecutor::new());
+        let (mut client, connection) =
+            builder.initial_stream_window_size(0).handshake(io).await.unwrap();
+        tokio::spawn(connection);
+        let (_upload, body) = Channel::<Bytes, Infallible>::new(1);
+        let request = Request::post(format!("http://localhost{CHAT}")).body(body).unwrap();
+        let response = client.send_request(request).await.unwrap();
+        // With a window of 0 no data can come, so this completes only on a reset.
+        let read = tokio::time::timeout(Duration::from_secs(20), response.collect()).await;
+        assert!(read.unwrap().is_err());
+    }
+}

@@ -11,10 +11,11 @@ pub static DIALECT: Dialect =
     Dialect {
         name: "gemini",
         endpoints: &[
-            // Some clients percent-encode the colon before it.
-            Endpoint::new("streamGenerateContent").streams(StreamMode::Always).with_probe(
+            Endpoint::new(":streamGenerateContent").streams(StreamMode::Always).with_probe(
                 ProbeApi { key_header, has_model_in_body: false, ..ProbeApi::new(probe_body) },
             ),
+            // Some clients percent-encode the colon.
+            Endpoint::new("streamGenerateContent").streams(StreamMode::Always),
             Endpoint::new(":generateContent"),
         ],
         model_in_path,

@@ -84,7 +84,8 @@ impl TestResponse {
             (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
         };
         let headers: HeaderMap = headers.iter().map(parse).collect();
-        let observer = ResponseObserver::new(request, &headers, options, MemoryBudget::default());
+        let observer =
+            ResponseObserver::new(request, &headers, true, options, MemoryBudget::default());
         Self { observer, observed: Vec::new(), now: Duration::ZERO }
     }
 

@@ -17,7 +17,8 @@ use crate::request::Event;
 const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
 const MAX_READ_AHEAD_FRAMES: usize = 64;
 
-type FramePoll = Poll<Option<hyper::Result<Frame<Bytes>>>>;
+type BodyError = Box<dyn std::error::Error + Send + Sync>;
+type FramePoll = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 
 /// In HTTP/2, the end of the stream may come a frame after the last of its declared length.
 pub fn has_no_more_data(body: &Incoming) -> bool {
@@ -108,7 +109,7 @@ impl RequestBody {
         if self.is_read {
             self.request.report(Event::RequestBodyClosed);
         }
-        Poll::Ready(next)
+        Poll::Ready(next.map(|result| result.map_err(Into::into)))
     }
 }
 
@@ -122,13 +123,19 @@ impl Drop for RequestBody {
 
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = BodyError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> FramePoll {
         let polled = match self.buffered.pop_front() {
             Some(frame) => Poll::Ready(Some(Ok(frame))),
             None => self.poll_client(cx),
         };
+        // In HTTP/2, neither peer's stream is reset for as long as this body is waiting.
+        if polled.is_pending()
+            && let Poll::Ready(error) = self.request.poll_error(cx)
+        {
+            return Poll::Ready(Some(Err(error.into())));
+        }
         self.request.report(match polled {
             Poll::Ready(_) => Event::UploadProgress { is_last: self.is_end_stream() },
             Poll::Pending => Event::UploadWaiting,

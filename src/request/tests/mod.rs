@@ -67,8 +67,8 @@ struct TestRequest {
     /// What the tokenizer will say, if it is asked.
     token_count: Option<u64>,
     results: Results,
-    /// The class and the model, and whether that was accepted, at each change.
-    models: Vec<(String, String, bool)>,
+    /// Each update about the model, as text.
+    models: Vec<String>,
     is_stalled: bool,
     records: Vec<RequestRecord>,
 }
@@ -95,9 +95,8 @@ impl TestRequest {
 
     fn on(&mut self, at: u64, event: Event) -> &mut Self {
         let mut emit = |update: Update| match update {
-            Update::Model { class, model, is_accepted } => {
-                self.models.push((class.to_owned(), model.to_owned(), is_accepted));
-            }
+            Update::Model { class, model } => self.models.push(format!("{model} in class {class}")),
+            Update::ModelAccepted(model) => self.models.push(format!("{model} accepted")),
             Update::Stalled(is_stalled) => self.is_stalled = is_stalled,
             update => self.results.apply(&update),
         };

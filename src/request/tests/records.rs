@@ -5,10 +5,6 @@ use crate::record::PhaseOffsets;
 
 const CLASSES: &str = "classes: [{name: deep, models: ['m*']}]";
 
-fn model(class: &str, model: &str, is_accepted: bool) -> (String, String, bool) {
-    (class.to_owned(), model.to_owned(), is_accepted)
-}
-
 #[test]
 fn a_slow_upload_is_left_out_of_the_latencies_and_kept_in_the_offsets() {
     let mut request = TestRequest::new("");
@@ -50,8 +46,8 @@ fn a_model_is_accepted_only_by_a_2xx() {
         assert_eq!(request.send(STREAM).head(5, status).end(5, Event::ResponseEnd).class, "deep");
         request.models
     };
-    assert_eq!(models(404), [model("deep", "m", false)]);
-    assert_eq!(models(200), [model("deep", "m", false), model("deep", "m", true)]);
+    assert_eq!(models(404), ["m in class 1"]);
+    assert_eq!(models(200), ["m in class 1", "m accepted"]);
 }
 
 #[test]
@@ -60,10 +56,20 @@ fn the_response_names_the_model_only_if_the_request_has_not() {
     let mut request = TestRequest::new(CLASSES);
     let record = request.send("{}").head(5, 200).chunk(9, &named).end(9, Event::ResponseEnd);
     assert_eq!((record.model.as_str(), record.class.as_str()), ("m-served", "default"));
-    assert_eq!(request.models, [model("default", "m-served", true)]);
+    assert_eq!(request.models, ["m-served in class 0", "m-served accepted"]);
 
     let mut head_first = TestRequest::new(CLASSES);
     head_first.connect(0).head(0, 200).read_body(STREAM).chunk(9, &named);
     assert_eq!(head_first.end(9, Event::ResponseEnd).model, "m");
-    assert_eq!(head_first.models, [model("deep", "m", true)]);
+    assert_eq!(head_first.models, ["m in class 1", "m accepted"]);
+}
+
+#[test]
+fn an_error_response_has_its_paths_dialect_and_its_client_wait() {
+    let mut request = TestRequest::new("");
+    request.send(STREAM).head(5, 503).chunk(5, WORD).on(5, Event::ChunkQueued);
+    let record = request.on(905, Event::ClientReady).end(905, Event::ResponseEnd);
+    assert_eq!((record.dialect.as_deref(), record.client_wait), (Some("openai-chat"), ms(900)));
+    assert_eq!((record.ttft, record.streamed, record.unmeasured), (None, false, None));
+    assert_eq!(TestRequest::new("").send(STREAM).end(5, Event::ClientDisconnected).dialect, None);
 }

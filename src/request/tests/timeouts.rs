@@ -82,6 +82,15 @@ fn a_client_that_stops_reading_is_cut_off_however_short_the_idle_timeout() {
     let transport_end = expires_at(&mut request, 10 + CLIENT_TIMEOUT);
     assert_eq!(transport_end, (Some(200), Outcome::ClientCancelled));
     assert_eq!(request.request.error(), Some(&RequestError::ClientReadTimeout));
+    assert_eq!(request.request.client_abort_time(), Some(request.start + ms(10 + CLIENT_TIMEOUT)));
+}
+
+#[test]
+fn a_client_gets_as_long_to_take_the_end_of_a_complete_response() {
+    let mut request = TestRequest::new("");
+    assert_eq!(request.send(STREAM).head(5, 200).chunk(10, DONE).request.client_abort_time(), None);
+    request.end(10, Event::ResponseEnd);
+    assert_eq!(request.request.client_abort_time(), Some(request.start + ms(10 + CLIENT_TIMEOUT)));
 }
 
 #[test]
