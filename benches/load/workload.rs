@@ -108,7 +108,8 @@ async fn keep_asking(
     }
 }
 
-/// What the proxy's resident memory grows by, in KiB for each stream that is open and has had tokens.
+/// What the proxy's resident memory grows by, in KiB for each stream that is open and has had
+/// tokens.
 pub async fn memory_per_stream(
     subject: &Subject,
     streams: u32,

@@ -29,7 +29,7 @@ use window::{History, SNAPSHOT_INTERVAL};
 
 /// Further connections wait in the kernel.
 const MAX_CONNECTIONS: usize = 256;
-/// After this long a connection is closed, whatever it is doing, so that none counts for ever.
+/// A connection is closed at this age, so that none counts towards that limit indefinitely.
 const MAX_CONNECTION_AGE: Duration = Duration::from_mins(5);
 /// How long a response may then take to finish.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);

@@ -102,7 +102,7 @@ struct FullSloTarget {
     objective: Option<Parsed<Objective>>,
 }
 
-/// A bare threshold, or a [`FullSloTarget`] one. An untagged enum would hide what is wrong with either.
+/// Either a bare threshold or a [`FullSloTarget`]. An untagged enum would give vague errors.
 #[derive(Clone, Copy)]
 struct SloTargetEntry(FullSloTarget);
 

@@ -13,7 +13,7 @@ use super::ValidationError;
 /// Keeps every sum of a time and a duration far from overflow.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
-/// A value that is parsed with `FromStr` during deserialising, so that an error has a key and a line.
+/// A value that is parsed inside the deserialiser, so that an error has a key and a line.
 #[derive(Clone, Copy)]
 pub struct Parsed<T>(pub T);
 

@@ -1,4 +1,4 @@
-//! Messages for the operator, on stderr. Neither their number nor a blocked stderr can slow traffic.
+//! Messages for the operator, on stderr. A flood or a blocked stderr cannot slow traffic.
 
 use std::io;
 

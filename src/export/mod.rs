@@ -1,7 +1,8 @@
 //! The sinks that take finished records, and diagnostics on stderr.
 //!
-//! A sink is called on a worker or on the tokenizer thread. So it must not block, and must bound what
-//! it holds: one that does I/O queues the work for a thread of its own, and counts what it drops.
+//! A sink is called on a worker or on the tokenizer thread. So it must not block, and must bound
+//! what it holds: one that does I/O queues the work for a thread of its own, and counts what it
+//! drops.
 
 mod buffering_warnings;
 mod diagnostics;

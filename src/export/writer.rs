@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::throttle::Throttle;
 
-/// The thread checks for lines this often. Waking it for each would cost every request a system call.
+/// The thread checks for lines this often. A wake for each would cost a system call.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a flush waits for a destination that may never take another byte.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);

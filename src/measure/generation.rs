@@ -59,9 +59,9 @@ pub struct Generation {
     needs_model: bool,
 
     /// The dialect that the path suggests, until too many events have failed to match it.
-    suggested_dialect: Option<&'static Dialect>,
-    /// The same dialect afterwards. A later event may still match it.
-    unconfirmed_dialect: Option<&'static Dialect>,
+    path_dialect: Option<&'static Dialect>,
+    /// The path's dialect, once that has happened. A later event may still match it.
+    abandoned_path_dialect: Option<&'static Dialect>,
     detected_dialect: Option<&'static Dialect>,
     unknown_events: usize,
     provisional_tokens: Vec<Arrival>,
@@ -86,7 +86,7 @@ impl Generation {
             stream_requested: request.stream_requested,
             request_has_body: request.body_bytes > 0,
             needs_model: request.model.is_none(),
-            suggested_dialect: request.path_dialect,
+            path_dialect: request.path_dialect,
             ..Self::default()
         };
         generation.state.text = options.keep_text.then(TextBuffer::default);
@@ -102,7 +102,7 @@ impl Generation {
     }
 
     fn dialect(&self) -> Option<&'static Dialect> {
-        self.detected_dialect.or(self.suggested_dialect)
+        self.detected_dialect.or(self.path_dialect)
     }
 
     /// Notes a read of `bytes` from the socket, before the events in it.
@@ -156,10 +156,11 @@ impl Generation {
 
     fn detect_dialect(&mut self, event: StreamEvent) -> Option<&'static Dialect> {
         if self.unknown_events < MAX_UNKNOWN_EVENTS {
-            self.detected_dialect = dialect::detect(event, self.suggested_dialect);
-        } else if self.unconfirmed_dialect.is_some_and(|dialect| (dialect.matches_event)(event)) {
+            self.detected_dialect = dialect::detect(event, self.path_dialect);
+        } else if self.abandoned_path_dialect.is_some_and(|dialect| (dialect.matches_event)(event))
+        {
             // The rest can be parsed, but the events before this were wrongly counted as tokens.
-            self.detected_dialect = self.unconfirmed_dialect;
+            self.detected_dialect = self.abandoned_path_dialect;
             self.first_skip_reason.get_or_insert(Unmeasured::UnknownFormat);
         }
         self.detected_dialect
@@ -180,12 +181,12 @@ impl Generation {
         let is_ping = PING_TYPES
             .iter()
             .any(|ping| kind.as_raw_str() == *ping || event.name == ping.as_bytes());
-        if (is_ping && self.suggested_dialect.is_some()) || dialect::is_preamble(event) {
+        if (is_ping && self.path_dialect.is_some()) || dialect::is_preamble(event) {
             return;
         }
         self.unknown_events += 1;
-        self.is_text_unknown |= event.json.is_object() || self.suggested_dialect.is_some();
-        if self.suggested_dialect.is_none() {
+        self.is_text_unknown |= event.json.is_object() || self.path_dialect.is_some();
+        if self.path_dialect.is_none() {
             self.add_text(data);
             self.end_event(arrival, observe);
         } else if !data.is_empty() {
@@ -208,7 +209,7 @@ impl Generation {
 
     fn confirm_provisional_tokens(&mut self, observe: &mut impl FnMut(Observation)) {
         if self.detected_dialect.is_none() && !self.provisional_tokens.is_empty() {
-            self.unconfirmed_dialect = self.suggested_dialect.take().or(self.unconfirmed_dialect);
+            self.abandoned_path_dialect = self.path_dialect.take().or(self.abandoned_path_dialect);
             for arrival in std::mem::take(&mut self.provisional_tokens) {
                 self.add_token(arrival, OutputKind::Answer, observe);
             }
@@ -217,7 +218,7 @@ impl Generation {
 
     /// The output is plain text, and so in no dialect.
     pub fn start_plain_text(&mut self, observe: &mut impl FnMut(Observation)) {
-        self.suggested_dialect = None;
+        self.path_dialect = None;
         self.confirm_provisional_tokens(observe);
     }
 
@@ -268,12 +269,12 @@ impl Generation {
         observe: &mut impl FnMut(Observation),
     ) {
         self.detected_dialect =
-            dialect::parse_document(document, self.suggested_dialect, &mut self.state);
+            dialect::parse_document(document, self.path_dialect, &mut self.state);
         self.state.set_end_marker();
         self.report_model(observe);
         // A request for a stored response gets an error and usage that are not its own. So trust
         // the error only from a known API or for a stream, and no usage if the request had no body.
-        if self.stream_requested || self.suggested_dialect.is_some() {
+        if self.stream_requested || self.path_dialect.is_some() {
             self.state.set_error(document.get("error"));
         } else if !self.request_has_body {
             self.state.usage = Usage::default();

@@ -8,8 +8,8 @@ use super::Unmeasured;
 /// The largest event that is parsed.
 pub const MAX_EVENT_BYTES: usize = 8 << 20;
 
-/// What a buffer may hold outside the budget, so that ordinary streams are still measured when a few
-/// huge events have used it up.
+/// What a buffer may hold outside the budget, so that ordinary streams are still measured when a
+/// few huge events have used it up.
 const UNBUDGETED_BYTES: usize = 16 << 10;
 
 /// The default budget: room for 32 of the largest events at once.

@@ -30,7 +30,8 @@ impl TextBuffer {
     }
 }
 
-/// Where a split changes the token count least: before a word's leading space, else between characters.
+/// Where a split changes the token count least: before a word's leading space, else between
+/// characters.
 fn boundary(window: &[u8]) -> usize {
     let last_where = |is_good: &dyn Fn(usize) -> bool| {
         (MAX_BATCH_BYTES / 2..=MAX_BATCH_BYTES).rfind(|&at| is_good(at))

@@ -1,8 +1,9 @@
 //! Bounds the model names that are label values on one route. They are client input.
 //!
 //! A name gets its own label only once an upstream has accepted it, so that mistyped names get
-//! none, and only while the route has fewer than `max_models`. It loses the label after a day unused.
-//! A name that the config lists is pinned: it always has a label, and does not count towards that.
+//! none, and only while the route has fewer than `max_models`. It loses the label after a day
+//! unused. A name that the config lists is pinned: it always has a label, and does not count
+//! towards that.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use parking_lot::RwLock;
 
 use super::group::LabelSet;
 use super::model;
-use super::store::{SharedGroup, Store};
+use super::store::{SharedSeriesGroup, Store};
 use crate::measure::MAX_NAME_BYTES;
 
 /// Long enough that a model which is used once a day keeps its series.
@@ -23,7 +24,7 @@ const EXPIRY: Duration = Duration::from_hours(24);
 struct Entry {
     is_pinned: bool,
     /// The name of each class that the model has been in, with its series there.
-    classes: Vec<(String, SharedGroup)>,
+    classes: Vec<(String, SharedSeriesGroup)>,
     /// A request has looked it up since the last call of `expire`.
     was_used: AtomicBool,
     unused_since: Option<Instant>,
@@ -41,12 +42,17 @@ impl ModelLimiter {
     }
 
     /// The series of a model that already has its label.
-    pub fn get(&self, class: &str, model: &str) -> Option<SharedGroup> {
+    pub fn get(&self, class: &str, model: &str) -> Option<SharedSeriesGroup> {
         self.models.read().get(model)?.get(class)
     }
 
     /// The series of a model that an upstream has accepted, if it has a label or there is room.
-    pub fn assign_label(&self, class: &str, model: &str, max_models: usize) -> Option<SharedGroup> {
+    pub fn assign_label(
+        &self,
+        class: &str,
+        model: &str,
+        max_models: usize,
+    ) -> Option<SharedSeriesGroup> {
         let fits = |models: &HashMap<String, Entry>| {
             let taken = || models.values().filter(|entry| !entry.is_pinned).count();
             model.len() <= MAX_NAME_BYTES && (models.contains_key(model) || taken() < max_models)
@@ -61,7 +67,7 @@ impl ModelLimiter {
             .then(|| self.insert(models.entry(model.to_owned()).or_default(), class, model))
     }
 
-    pub fn pin(&self, class: &str, model: &str) -> SharedGroup {
+    pub fn pin(&self, class: &str, model: &str) -> SharedSeriesGroup {
         let mut models = self.models.write();
         let entry = models.entry(model.to_owned()).or_default();
         entry.is_pinned = true;
@@ -72,7 +78,7 @@ impl ModelLimiter {
         self.models.write().values_mut().for_each(|entry| entry.is_pinned = false);
     }
 
-    fn insert(&self, entry: &mut Entry, class: &str, model: &str) -> SharedGroup {
+    fn insert(&self, entry: &mut Entry, class: &str, model: &str) -> SharedSeriesGroup {
         entry.get(class).unwrap_or_else(|| {
             let series = self.store.get_or_create(LabelSet::for_model(&self.route, class, model));
             model::create_counters_and_gauges(&mut series.lock());
@@ -93,7 +99,7 @@ impl ModelLimiter {
 }
 
 impl Entry {
-    fn get(&self, class: &str) -> Option<SharedGroup> {
+    fn get(&self, class: &str) -> Option<SharedSeriesGroup> {
         // Checking first spares the workers a write to a cache line that they all read.
         if !self.was_used.load(Relaxed) {
             self.was_used.store(true, Relaxed);

@@ -1,8 +1,8 @@
 //! The Prometheus metrics.
 //!
 //! [`catalogue`] lists every series. Their values are in a [`store`], keyed by label set, and
-//! [`limiter`] bounds the model names that become labels. Each request counts into the store through
-//! a [`RequestMetrics`]. Scrapes and the live page read only a [`Snapshot`] of it.
+//! [`limiter`] bounds the model names that become labels. Each request counts into the store
+//! through a [`RequestMetrics`]. Scrapes and the live page read only a [`Snapshot`] of it.
 
 mod catalogue;
 mod exposition;
@@ -30,7 +30,7 @@ pub use snapshot::Snapshot;
 use crate::config::{Buckets, Class, Config};
 use catalogue::Counter;
 use limiter::ModelLimiter;
-use store::{SharedGroup, Store};
+use store::{SharedSeriesGroup, Store};
 
 /// The `route` label of requests that were refused before any route took them.
 pub const UNMATCHED_ROUTE: &str = "_unmatched";
@@ -38,7 +38,7 @@ pub const UNMATCHED_ROUTE: &str = "_unmatched";
 pub struct Metrics {
     store: Arc<Store>,
     /// The series with no route.
-    global: SharedGroup,
+    global: SharedSeriesGroup,
     /// By route name. They outlive a reload, as the counts do.
     limiters: Mutex<BTreeMap<String, Arc<ModelLimiter>>>,
 }

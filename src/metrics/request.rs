@@ -8,7 +8,7 @@ use super::catalogue::{Counter, Gauge, Histogram, TokenPhase};
 use super::group::SeriesGroup;
 use super::model;
 use super::route::RouteMetrics;
-use super::store::SharedGroup;
+use super::store::SharedSeriesGroup;
 use crate::record::{BucketCounts, RequestRecord};
 use crate::request::{SloResult, Update};
 
@@ -69,7 +69,7 @@ impl RequestMetrics {
     }
 
     /// `own` is `None` for a model that has no label.
-    fn set_model(&mut self, own: Option<SharedGroup>) {
+    fn set_model(&mut self, own: Option<SharedSeriesGroup>) {
         self.flush();
         self.has_model_label = own.is_some();
         let series = own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone());
@@ -109,14 +109,14 @@ impl RequestMetrics {
 
 /// Counts one request in a model's `in_flight` and `stalled` gauges, until released or dropped.
 struct InFlightGuard {
-    series: SharedGroup,
+    series: SharedSeriesGroup,
     phase: TokenPhase,
     is_stalled: bool,
     is_released: bool,
 }
 
 impl InFlightGuard {
-    fn new(series: SharedGroup, phase: TokenPhase, is_stalled: bool) -> Self {
+    fn new(series: SharedSeriesGroup, phase: TokenPhase, is_stalled: bool) -> Self {
         count(&mut series.lock(), phase, is_stalled, 1.0);
         Self { series, phase, is_stalled, is_released: false }
     }

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::catalogue::{Counter, Gauge, Histogram};
 use super::group::LabelSet;
 use super::limiter::ModelLimiter;
-use super::store::{SharedGroup, Store};
+use super::store::{SharedSeriesGroup, Store};
 use crate::config::{Bounds, Class, Config};
 use crate::measure::{BufferingCause, Unmeasured};
 use crate::record::{RequestRecord, UNKNOWN_MODEL};
@@ -17,7 +17,7 @@ use crate::request::SloResult;
 const OTHER_MODEL: &str = "other";
 
 pub struct RouteMetrics {
-    series: SharedGroup,
+    series: SharedSeriesGroup,
     /// In the order of `Route::all_classes`.
     pub(super) classes: Vec<ClassMetrics>,
     pub(super) itl_bounds: Bounds,
@@ -28,9 +28,9 @@ pub struct RouteMetrics {
 pub(super) struct ClassMetrics {
     pub name: String,
     /// The SLO counters.
-    pub series: SharedGroup,
-    pub unknown_model: SharedGroup,
-    pub other_model: SharedGroup,
+    pub series: SharedSeriesGroup,
+    pub unknown_model: SharedSeriesGroup,
+    pub other_model: SharedSeriesGroup,
 }
 
 impl RouteMetrics {
@@ -69,12 +69,16 @@ impl RouteMetrics {
     }
 
     /// The series of a model that already has a label.
-    pub(super) fn find_model(&self, class: usize, model: &str) -> Option<SharedGroup> {
+    pub(super) fn find_model(&self, class: usize, model: &str) -> Option<SharedSeriesGroup> {
         self.limiter.get(&self.classes[class].name, model)
     }
 
     /// The series of a model that an upstream has accepted, unless the route has too many.
-    pub(super) fn assign_model_label(&self, class: usize, model: &str) -> Option<SharedGroup> {
+    pub(super) fn assign_model_label(
+        &self,
+        class: usize,
+        model: &str,
+    ) -> Option<SharedSeriesGroup> {
         self.limiter.assign_label(&self.classes[class].name, model, self.max_models)
     }
 

@@ -37,7 +37,7 @@ impl Snapshot {
 }
 
 impl SeriesGroup {
-    /// The statistics of a model's requests. `connect`, `duration` and `buffering_causes` are empty.
+    /// A model's statistics. `connect`, `duration` and `buffering_causes` are empty.
     pub fn statistics(&self) -> Statistics {
         let count = |counter| self.counters.get(&counter).copied().unwrap_or(0);
         let distribution = |histogram| {

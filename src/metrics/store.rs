@@ -15,11 +15,11 @@ use super::group::{LabelSet, SeriesGroup};
 use crate::config::Buckets;
 
 /// Its holder can write to a label set's series without looking the set up again.
-pub type SharedGroup = Arc<Mutex<SeriesGroup>>;
+pub type SharedSeriesGroup = Arc<Mutex<SeriesGroup>>;
 
 pub struct Store {
     buckets: Arc<Buckets>,
-    label_sets: Mutex<BTreeMap<LabelSet, SharedGroup>>,
+    label_sets: Mutex<BTreeMap<LabelSet, SharedSeriesGroup>>,
 }
 
 impl Store {
@@ -31,7 +31,7 @@ impl Store {
         &self.buckets
     }
 
-    pub fn get_or_create(&self, labels: LabelSet) -> SharedGroup {
+    pub fn get_or_create(&self, labels: LabelSet) -> SharedSeriesGroup {
         let create = || Arc::new(Mutex::new(SeriesGroup::new(self.buckets.clone())));
         self.label_sets.lock().entry(labels).or_insert_with(create).clone()
     }
@@ -40,7 +40,7 @@ impl Store {
         self.label_sets.lock().remove(labels);
     }
 
-    pub fn handles(&self) -> Vec<(LabelSet, SharedGroup)> {
+    pub fn handles(&self) -> Vec<(LabelSet, SharedSeriesGroup)> {
         let label_sets = self.label_sets.lock();
         label_sets.iter().map(|(labels, series)| (labels.clone(), series.clone())).collect()
     }

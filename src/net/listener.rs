@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use super::transport::{TCP_KEEPALIVE_INTERVAL, TCP_KEEPALIVE_TIME};
 use crate::export::Throttle;
 
-/// The usual 128 drops connections when a load balancer shifts its traffic. The kernel may cap this.
+/// The usual 128 drops connections when a load balancer shifts traffic. The kernel may cap this.
 const BACKLOG: i32 = 8192;
 /// Without it, an error that persists would keep the accepting thread busy.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
@@ -55,7 +55,7 @@ pub fn bind(key: &'static str, address: SocketAddr) -> Result<std::net::TcpListe
     listen().map_err(|cause| BindError { key, address, cause })
 }
 
-/// The next connection. After an error, such as running out of descriptors, it waits and tries again.
+/// The next connection. After an error, such as running out of descriptors, it waits and retries.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     static WARNINGS: LazyLock<Throttle> = LazyLock::new(Throttle::default);
     loop {

@@ -80,7 +80,7 @@ struct ProbeDriver {
     request: Request,
     record: RequestRecord,
     gaps: Vec<f32>,
-    /// The response's head and each token reset it. Pings do not, or they could keep it open for ever.
+    /// The response's head and each token reset it. Pings do not, since those may never stop.
     deadline: Instant,
     timeout: Duration,
 }

@@ -8,7 +8,8 @@ use super::hop::HopReport;
 use crate::measure::{BufferingCause, Delivery};
 use crate::record::{Distribution, as_millis};
 
-/// A hop is blamed from this share of its streams, so that one bad backend among several shows.
+/// A hop is blamed if this share of its judged streams or more are buffered or bursty. It is low,
+/// so that one bad backend among several shows.
 const MIN_BUFFERING_SHARE: f64 = 0.1;
 /// With fewer rounds, no difference in delay can be told from chance.
 const MIN_ROUNDS: usize = 4;
@@ -131,7 +132,8 @@ fn describe_buffering(
     )
 }
 
-/// The median of what the current hop added to the previous one's TTFT, round by round, if a sign test confirms it.
+/// The median of what the current hop added to the previous one's TTFT, round by round, if a sign
+/// test confirms it.
 fn added_delay(previous: &[Attempt], current: &[Attempt]) -> Option<f64> {
     let ttft = |attempt: &Attempt| Some((attempt.round, as_millis(attempt.record.ttft?)));
     let before: HashMap<_, _> = previous.iter().filter_map(ttft).collect();

@@ -30,7 +30,7 @@ pub async fn serve(handler: &Rc<Handler>, connection: &Rc<ClientConnection>, soc
 async fn serve_http1(handler: &Rc<Handler>, connection: &Rc<ClientConnection>, io: ClientIo) {
     let tunnel = &Cell::new(None);
     let service = service_fn(|request| {
-        // Boxed, because hyper would reserve memory for the future for as long as the connection lasts.
+        // Boxed, because hyper would reserve the future's memory for the connection's whole life.
         Box::pin(async move {
             let (response, upgrade) =
                 handler.handle(Client::http1(connection.clone()), request).await;

@@ -7,7 +7,7 @@ use http_body_util::Full;
 
 use crate::request::RequestError;
 
-/// The body is in the shape of OpenAI's and Anthropic's errors, so that their SDKs show the message.
+/// The body is in the shape of OpenAI's and Anthropic's errors, so that SDKs show the message.
 pub fn error_response(error: &RequestError) -> Response<Full<Bytes>> {
     let (kind, message) = (<&str>::from(error), format!("streamgauge: {error}"));
     let body = serde_json::json!({"error": {"type": kind, "message": message}});

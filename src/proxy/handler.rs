@@ -157,8 +157,10 @@ async fn upgrade(
 }
 
 fn warn_and_respond(route: &WorkerRoute, error: &RequestError) -> Handled {
-    let config = &route.shared.config;
-    if !error.is_clients_fault() && route.shared.error_warnings.allows(Instant::now()) {
+    let config = &route.shared_route.config;
+    if !error.is_clients_fault()
+        && route.shared_route.upstream_warning_throttle.allows(Instant::now())
+    {
         tracing::warn!(route = config.name, "{}: {error}", config.upstream);
     }
     respond_with_error(error)

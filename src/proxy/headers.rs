@@ -55,8 +55,8 @@ pub fn prepare_response(head: &mut response::Parts) {
     if head.status == StatusCode::SWITCHING_PROTOCOLS {
         add_websocket_upgrade(&mut head.headers);
     }
-    // Without this header, an nginx in front of us would buffer the stream. One behind us
-    // removes the upstream's own.
+    // Without this header, an nginx in front of us would buffer the stream. The upstream may have
+    // sent it, but an nginx between it and us strips it.
     if matches!(BodyFormat::declared(&head.headers), BodyFormat::Events(_)) {
         head.headers.entry(X_ACCEL_BUFFERING).or_insert(HeaderValue::from_static("no"));
     }

@@ -23,7 +23,7 @@ use crate::request::{Policy, RequestError};
 
 /// One worker's part of a route.
 pub struct WorkerRoute {
-    pub shared: SharedRoute,
+    pub shared_route: SharedRoute,
     pub context: Rc<RouteContext>,
     pub pool: Rc<Pool>,
 }
@@ -51,14 +51,14 @@ impl Router {
             let budget = shared.memory_budget.clone();
             let policy = Policy::for_route(&route.config, snapshot.config.client_timeout, budget);
             Rc::new(WorkerRoute {
-                shared: route.clone(),
+                shared_route: route.clone(),
                 context: context(policy, route.metrics.clone(), Some(route.clone())),
                 pool: Rc::new(Pool::new(route.clone())),
             })
         };
         let mut routes: Vec<_> = snapshot.routes.iter().map(route).collect();
         routes.sort_by_key(|route| {
-            let config = &route.shared.config;
+            let config = &route.shared_route.config;
             Reverse((config.path_prefix.len(), config.host.is_some()))
         });
         let unmatched =
@@ -85,7 +85,7 @@ impl Router {
             return Err(RequestError::BadPath);
         }
         let matching = self.routes.iter().find_map(|route| {
-            let config = &route.shared.config;
+            let config = &route.shared_route.config;
             let rest = path.strip_prefix(&config.path_prefix)?;
             let is_for_host = config
                 .host
@@ -95,7 +95,7 @@ impl Router {
         });
         let (route, rest) = matching.ok_or(RequestError::NoRoute)?;
 
-        let base = route.shared.config.upstream.base_path.as_str();
+        let base = route.shared_route.config.upstream.base_path.as_str();
         let root = if base.is_empty() && rest.is_empty() { "/" } else { "" };
         let (mark, query) = request.uri.query().map_or(("", ""), |query| ("?", query));
         let target = [base, rest, root, mark, query].concat();

@@ -21,7 +21,7 @@ pub type SharedRoute = Arc<DeferredDrop<RouteState>>;
 pub struct RouteState {
     pub config: Route,
     pub metrics: Arc<RouteMetrics>,
-    pub error_warnings: Throttle,
+    pub upstream_warning_throttle: Throttle,
 }
 
 impl ConfigSnapshot {
@@ -32,7 +32,7 @@ impl ConfigSnapshot {
             .map(|(config, metrics)| RouteState {
                 config,
                 metrics,
-                error_warnings: Throttle::default(),
+                upstream_warning_throttle: Throttle::default(),
             })
             .map(|route| Arc::new(thread.wrap(route)))
             .collect();

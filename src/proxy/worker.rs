@@ -1,7 +1,8 @@
 //! A thread that forwards, with its own runtime, connections and pools.
 //!
 //! Streams have no timers of their own, so that a token costs no timer update. The ticks of the
-//! worker's [`LagMonitor`](crate::net::LagMonitor) check every deadline four times a second instead.
+//! worker's [`LagMonitor`](crate::net::LagMonitor) check every deadline four times a second
+//! instead.
 
 use std::cell::RefCell;
 use std::io;

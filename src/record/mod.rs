@@ -94,7 +94,8 @@ pub struct RequestRecord {
     pub duration: Duration,
     #[serde(rename = "max_gap_ms", with = "optional_millis")]
     pub max_gap: Option<Duration>,
-    pub max_gap_before: Option<GapEndedBy>,
+    #[serde(rename = "max_gap_before")]
+    pub max_gap_ended_by: Option<GapEndedBy>,
     #[serde(rename = "client_wait_ms", with = "millis")]
     pub client_wait: Duration,
     pub token_events: Option<u64>,

@@ -1,6 +1,7 @@
 //! Builds the record of a request that has ended.
 
 use std::borrow::Cow;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -10,14 +11,26 @@ use super::clock::Timings;
 use super::event::Update;
 use super::outcome::TransportEnd;
 use crate::measure::{Delivery, Gap, Measurements, TokenSource};
-use crate::record::{Outcome, PhaseOffsets, RequestRecord, UNKNOWN_MODEL};
+use crate::record::{Outcome, PhaseOffsets, RequestRecord, Timestamp, UNKNOWN_MODEL};
+
+/// The record's fields that are known by the time of the response's head.
+#[derive(Default)]
+pub struct HeadFields {
+    pub time: Timestamp,
+    pub route: String,
+    pub method: String,
+    pub path: String,
+    pub trace_id: Option<String>,
+    pub upstream_addr: Option<SocketAddr>,
+    pub upstream_request_id: Option<String>,
+}
 
 /// A request of which all is known, except perhaps a tokenizer's count of its output.
 ///
 /// That count changes the rate and so the TPOT SLO's result, and is made on another thread. So the
 /// record is built in a step of its own, which can run on that thread.
 pub struct EndedRequest {
-    pub(super) record: RequestRecord,
+    pub(super) fields: HeadFields,
     pub(super) analysis: BodyAnalysis,
     pub(super) timings: Timings,
     pub(super) upstream_status: Option<StatusCode>,
@@ -41,7 +54,7 @@ impl EndedRequest {
 
     /// Reports the remaining SLO results, and returns the record.
     pub fn into_record(self, emit: &mut impl FnMut(Update)) -> RequestRecord {
-        let Self { record, analysis, timings, upstream_status, transport_end } = self;
+        let Self { fields, analysis, timings, upstream_status, transport_end } = self;
         let BodyAnalysis { info, measurements, class, slo_targets, stall_after, slos } = analysis;
         let outcome = transport_end.outcome(upstream_status, measurements.content_end);
         let status = upstream_status.or_else(|| Some(transport_end.error()?.status()));
@@ -52,6 +65,13 @@ impl EndedRequest {
             || (info.is_stream_unknown && outcome != Outcome::Ok);
 
         let mut record = RequestRecord {
+            time: fields.time,
+            route: fields.route,
+            method: fields.method,
+            path: fields.path,
+            trace_id: fields.trace_id,
+            upstream_addr: fields.upstream_addr,
+            upstream_request_id: fields.upstream_request_id,
             status: status.map(|status| status.as_u16()),
             outcome,
             model: model.unwrap_or_else(|| UNKNOWN_MODEL.to_owned()),
@@ -67,7 +87,7 @@ impl EndedRequest {
             time_to_answer: measurements.time_to_answer(),
             duration: timings.end.excluding_upload,
             max_gap: max_gap.map(|gap| gap.length),
-            max_gap_before: max_gap.map(|gap| gap.ended_by),
+            max_gap_ended_by: max_gap.map(|gap| gap.ended_by),
             client_wait: measurements.client_wait,
             token_events: measurements.token_events,
             input_tokens: measurements.usage.input,
@@ -85,7 +105,8 @@ impl EndedRequest {
             unmeasured: measurements.unmeasured,
             response_model: measurements.response_model,
             arrivals: measurements.arrivals,
-            ..record
+            stalled: false,
+            slo_missed: Vec::new(),
         };
         record.stalled = has_stalled(&record, stall_after);
         record.slo_missed = slos.finish(&slo_targets, &record, emit);

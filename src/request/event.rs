@@ -73,7 +73,7 @@ pub enum Update<'a> {
     FirstAnswer(Duration),
     /// The time between two consecutive token events.
     Gap(Duration),
-    /// The stream has gone for `stall_after` without a token event, or has stopped doing so.
+    /// `true` after `stall_after` without a token event, and `false` when that stall ends.
     Stalled(bool),
     /// The result for one SLO, which is final.
     Slo(Slo, SloResult),

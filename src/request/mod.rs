@@ -14,12 +14,13 @@
 //! | `BlockedOnClient` | The client to take that chunk | `Streaming` | `client_timeout` | Aborted |
 //! | `Tunnel` | One side of a WebSocket to close | `TunnelClosing` | None | |
 //! | `TunnelClosing` | The other side to close | `Done` | 30 s | Closed |
-//! | `DiscardingBody` | The body of a request that failed unsent | `Done` | 50 ms | Its error is sent |
+//! | `DiscardingBody` | The body of an unsent, failed request | `Done` | 50 ms | Its error is sent |
 //!
 //! An `idle_timeout` that is shorter than `connect_timeout` limits `Connecting` too. The response's
 //! head may arrive before the upload has ended. Until the first token, whenever the upstream waits
-//! for more of the client's body, the request's [`Clock`] pauses and the deadline is `client_timeout`
-//! instead (408). An error, a disconnect or a shutdown ends the request in any phase.
+//! for more of the client's body, the request's [`Clock`] pauses and the deadline is
+//! `client_timeout` instead: 408, or an abort if the response has begun. An error, a disconnect or
+//! a shutdown ends the request in any phase.
 #![deny(clippy::disallowed_methods)]
 
 mod analyzer;
@@ -45,9 +46,10 @@ pub use event::{Event, SloResult, Update};
 pub use policy::Policy;
 
 use crate::measure::{Arrival, dialect, truncate_name};
-use crate::record::{RequestRecord, Timestamp};
+use crate::record::Timestamp;
 use analyzer::BodyAnalyzer;
 use clock::{Clock, Timings};
+use ended::HeadFields;
 use outcome::TransportEnd;
 
 /// How long the body of a request that failed unsent is still read, to learn its model. It is long
@@ -74,7 +76,8 @@ pub struct Request {
     policy: Rc<Policy>,
     phase: Phase,
     clock: Clock,
-    /// When the upstream last sent or took a byte, the client last stopped blocking it, or it ended.
+    /// The latest of: a byte to or from the upstream, the end of a client wait, and the request's
+    /// end.
     last_progress: Instant,
     timings: Timings,
     /// The error that ended it, or that will once its body is discarded.
@@ -83,8 +86,7 @@ pub struct Request {
     has_upload_failed: bool,
     upstream_status: Option<StatusCode>,
     analyzer: BodyAnalyzer,
-    /// The fields that come from the two heads. [`EndedRequest`] fills in the rest.
-    record: RequestRecord,
+    fields: HeadFields,
 }
 
 impl Request {
@@ -106,13 +108,13 @@ impl Request {
             has_upload_failed: false,
             upstream_status: None,
             analyzer: BodyAnalyzer::new(policy.clone(), target),
-            record: RequestRecord {
+            fields: HeadFields {
                 time: Timestamp(wall_clock),
                 route: policy.route.clone(),
                 method: truncate_name(head.method.as_str().as_bytes()),
                 path: truncate_name(head.uri.path().as_bytes()),
                 trace_id: trace_id(&head.headers),
-                ..RequestRecord::default()
+                ..HeadFields::default()
             },
             policy,
         }
@@ -143,7 +145,8 @@ impl Request {
     }
 
     /// Once the request has ended: when a client that has not taken the rest of its response is to
-    /// be cut off. HTTP/2 flow control can hold the last chunk back for as long as the client likes.
+    /// be cut off. HTTP/2 flow control can hold the last chunk back for as long as the client
+    /// likes.
     pub fn client_abort_time(&self) -> Option<Instant> {
         let ended = (self.phase == Phase::Done).then_some(self.last_progress)?;
         let has_timed_out = self.error == Some(RequestError::ClientReadTimeout);
@@ -223,7 +226,7 @@ impl Request {
             (_, Event::RequestBodyFailed) => self.has_upload_failed = true,
             (_, Event::Error(error)) => return self.fail(error, now),
 
-            // In a later phase, this is a retry: a pooled connection closed before anything was sent.
+            // In a later phase, this is a retry: a pooled connection closed with nothing sent.
             (Connecting { .. } | Uploading | AwaitingHead, Event::ConnectStarted) => {
                 self.set_progress(now);
                 self.phase = Connecting { since: now };
@@ -232,7 +235,7 @@ impl Request {
                 Connecting { .. } | Uploading | AwaitingHead,
                 Event::Connected { peer, is_reused },
             ) => {
-                self.record.upstream_addr = peer;
+                self.fields.upstream_addr = peer;
                 self.on_connected(is_reused, now);
             }
             // An upstream that has sent a token does not need the body, so the clock keeps running.
@@ -320,10 +323,10 @@ impl Request {
         self.last_progress = now;
         self.timings.headers = Some(self.clock.read(now));
         self.upstream_status = Some(head.status);
-        self.record.upstream_request_id =
+        self.fields.upstream_request_id =
             dialect::request_id(&head.headers).map(|id| truncate_name(id.as_bytes()));
         let has_body =
-            head.status != StatusCode::NO_CONTENT && Method::HEAD != self.record.method.as_str();
+            head.status != StatusCode::NO_CONTENT && Method::HEAD != self.fields.method.as_str();
         self.analyzer.on_response_head(head, has_body, emit);
     }
 
@@ -367,7 +370,7 @@ impl Request {
         self.error = transport_end.error().cloned();
         let is_complete = transport_end == TransportEnd::Complete;
         EndedRequest {
-            record: std::mem::take(&mut self.record),
+            fields: std::mem::take(&mut self.fields),
             analysis: self.analyzer.finish(is_complete, self.timings.end.excluding_upload, emit),
             timings: self.timings,
             upstream_status: self.upstream_status,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::config::{Class, Route};
 use crate::measure::MemoryBudget;
 
-/// It is apart from [`Route`], because unrouted requests and `probe`'s have one too.
+/// Separate from [`Route`], because unrouted requests and probe requests need a policy too.
 pub struct Policy {
     pub route: String,
     /// The default class, and then the others in the order in which they are matched.
@@ -14,7 +14,7 @@ pub struct Policy {
     pub idle_timeout: Duration,
     pub client_timeout: Duration,
     pub has_tokenizer: bool,
-    /// Every request counts as one for a stream, whatever its body says. `probe` sets this.
+    /// Treat every request as asking for a stream, whatever its body says. `probe` sets this.
     pub assume_stream: bool,
     pub memory_budget: MemoryBudget,
 }

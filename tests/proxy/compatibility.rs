@@ -1,7 +1,7 @@
 //! What users rely on keeps working: their config files, and every public name.
 //!
-//! `tests/data/compatibility` holds what version 0.1.0 accepted and printed. It must never be edited
-//! to make a test pass. The request log in it is read by the tests of `record`.
+//! `tests/data/compatibility` holds what version 0.1.0 accepted and printed. It must never be
+//! edited to make a test pass. The request log in it is read by the tests of `record`.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -7,7 +7,7 @@ const BASE = 21; // the height of the timeline's axis
 const ENDINGS = {
   http_error: "The upstream answered with an error status.",
   stream_error: "The upstream began with a 2xx, and then sent an error event.",
-  truncated: "The stream ended early. If that happens at one same duration, look for a total timeout on the way.",
+  truncated: "The stream ended early. If that always happens at the same duration, look for a total timeout on the way.",
   client_cancelled: "The client left before the end. If it had waited long, its own timeout may be why.",
   timeout: "The upstream passed connect_timeout or idle_timeout.",
   upstream_failed: "The upstream could not be reached, or gave no valid response. The proxy's stderr says why.",

@@ -35,7 +35,8 @@ struct EventGroup {
 #[derive(Default)]
 pub struct BurstCounter {
     group: EventGroup,
-    /// All answer and reasoning events, except those in bursts that the client or the proxy's own lag caused.
+    /// All answer and reasoning events, except those in bursts that the client or the proxy's own
+    /// lag caused.
     pub non_tool_events: u64,
     /// Those of them in a burst that followed a pause.
     pub non_tool_events_after_pauses: u64,

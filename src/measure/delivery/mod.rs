@@ -34,7 +34,7 @@ const LONG_ANSWER_BYTES: usize = 400;
 /// A buffered stream's events all arrive in this last share of its time. The share leaves room for
 /// the few round trips that a large body takes.
 const BUFFERED_SHARE: f64 = 0.1;
-/// A wrapper may release buffered events this far apart, but the fastest models write at this pace too.
+/// A wrapper may release buffered events this far apart, but so may the fastest models.
 const FAST_SPACING: Duration = Duration::from_millis(1);
 /// So at that pace, the events must fall in a much smaller share of the time.
 const FAST_BUFFERED_SHARE: f64 = 0.02;

@@ -7,29 +7,29 @@ use super::{Dialect, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
-pub static DIALECT: Dialect =
-    Dialect {
-        name: "gemini",
-        endpoints: &[
-            Endpoint::new(":streamGenerateContent").streams(StreamMode::Always).with_probe(
-                ProbeApi { key_header, has_model_in_body: false, ..ProbeApi::new(probe_body) },
-            ),
-            // Some clients percent-encode the colon.
-            Endpoint::new("streamGenerateContent").streams(StreamMode::Always),
-            Endpoint::new(":generateContent"),
-        ],
-        model_in_path,
-        reasoning_effort_path: &["generationConfig", "thinkingConfig", "thinkingLevel"],
-        matches_event,
-        parse_event,
-        // An error comes as bare JSON between the events, on one line or on several.
-        sse_error_fields: &["\"error\"", "{\"error\""],
-        document_fields: &["usageMetadata", "modelVersion"],
-        parse_document,
-        error_message_pointers: &["/0/error/message"],
-        may_answer_in_one_event: true,
-        ..Dialect::DEFAULTS
-    };
+pub static DIALECT: Dialect = Dialect {
+    name: "gemini",
+    endpoints: &[
+        Endpoint::new(":streamGenerateContent").streams(StreamMode::Always).with_probe(PROBE),
+        // Some clients percent-encode the colon.
+        Endpoint::new("streamGenerateContent").streams(StreamMode::Always),
+        Endpoint::new(":generateContent"),
+    ],
+    model_in_path,
+    reasoning_effort_path: &["generationConfig", "thinkingConfig", "thinkingLevel"],
+    matches_event,
+    parse_event,
+    // An error comes as bare JSON between the events, on one line or on several.
+    sse_error_fields: &["\"error\"", "{\"error\""],
+    document_fields: &["usageMetadata", "modelVersion"],
+    parse_document,
+    error_message_pointers: &["/0/error/message"],
+    may_answer_in_one_event: true,
+    ..Dialect::DEFAULTS
+};
+
+const PROBE: ProbeApi =
+    ProbeApi { key_header, has_model_in_body: false, ..ProbeApi::new(probe_body) };
 
 /// Also covers the other publishers' models that Vertex serves, under `:rawPredict`.
 fn model_in_path(path: &str) -> Option<&str> {

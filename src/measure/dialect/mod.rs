@@ -52,9 +52,9 @@ pub(super) struct StreamEvent<'a> {
     pub json: Json<'a>,
 }
 
-/// The `pub` fields apply once a path or an event has matched the dialect. The others are tried on
-/// all traffic, since a gateway may serve one provider's errors and headers under another's path.
-/// So those must be narrow enough to match nothing that another provider sends.
+/// `matches_event` and the private fields are tried on all traffic, since a gateway may serve one
+/// provider's events, errors and headers under another's path. So they must match nothing that
+/// another provider sends. The other `pub` fields apply only once the dialect has been chosen.
 #[derive(Debug)]
 pub(super) struct Dialect {
     /// The request log's `dialect`.

@@ -67,8 +67,8 @@ impl SseFramer {
         }
     }
 
-    /// Fast path for the usual event, one complete `data` line: returns its data and the rest. It is
-    /// read in place, since with many streams open each buffer that is touched is a cache miss.
+    /// Fast path for the usual event, one complete `data` line: returns its data and the rest. It
+    /// is read in place, since with many streams open each buffer that is touched is a cache miss.
     fn single_line_event<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
         let is_between_events = self.part == LinePart::FieldName
             && !self.has_data

@@ -56,7 +56,7 @@ impl JsonScanner {
         while at < bytes.len() {
             if std::mem::take(&mut self.after_backslash) {
                 at += 1;
-                // A prompt with one escape usually has many, and one `memchr2` call for each is slow.
+                // A prompt with one escape usually has many, and a search for each is slow.
                 at += skip_string_blocks(&bytes[at..]);
                 continue;
             }

@@ -16,7 +16,7 @@ use crate::request::Event;
 
 /// In HTTP/1, one turn of the event loop is enough for hyper to write what it has queued.
 const HTTP1_ABORT_DELAY: Duration = Duration::from_millis(1);
-/// hyper does not show what HTTP/2 flow control is holding back, so that gets a round trip.
+/// hyper does not show what HTTP/2 flow control is holding back, so allow it one round trip.
 const HTTP2_ABORT_DELAY: Duration = Duration::from_millis(100);
 /// While the client's socket is full, the delay doubles up to this.
 const MAX_ABORT_DELAY: Duration = Duration::from_millis(250);
@@ -56,6 +56,18 @@ impl ResponseBody {
         body
     }
 
+    fn report_frame(&mut self, frame: &Frame<Bytes>, is_last: bool) {
+        if let Some(chunk) = frame.data_ref() {
+            self.guard.report_response_chunk(chunk);
+        }
+        // hyper drops a body that it knows to be over, without polling it again.
+        if is_last {
+            return self.end();
+        }
+        self.has_queued_chunk = true;
+        self.guard.handle.report(Event::ChunkQueued);
+    }
+
     fn end(&mut self) {
         if let State::Relaying(_, upstream) = std::mem::replace(&mut self.state, State::Ended)
             && self.guard.handle.is_uploaded()
@@ -90,16 +102,8 @@ impl Body for ResponseBody {
                 State::Relaying(incoming, upstream) => {
                     match ready!(upstream.poll_frame(incoming, cx)) {
                         Some(Ok(frame)) => {
-                            if let Some(chunk) = frame.data_ref() {
-                                this.guard.report_response_chunk(chunk);
-                            }
-                            // hyper drops a body that it knows to be over, without polling it again.
-                            if frame.is_trailers() || has_no_more_data(incoming) {
-                                this.end();
-                            } else {
-                                this.has_queued_chunk = true;
-                                this.guard.handle.report(Event::ChunkQueued);
-                            }
+                            let is_last = frame.is_trailers() || has_no_more_data(incoming);
+                            this.report_frame(&frame, is_last);
                             return Poll::Ready(Some(Ok(frame)));
                         }
                         Some(Err(_)) => {
@@ -135,7 +139,7 @@ impl Body for ResponseBody {
     }
 }
 
-/// hyper discards what it has queued when a body fails, so the failure waits for that to be written.
+/// hyper discards what it has queued when a body fails, so the failure waits for a flush.
 #[derive(Clone, Copy)]
 struct AbortDelay {
     until: Instant,

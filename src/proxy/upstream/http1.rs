@@ -54,7 +54,7 @@ impl Http1Connection {
         }))
     }
 
-    /// Polls the connection and then `poll`, which waits for something that the connection produces.
+    /// Polls the connection and then `poll`, which waits for that connection's output.
     pub fn drive<T>(
         &mut self,
         cx: &mut Context,

@@ -11,7 +11,8 @@
 //!
 //! hyper-util's pool is not used. It keeps one HTTP/2 connection for each host and queues requests
 //! on it unseen, which would count as TTFT. It also runs each HTTP/1.1 connection in a task of its
-//! own, which adds a hand-off between tasks to each token, and it has no maximum age or reuse delay.
+//! own, which adds a hand-off between tasks to each token, and it has no maximum age or reuse
+//! delay.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

@@ -130,7 +130,7 @@ impl Body for RequestBody {
             Some(frame) => Poll::Ready(Some(Ok(frame))),
             None => self.poll_client(cx),
         };
-        // In HTTP/2, neither peer's stream is reset for as long as this body is waiting.
+        // A pending body keeps both HTTP/2 streams open, so it must fail once the request has.
         if polled.is_pending()
             && let Poll::Ready(error) = self.request.poll_error(cx)
         {

@@ -11,7 +11,7 @@ use enum_map::EnumMap;
 use super::*;
 use crate::config::{Config, Slo};
 use crate::measure::MemoryBudget;
-use crate::record::Outcome;
+use crate::record::{Outcome, RequestRecord};
 
 const STREAM: &str = r#"{"model":"m","stream":true}"#;
 const WORD: &str = "data: {\"choices\":[{\"delta\":{\"content\":\" word\"}}]}\n\n";

@@ -131,7 +131,7 @@ fn the_gap_before_the_end_counts_only_if_the_stream_ended_badly() {
         let mut request = TestRequest::new("");
         request.send(STREAM).head(5, 200).chunk(100, WORD).chunk(110, WORD).chunk(120, WORD);
         let record = request.chunk(120, last_chunk).end(5120, last);
-        record.max_gap.zip(record.max_gap_before)
+        record.max_gap.zip(record.max_gap_ended_by)
     };
     assert_eq!(max_gap("", Event::ClientDisconnected), Some((ms(5000), GapEndedBy::End)));
     assert_eq!(max_gap(DONE, Event::ResponseEnd), Some((ms(10), GapEndedBy::Answer)));
