@@ -41,40 +41,59 @@ const WORKLOADS: [(Workload, &str, &[&str]); 6] = [
 ];
 
 impl Workload {
-    async fn measure(self, subject: &Subject) -> Result<Vec<f64>> {
+    /// With one part in `divisor` of the workload's clients.
+    async fn measure(self, subject: &Subject, divisor: u64) -> Result<Vec<f64>> {
+        let streams = |clients: u64, rate| Load::streams(clients / divisor, rate).measure(subject);
+        let requests =
+            |clients: u64, prompt| Load::back_to_back(clients / divisor, prompt).measure(subject);
+        let memory =
+            |streams: u64, prompt| memory_per_stream(subject, (streams / divisor) as _, prompt);
         Ok(match self {
-            Self::Tokens => vec![Load::streams(1000, 20).measure(subject).await?.cpu_per_token()],
+            Self::Tokens => vec![streams(1000, 20).await?.cpu_per_token()],
             Self::Delay => {
-                let delays = Load::streams(50, 50).measure(subject).await?.delays;
+                let delays = streams(50, 50).await?.delays;
                 vec![median(delays.clone()), quantile(delays, 0.99)]
             }
-            Self::Requests => {
-                vec![Load::back_to_back(16, 200).measure(subject).await?.cpu_per_request()]
-            }
-            Self::Prompts => {
-                vec![Load::back_to_back(4, LARGE_PROMPT).measure(subject).await?.cpu_per_request()]
-            }
-            Self::Open => vec![memory_per_stream(subject, 9000, 200).await?],
-            Self::OpenAfterPrompts => vec![memory_per_stream(subject, 500, LARGE_PROMPT).await?],
+            Self::Requests => vec![requests(16, 200).await?.cpu_per_request()],
+            Self::Prompts => vec![requests(4, LARGE_PROMPT).await?.cpu_per_request()],
+            Self::Open => vec![memory(9000, 200).await?],
+            Self::OpenAfterPrompts => vec![memory(500, LARGE_PROMPT).await?],
         })
     }
 
-    /// For each kind of subject, the figures of each round.
-    async fn run_rounds<const N: usize>(
-        self,
-        kinds: [Kind; N],
-        upstream: SocketAddr,
-    ) -> Result<[Vec<Vec<f64>>; N]> {
-        let mut results = kinds.map(|_| Vec::new());
+    fn rounds(self) -> usize {
         // Memory hardly varies.
-        let is_memory = matches!(self, Self::Open | Self::OpenAfterPrompts);
-        for round in 0..if is_memory { 3 } else { ROUNDS } {
-            for index in (0..N).map(|turn| (turn + round) % N) {
-                if kinds[index] != Kind::Direct || self == Self::Delay {
-                    let subject = Subject::start(kinds[index], upstream).await?;
-                    results[index].push(self.measure(&subject).await?);
+        if matches!(self, Self::Open | Self::OpenAfterPrompts) { 3 } else { ROUNDS }
+    }
+
+    /// For each of [`KINDS`], the figures of each round.
+    async fn run_in_turn(self, upstream: SocketAddr) -> Result<[Vec<Vec<f64>>; 4]> {
+        let mut results = KINDS.map(|_| Vec::new());
+        for round in 0..self.rounds() {
+            for index in (0..KINDS.len()).map(|turn| (turn + round) % KINDS.len()) {
+                if KINDS[index] != Kind::Direct || self == Self::Delay {
+                    let subject = Subject::start(KINDS[index], upstream).await?;
+                    results[index].push(self.measure(&subject, 1).await?);
                 }
             }
+        }
+        Ok(results)
+    }
+
+    /// For the baseline and for this build, the figures of each round. Two builds differ by less
+    /// than a machine's speed does from one second to the next. So both run at the same time, on
+    /// one core, with half of the clients each.
+    async fn run_beside_baseline(self, upstream: SocketAddr) -> Result<[Vec<Vec<f64>>; 2]> {
+        let mut results = [Vec::new(), Vec::new()];
+        for round in 0..self.rounds() {
+            let [first, second] = [round % 2, 1 - round % 2];
+            let start =
+                |index: usize| Subject::start([Kind::Baseline, Kind::Streamgauge][index], upstream);
+            let subjects = (start(first).await?, start(second).await?);
+            let figures =
+                tokio::try_join!(self.measure(&subjects.0, 2), self.measure(&subjects.1, 2))?;
+            results[first].push(figures.0);
+            results[second].push(figures.1);
         }
         Ok(results)
     }
@@ -98,7 +117,7 @@ pub async fn run_against_baseline(
     println!("| Workload | Figure | Baseline | This build | Ratio (range) |");
     println!("|---|---|--:|--:|--:|");
     for (workload, name, figures) in WORKLOADS.into_iter().filter(|(_, name, _)| is_wanted(name)) {
-        let results = workload.run_rounds([Kind::Baseline, Kind::Streamgauge], upstream).await?;
+        let results = workload.run_beside_baseline(upstream).await?;
         for (index, figure) in figures.iter().enumerate() {
             let rounds = results.each_ref().map(|rounds| figure_by_round(rounds, index));
             let [low, high] = ratio_range(&rounds[1], &rounds[0]);
@@ -119,7 +138,7 @@ pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Resu
             );
             println!("|---|---|--:|--:|--:|--:|--:|");
         }
-        let results = workload.run_rounds(KINDS, upstream).await?;
+        let results = workload.run_in_turn(upstream).await?;
         for (index, figure) in figures.iter().enumerate() {
             let rounds = results.each_ref().map(|rounds| figure_by_round(rounds, index));
             let [low, high] = ratio_range(&rounds[3], &rounds[1]);
