@@ -28,10 +28,17 @@ impl<'a> Json<'a> {
 
     /// The named fields, in one pass, or `None` if this is not a well-formed object.
     pub fn try_fields<const N: usize>(self, names: [&str; N]) -> Option<[Self; N]> {
-        if !self.is_object() {
-            return None;
-        }
-        Deserializer::from_str(self.0).deserialize_map(FieldsVisitor(&names)).ok()
+        let mut found = [Self::default(); N];
+        (self.is_object() && self.find_fields(&names, &mut found).is_some()).then_some(found)
+    }
+
+    /// Fills in `found`, and returns whether the text ends with the object. It is not generic, so
+    /// that there is one copy of the parser in the instruction cache, and not one for each `N`.
+    #[inline(never)]
+    fn find_fields(self, names: &[&str], found: &mut [Self]) -> Option<bool> {
+        let mut deserializer = Deserializer::from_str(self.0);
+        deserializer.deserialize_map(FieldsVisitor { names, found }).ok()?;
+        Some(deserializer.end().is_ok())
     }
 
     /// The named fields, in one pass; all absent if this is not an object.
@@ -60,11 +67,9 @@ impl<'a> Json<'a> {
     ) {
         // An array of one object is the usual case, and needs no separate pass to find its items.
         let items = self.0.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-        if let Some(mut item) = items.filter(|it| it.starts_with('{')).map(Deserializer::from_str)
-            && let Ok(fields) = item.deserialize_map(FieldsVisitor(&names))
-            && item.end().is_ok()
-        {
-            return visit(fields);
+        let (items, mut found) = (Self(items.unwrap_or_default()), [Self::default(); N]);
+        if items.is_object() && items.find_fields(&names, &mut found) == Some(true) {
+            return visit(found);
         }
         self.for_each(|item| visit(item.fields(names)));
     }
@@ -124,24 +129,27 @@ impl<'a> Json<'a> {
     }
 }
 
-struct FieldsVisitor<'n, const N: usize>(&'n [&'n str; N]);
+struct FieldsVisitor<'a, 'v> {
+    names: &'v [&'v str],
+    /// One for each name.
+    found: &'v mut [Json<'a>],
+}
 
-impl<'a, const N: usize> Visitor<'a> for FieldsVisitor<'_, N> {
-    type Value = [Json<'a>; N];
+impl<'a> Visitor<'a> for FieldsVisitor<'a, '_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        let mut found = [Json::default(); N];
-        while let Some(position) = map.next_key_seed(KeyIndex(self.0))? {
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
+        while let Some(position) = map.next_key_seed(KeyIndex(self.names))? {
             match position {
-                Some(index) => found[index] = Json(map.next_value::<&RawValue>()?.get()),
+                Some(index) => self.found[index] = Json(map.next_value::<&RawValue>()?.get()),
                 None => _ = map.next_value::<IgnoredAny>()?,
             }
         }
-        Ok(found)
+        Ok(())
     }
 }
 
