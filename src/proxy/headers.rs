@@ -108,10 +108,14 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
             || (is_chunked && name == CONTENT_LENGTH)
             || named.iter().flat_map(tokens).any(|token| token.eq_ignore_ascii_case(name.as_ref()))
     };
+    // Removing any header but the last would change the order of the rest. Servers usually put
+    // these last, and otherwise the map is rebuilt.
+    while let Some(last) = headers.keys().last().filter(|name| is_hop_by_hop(name)).cloned() {
+        headers.remove(last);
+    }
     if !headers.keys().any(is_hop_by_hop) {
         return;
     }
-    // `HeaderMap::remove` would change the order of the rest.
     let mut kept = HeaderMap::with_capacity(headers.len() + 1);
     let mut current_name = None;
     for (name, value) in headers.drain() {
@@ -123,4 +127,24 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
         }
     }
     *headers = kept;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_other_headers_keep_their_order_wherever_the_hop_by_hop_ones_are() {
+        for names in
+            ["a b a c te connection x", "connection x a te b a c", "a connection b x a c te"]
+        {
+            let mut headers = HeaderMap::new();
+            for name in names.split(' ') {
+                headers.append(name, HeaderValue::from_static("x"));
+            }
+            strip_hop_by_hop(&mut headers);
+            let kept = Vec::from_iter(headers.iter().map(|(name, _)| name.as_str()));
+            assert_eq!(kept, ["a", "a", "b", "c"], "{names}");
+        }
+    }
 }

@@ -160,6 +160,7 @@ pub(super) fn reasoning_effort(body: Json) -> Option<Json> {
     let top_level = body.fields(paths.map(|path| path.first().copied().unwrap_or_default()));
     let efforts = paths.into_iter().zip(top_level);
     efforts
+        .filter(|(_, value)| value.exists())
         .map(|(path, value)| path.iter().skip(1).fold(value, |value, key| value.get(key)))
         .find(|effort| effort.has_content())
 }

@@ -36,9 +36,12 @@ const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
 
 fn matches_event(event: StreamEvent) -> bool {
     let [choices, object] = event.json.fields(["choices", "object"]);
+    if object.as_raw_str() == "chat.completion.chunk" {
+        return true;
+    }
     let mut has_delta = false;
     choices.for_each_fields(["delta"], |[delta]| has_delta |= delta.exists());
-    has_delta || object.as_raw_str() == "chat.completion.chunk"
+    has_delta
 }
 
 /// Also parses legacy Completions, which differ only in where a choice has its text.
