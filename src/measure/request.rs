@@ -59,13 +59,17 @@ impl RequestScanner {
             StreamMode::ByDefault => stream.as_bool().unwrap_or(model.exists()),
             StreamMode::OnRequest => stream.as_bool().unwrap_or(false),
         };
+        // Most requests have nothing else, and are spared a second pass.
+        let has_other_fields = self.extractor.kept_fields()
+            > usize::from(model.exists()) + usize::from(stream.exists());
+        let effort = if has_other_fields { dialect::reasoning_effort(body) } else { None };
         RequestInfo {
             model: as_name(model).or_else(|| model_in_path(path)),
             stream_requested: stream_requested
                 || query.split('&').any(|pair| pair == "stream=true"),
             is_stream_unknown: self.extractor.is_open() && !stream.exists(),
             body_bytes: self.body_bytes,
-            reasoning_effort: dialect::reasoning_effort(body).and_then(as_name),
+            reasoning_effort: effort.and_then(as_name),
             path_dialect,
         }
     }

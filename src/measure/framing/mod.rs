@@ -73,7 +73,7 @@ impl Framer {
     /// At a clean end of the body, emits a last event that lacks only its terminator.
     pub fn finish(&mut self, emit: &mut impl FnMut(Frame)) {
         match self {
-            Self::Sse(framer) => framer.feed(b"\n\n\n", emit),
+            Self::Sse(framer) => framer.finish(emit),
             Self::Lines(framer) => framer.feed(b"\n", emit),
             Self::Array(_) | Self::Aws(_) => {}
         }

@@ -76,6 +76,10 @@ impl Sniffer {
     /// two parts.
     pub fn feed<'a>(&mut self, whole: &'a [u8]) -> Option<(BodyFormat, Vec<u8>, &'a [u8])> {
         let buffered = self.prefix.len();
+        // The usual start. Leaving it unsplit lets the framer read the first event in place.
+        if buffered == 0 && SSE_PREFIXES.iter().any(|prefix| whole.starts_with(prefix)) {
+            return Some((BodyFormat::Events(Framing::Sse), Vec::new(), whole));
+        }
         let mut bytes = whole;
         while let [first, rest @ ..] = bytes {
             bytes = rest;

@@ -67,14 +67,24 @@ impl SseFramer {
         }
     }
 
+    /// Ends an event that lacks only its blank line.
+    pub fn finish(&mut self, emit: &mut impl FnMut(Frame)) {
+        if !self.is_between_events() {
+            self.feed(b"\n\n\n", emit);
+        }
+    }
+
+    fn is_between_events(&self) -> bool {
+        self.part == LinePart::FieldName
+            && !self.has_data
+            && self.field_name.is_empty()
+            && self.event_name.is_empty()
+    }
+
     /// Fast path for the usual event, one complete `data` line: returns its data and the rest. It
     /// is read in place, since with many streams open each buffer that is touched is a cache miss.
     fn single_line_event<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-        let is_between_events = self.part == LinePart::FieldName
-            && !self.has_data
-            && self.field_name.is_empty()
-            && self.event_name.is_empty();
-        let line = bytes.strip_prefix(b"data: ").filter(|_| is_between_events)?;
+        let line = bytes.strip_prefix(b"data: ").filter(|_| self.is_between_events())?;
         let (data, rest) = line.split_at(memchr2(b'\n', b'\r', line)?);
         (data.len() <= MAX_EVENT_BYTES).then_some((data, rest.strip_prefix(b"\n\n")?))
     }

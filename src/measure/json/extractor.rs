@@ -31,13 +31,21 @@ pub struct FieldExtractor {
     /// `{`, the fields kept so far, each with a comma, and then the current field.
     kept: Vec<u8>,
     field_start: usize,
+    kept_fields: usize,
 }
 
 impl FieldExtractor {
     /// Keeps the fields whose keys are `wanted`.
     pub fn new(wanted: fn(&[u8]) -> bool) -> Self {
         let scanner = JsonScanner::default();
-        Self { wanted, state: State::Before, scanner, kept: Vec::new(), field_start: 0 }
+        Self {
+            wanted,
+            state: State::Before,
+            scanner,
+            kept: Vec::new(),
+            field_start: 0,
+            kept_fields: 0,
+        }
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
@@ -74,6 +82,11 @@ impl FieldExtractor {
     /// Whether the input is known not to be one object.
     pub fn is_invalid(&self) -> bool {
         self.state == State::NotOneObject
+    }
+
+    /// How many fields [`Self::object`] has.
+    pub fn kept_fields(&self) -> usize {
+        self.kept_fields
     }
 
     /// An object of the wanted fields that have ended so far.
@@ -150,6 +163,7 @@ impl FieldExtractor {
             && (self.field().len() <= MAX_FIELD_BYTES || self.truncate_string())
         {
             self.kept.push(b',');
+            self.kept_fields += 1;
         } else {
             self.kept.truncate(self.field_start);
         }
