@@ -226,6 +226,9 @@ impl RequestDriver {
     fn on_tick(&mut self, due: Instant) {
         if let Some(resources) = &mut self.resources {
             resources.metrics.flush();
+            if let Some(time) = self.client.last_read_while_blocked() {
+                self.handle(Event::ClientRead, time);
+            }
             self.handle(Event::Tick, due);
             if self.request.phase() == Phase::Done {
                 self.task.wake_by_ref();

@@ -41,6 +41,8 @@ pub enum Event<'a> {
     /// That chunk has been passed to the client's connection. The upstream is not read again until
     /// `ClientReady`, which follows at once unless the client is slow.
     ChunkQueued,
+    /// The client has read some of what is queued, but too little to make room for another chunk.
+    ClientRead,
     /// The client's connection has room for another chunk.
     ClientReady,
     /// The response's body is complete, or both sides of a WebSocket have closed.

@@ -65,7 +65,7 @@ pub enum Phase {
     Uploading,
     AwaitingHead,
     Streaming,
-    BlockedOnClient { since: Instant },
+    BlockedOnClient { since: Instant, last_read: Instant },
     Tunnel,
     TunnelClosing { since: Instant },
     DiscardingBody { since: Instant },
@@ -171,8 +171,8 @@ impl Request {
                 | Phase::Streaming,
                 _,
             ) => fails(self.last_progress + idle_timeout, RequestError::IdleTimeout(idle_timeout)),
-            (Phase::BlockedOnClient { since }, _) => {
-                fails(since + client_timeout, RequestError::ClientReadTimeout)
+            (Phase::BlockedOnClient { last_read, .. }, _) => {
+                fails(last_read + client_timeout, RequestError::ClientReadTimeout)
             }
             (Phase::DiscardingBody { since }, _) => {
                 fails(since + DISCARD_BODY_TIMEOUT, self.error.clone()?)
@@ -251,7 +251,12 @@ impl Request {
             (Streaming, Event::ResponseChunk { chunk, lag }) => {
                 self.on_chunk(chunk, lag, now, emit)
             }
-            (Streaming, Event::ChunkQueued) => self.phase = BlockedOnClient { since: now },
+            (Streaming, Event::ChunkQueued) => {
+                self.phase = BlockedOnClient { since: now, last_read: now };
+            }
+            (BlockedOnClient { since, last_read }, Event::ClientRead) => {
+                self.phase = BlockedOnClient { since, last_read: last_read.max(now) };
+            }
             (BlockedOnClient { .. }, Event::ClientReady) => self.end_client_wait(now),
             (Tunnel, Event::TunnelHalfClosed) => self.phase = TunnelClosing { since: now },
             (Streaming | Tunnel | TunnelClosing { .. }, Event::ResponseEnd) => {
@@ -344,7 +349,7 @@ impl Request {
     }
 
     fn end_client_wait(&mut self, now: Instant) {
-        if let Phase::BlockedOnClient { since } = self.phase {
+        if let Phase::BlockedOnClient { since, .. } = self.phase {
             self.phase = Phase::Streaming;
             self.last_progress = now;
             self.analyzer.add_client_wait(now.saturating_duration_since(since));

@@ -87,6 +87,13 @@ impl Client {
         Self { connection, stream_reset: None }
     }
 
+    /// While its socket is full, the last time that it took any bytes. `None` in HTTP/2, where
+    /// those may have been another stream's.
+    pub fn last_read_while_blocked(&self) -> Option<Instant> {
+        let timeouts = self.connection.timeouts.borrow();
+        timeouts.write_blocked_since().filter(|_| !timeouts.is_http2())
+    }
+
     /// Drops the response at once: in HTTP/2 its stream, and in HTTP/1 the whole connection.
     pub fn abort(&self) {
         self.stream_reset.as_deref().unwrap_or(&self.connection.force_close).notify_one();

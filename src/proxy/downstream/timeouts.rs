@@ -65,6 +65,10 @@ impl ConnectionTimeouts {
         self.write_blocked_since.is_some()
     }
 
+    pub fn write_blocked_since(&self) -> Option<Instant> {
+        self.write_blocked_since
+    }
+
     pub fn on_tls_handshake_start(&mut self, now: Instant) {
         self.tls_handshake_since = Some(now);
     }

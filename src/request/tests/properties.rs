@@ -29,6 +29,7 @@ fn events(heads: &[response::Parts]) -> Vec<Event<'_>> {
         Event::UploadProgress { is_last: false },
         Event::UploadProgress { is_last: true },
         Event::ChunkQueued,
+        Event::ClientRead,
         Event::ClientReady,
         Event::TunnelHalfClosed,
         Event::Tick,

@@ -86,6 +86,15 @@ fn a_client_that_stops_reading_is_cut_off_however_short_the_idle_timeout() {
 }
 
 #[test]
+fn a_client_that_reads_slowly_is_not_cut_off_and_all_of_its_wait_counts() {
+    let mut request = TestRequest::new("");
+    request.send(STREAM).head(5, 200).chunk(10, WORD).on(10, Event::ChunkQueued);
+    request.on(600_000, Event::ClientRead).on(5, Event::ClientRead);
+    assert_eq!(expires_at(&mut request, 600_000 + CLIENT_TIMEOUT).1, Outcome::ClientCancelled);
+    assert_eq!(request.records[0].client_wait, ms(600_000 + CLIENT_TIMEOUT - 10));
+}
+
+#[test]
 fn a_client_gets_as_long_to_take_the_end_of_a_complete_response() {
     let mut request = TestRequest::new("");
     assert_eq!(request.send(STREAM).head(5, 200).chunk(10, DONE).request.client_abort_time(), None);
