@@ -2,18 +2,22 @@
 
 use std::io;
 
-use super::writer::{Destination, NonBlockingWriter};
+use super::writer::{Destination, Line, NonBlockingWriter};
 
-/// The most bytes of messages that may wait to be written.
-const MAX_QUEUED_BYTES: usize = 256 << 10;
+/// The most that may wait to be written.
+const MAX_QUEUED_MESSAGES: usize = 1000;
 
 /// Sends `tracing` events to stderr, and writes out the last ones on drop.
-pub struct Diagnostics(NonBlockingWriter);
+pub struct Diagnostics(NonBlockingWriter<Message>);
 
 impl Diagnostics {
     pub fn install(level: tracing::Level) -> io::Result<Self> {
-        let writer =
-            NonBlockingWriter::start("diagnostics", Destination::Stderr, MAX_QUEUED_BYTES, None)?;
+        let writer = NonBlockingWriter::start(
+            "diagnostics",
+            Destination::Stderr,
+            MAX_QUEUED_MESSAGES,
+            None,
+        )?;
         let queue = writer.clone();
         tracing_subscriber::fmt()
             .with_max_level(level)
@@ -36,11 +40,21 @@ impl Drop for Diagnostics {
     }
 }
 
-struct MessageWriter(NonBlockingWriter);
+/// A line as `tracing` has formatted it.
+#[derive(Clone)]
+struct Message(Vec<u8>);
+
+impl Line for Message {
+    fn format(&self, output: &mut Vec<u8>) {
+        output.extend_from_slice(&self.0);
+    }
+}
+
+struct MessageWriter(NonBlockingWriter<Message>);
 
 impl io::Write for MessageWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        self.0.push(line);
+        self.0.push(Message(line.to_vec()));
         Ok(line.len())
     }
 

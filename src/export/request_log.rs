@@ -4,18 +4,16 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::writer::{Destination, NonBlockingWriter};
+use super::writer::{Destination, Line, NonBlockingWriter};
 use crate::config::LogDestination;
 use crate::metrics::Metrics;
 use crate::record::RequestRecord;
 
-/// The most that may wait to be written: about 9,000 lines.
-const MAX_QUEUED_BYTES: usize = 8 << 20;
-/// A little more than the usual line, so that writing one takes a single allocation.
-const LINE_CAPACITY: usize = 1000;
+/// The most that may wait to be written. A usual record takes under 1 KiB.
+const MAX_QUEUED_RECORDS: usize = 10_000;
 
 pub struct RequestLog {
-    writer: NonBlockingWriter,
+    writer: NonBlockingWriter<Arc<RequestRecord>>,
     is_enabled: AtomicBool,
 }
 
@@ -25,7 +23,7 @@ impl RequestLog {
         let writer = NonBlockingWriter::start(
             "request-log",
             Destination::Stdout,
-            MAX_QUEUED_BYTES,
+            MAX_QUEUED_RECORDS,
             Some(on_dropped),
         )?;
         let log = Self { writer, is_enabled: AtomicBool::new(false) };
@@ -44,17 +42,21 @@ impl RequestLog {
         Ok(())
     }
 
-    pub(super) fn export(&self, record: &RequestRecord) {
+    pub(super) fn export(&self, record: &Arc<RequestRecord>) {
         if self.is_enabled.load(Relaxed) {
-            let mut line = Vec::with_capacity(LINE_CAPACITY);
-            serde_json::to_writer(&mut line, record)
-                .expect("a record has only string keys, and a Vec takes any write");
-            line.push(b'\n');
-            self.writer.push(&line);
+            self.writer.push(record.clone());
         }
     }
 
     pub(super) fn flush(&self) {
         self.writer.flush();
+    }
+}
+
+impl Line for Arc<RequestRecord> {
+    fn format(&self, output: &mut Vec<u8>) {
+        serde_json::to_writer(&mut *output, &**self)
+            .expect("a record has only string keys, and a Vec takes any write");
+        output.push(b'\n');
     }
 }

@@ -1,4 +1,6 @@
 //! Writes lines from a thread of its own, so that a slow or blocked destination delays no request.
+//!
+//! That thread also formats them, which is quicker for many in a row than for one at a time.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -13,6 +15,8 @@ use super::throttle::Throttle;
 
 /// The thread checks for lines this often. A wake for each would cost a system call.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
+/// About 64 KiB of the request log, which is the size of a pipe and fits in a core's cache.
+const LINES_PER_WRITE: usize = 64;
 /// How long a flush waits for a destination that may never take another byte.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -39,15 +43,20 @@ impl Destination {
     }
 }
 
-#[derive(Default)]
-struct Queue {
-    pending: Vec<u8>,
+/// Something that is written as one line.
+pub trait Line: Send + 'static {
+    /// Appends the line, with its line feed.
+    fn format(&self, output: &mut Vec<u8>);
+}
+
+struct Queue<T> {
+    pending: Vec<T>,
     is_writing: bool,
     next_destination: Option<Destination>,
 }
 
-struct Shared {
-    queue: Mutex<Queue>,
+struct Shared<T> {
+    queue: Mutex<Queue<T>>,
     changed: Condvar,
     capacity: usize,
     on_dropped: Option<OnDropped>,
@@ -58,10 +67,10 @@ pub type OnDropped = Box<dyn Fn(u64) + Send + Sync>;
 
 /// Its thread runs until the process exits.
 #[derive(Clone)]
-pub struct NonBlockingWriter(Arc<Shared>);
+pub struct NonBlockingWriter<T>(Arc<Shared<T>>);
 
-impl NonBlockingWriter {
-    /// At most `capacity` bytes wait, besides as many being written. Further lines are dropped.
+impl<T: Line> NonBlockingWriter<T> {
+    /// At most `capacity` lines wait, besides as many being written. Further lines are dropped.
     pub fn start(
         name: &str,
         destination: Destination,
@@ -69,7 +78,11 @@ impl NonBlockingWriter {
         on_dropped: Option<OnDropped>,
     ) -> io::Result<Self> {
         let shared = Arc::new(Shared {
-            queue: Mutex::default(),
+            queue: Mutex::new(Queue {
+                pending: Vec::new(),
+                is_writing: false,
+                next_destination: None,
+            }),
             changed: Condvar::new(),
             capacity,
             on_dropped,
@@ -84,11 +97,10 @@ impl NonBlockingWriter {
         Ok(Self(shared))
     }
 
-    /// Queues a line, which ends in a line feed.
-    pub fn push(&self, line: &[u8]) {
+    pub fn push(&self, line: T) {
         let mut queue = self.0.queue.lock();
-        if queue.pending.len() + line.len() <= self.0.capacity {
-            queue.pending.extend_from_slice(line);
+        if queue.pending.len() < self.0.capacity {
+            queue.pending.push(line);
         } else if let Some(on_dropped) = &self.0.on_dropped {
             on_dropped(1);
         }
@@ -102,22 +114,22 @@ impl NonBlockingWriter {
     pub fn flush(&self) {
         let mut queue = self.0.queue.lock();
         self.0.changed.notify_all();
-        let unwritten = |queue: &mut Queue| queue.is_writing || !queue.pending.is_empty();
+        let unwritten = |queue: &mut Queue<T>| queue.is_writing || !queue.pending.is_empty();
         self.0.changed.wait_while_for(&mut queue, unwritten, FLUSH_TIMEOUT);
     }
 }
 
-struct WriterThread {
-    shared: Arc<Shared>,
+struct WriterThread<T> {
+    shared: Arc<Shared<T>>,
     destination: Destination,
     /// A failed write left half a line, which must not be joined to the next one.
     is_mid_line: bool,
     warnings: Throttle,
 }
 
-impl WriterThread {
+impl<T: Line> WriterThread<T> {
     fn run(mut self) {
-        let mut batch = Vec::new();
+        let (mut batch, mut output) = (Vec::new(), Vec::new());
         loop {
             let mut queue = self.shared.queue.lock();
             queue.is_writing = false;
@@ -128,7 +140,11 @@ impl WriterThread {
             let next_destination = queue.next_destination.take();
             drop(queue);
             self.destination = next_destination.unwrap_or(self.destination);
-            self.write(&batch);
+            for lines in batch.chunks(LINES_PER_WRITE) {
+                lines.iter().for_each(|line| line.format(&mut output));
+                self.write(&output);
+                output.clear();
+            }
             batch.clear();
         }
     }

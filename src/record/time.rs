@@ -31,7 +31,8 @@ impl<'de> Deserialize<'de> for Timestamp {
 
 /// Milliseconds, with three decimals.
 pub fn as_millis(duration: Duration) -> f64 {
-    duration.as_micros() as f64 / 1000.0
+    // Converting a `u128` to a float is a slow library call.
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX) as f64 / 1000.0
 }
 
 fn from_millis(millis: f64) -> Duration {
