@@ -58,6 +58,7 @@ impl History {
 mod tests {
     use super::*;
     use crate::config::Config;
+    use crate::measure::{Operation, Sample};
     use crate::metrics::{Metrics, RequestMetrics};
     use crate::request::Update;
 
@@ -69,8 +70,9 @@ mod tests {
         let metrics = Metrics::new(&config.buckets);
         let route = metrics.configure(&config).routes.remove(0);
         let observe = |seconds| {
-            let ttft = Duration::from_secs_f64(seconds);
-            RequestMetrics::new(route.clone()).apply(&Update::FirstToken(ttft));
+            let ttft = Sample { value: Duration::from_secs_f64(seconds), ..Sample::default() };
+            RequestMetrics::new(route.clone(), Operation::Generate)
+                .apply(&Update::FirstToken(ttft));
         };
         let start = Instant::now();
         let window = |history: &History, now| {

@@ -5,6 +5,7 @@ mod class;
 mod egress;
 mod error;
 mod file;
+mod paths;
 mod route;
 mod slo;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use buckets::{Bounds, Buckets};
 pub use class::Class;
 pub use egress::EgressProxy;
 pub use error::{ConfigError, ValidationError};
+pub use paths::PathRules;
 pub use slo::{Slo, SloTargets};
 pub use tokenizer::Tokenizer;
 pub use upstream::UpstreamUrl;
@@ -69,6 +71,7 @@ pub struct Route {
     pub pool_idle_timeout: Duration,
     pub pool_max_age: Duration,
     pub tokenizer: Option<Arc<Tokenizer>>,
+    pub path_rules: PathRules,
     /// The first that matches a model wins.
     pub classes: Vec<Class>,
     /// The class of every other model. It holds the route's own SLOs and settings.

@@ -13,7 +13,7 @@ use super::tls::{self, SystemRoots};
 use super::values::{
     HumanDuration, NonZeroDuration, Parsed, duration_or, non_zero_or, validate_name,
 };
-use super::{EgressProxy, Route, Tokenizer, UpstreamUrl, ValidationError};
+use super::{EgressProxy, PathRules, Route, Tokenizer, UpstreamUrl, ValidationError};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a route, with a `name` and an `upstream`")]
@@ -29,6 +29,8 @@ pub struct RouteEntry {
     pool_max_age: Option<Parsed<HumanDuration>>,
     http2: Option<bool>,
     tokenizer: Option<String>,
+    ignore_paths: Option<Vec<String>>,
+    generate_paths: Option<Vec<String>>,
     slo: Option<SloEntry>,
     stall_after: Option<Parsed<NonZeroDuration>>,
     flag_buffering: Option<bool>,
@@ -116,6 +118,10 @@ impl RouteEntry {
             tokenizer: tokenizer
                 .transpose()
                 .map_err(|message| ValidationError::at("tokenizer", message))?,
+            path_rules: PathRules::new(
+                &self.ignore_paths.unwrap_or_default(),
+                &self.generate_paths.unwrap_or_default(),
+            )?,
             classes: classes(self.classes.unwrap_or_default(), &default_class)?,
             default_class,
         })

@@ -90,6 +90,8 @@ fn each_error_names_the_key_and_the_fix() {
         (with_route("idle_timout: 1s"), "routes[0]", "did you mean `idle_timeout`"),
         (with_route("idle_timeout: 0s"), "routes[0].idle_timeout", "more than zero"),
         (with_route("path_prefix: /a/*"), "routes[0].path_prefix", "like `/openai`"),
+        (with_route("ignore_paths: [events]"), "routes[0].ignore_paths", "like `/events/*`"),
+        (with_route("generate_paths: ['']"), "routes[0].generate_paths", "start with `/` or `*`"),
         (with_route("ca_file: none.pem"), "routes[0].ca_file", "cannot read"),
         (with_route("tokenizer: o200k"), "routes[0].tokenizer", "`o200k_base`"),
         (with_route("slo: {ttft: 500}"), "routes[0].slo.ttft", "`500ms`"),

@@ -39,12 +39,14 @@ impl Sinks {
         })
     }
 
-    /// Gives a record to every sink.
+    /// Gives a record to every sink. Only the log takes those that are not of inference.
     pub fn export(&self, record: RequestRecord) {
         let record = Arc::new(record);
         self.request_log.export(&record);
-        self.buffering_warnings.export(&record);
-        self.recent.export(&record);
+        if record.operation.is_inference() {
+            self.buffering_warnings.export(&record);
+            self.recent.export(&record);
+        }
     }
 
     /// Writes out what is queued, before the process exits. It waits a few seconds at most.

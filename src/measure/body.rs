@@ -2,12 +2,14 @@
 
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
+use memchr::memchr;
 
 use super::decoding::Decoder;
+use super::document::{Document, DocumentReader};
 use super::framing::{BodyFormat, FormatHints, Frame, Framer, Sniffer};
-use super::json::{FieldExtractor, Json};
-use super::memory::MemoryBudget;
-use super::{Unmeasured, dialect};
+use super::json::{Json, utf8_lossy};
+use super::memory::{EventBuffer, MemoryBudget};
+use super::{Unmeasured, dialect, header_bytes};
 
 /// What a [`BodyParser`] finds.
 pub enum BodyItem<'a> {
@@ -17,15 +19,28 @@ pub enum BodyItem<'a> {
     Format(BodyFormat),
     Frame(Frame<'a>),
     Text(&'a [u8]),
-    /// The fields that dialects need, from a body that was one JSON object.
-    Document(Json<'a>),
+    /// A body that was one JSON object.
+    Document(Document<'a>),
+    /// The first JSON object in the body of a response with an error status.
+    Error(Json<'a>),
+}
+
+/// Why a body is not a whole response, even if all of it was delivered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BodyDefect {
+    /// It has nothing but white space.
+    Empty,
+    /// It is a JSON document that is never closed.
+    OpenDocument,
 }
 
 enum State {
     Sniffing(Sniffer),
     Events(Framer),
     Text,
-    Document(FieldExtractor),
+    Document(Box<DocumentReader>),
+    /// An error's body is kept whole, since its code may follow a message of any length.
+    Error(EventBuffer),
     /// There is nothing in it to measure.
     Opaque,
     /// It should have been measured, but cannot be from here on.
@@ -35,6 +50,9 @@ enum State {
 pub struct BodyParser {
     state: State,
     decoder: Option<Box<Decoder>>,
+    /// Parses another body, if the events of this one are raw chunks of it.
+    wrapped: Option<Box<Self>>,
+    declared_format: BodyFormat,
     /// As declared, until the first bytes have been seen.
     format: BodyFormat,
     is_compressed: bool,
@@ -43,30 +61,22 @@ pub struct BodyParser {
 }
 
 impl BodyParser {
-    pub fn new(headers: &HeaderMap, hints: FormatHints, budget: MemoryBudget) -> Self {
-        let format = BodyFormat::declared(headers);
-        let encoding = headers.get(CONTENT_ENCODING).map_or(&[][..], |value| value.as_bytes());
-        let decoder = Decoder::new(encoding, &budget);
-        let mut parser = Self {
-            state: State::Sniffing(Sniffer::new(format, hints)),
-            decoder: None,
-            format,
-            is_compressed: matches!(decoder, Ok(Some(_))),
-            stream_requested: hints.stream_requested,
-            budget,
-        };
-        match decoder {
-            Ok(decoder) => parser.decoder = decoder,
-            Err(reason) => parser.stop(reason),
-        }
-        parser
+    pub fn for_output(headers: &HeaderMap, hints: FormatHints, budget: MemoryBudget) -> Self {
+        Self::sniffing(BodyFormat::declared(headers), hints, budget).decoding(headers)
     }
 
-    /// For a body that is not output, such as an error's.
+    pub fn for_error(headers: &HeaderMap, budget: MemoryBudget) -> Self {
+        let state = State::Error(EventBuffer::new(budget.clone()));
+        Self { state, ..Self::opaque(budget) }.decoding(headers)
+    }
+
+    /// For a body that is not to be read, such as a redirect's.
     pub fn opaque(budget: MemoryBudget) -> Self {
         Self {
             state: State::Opaque,
             decoder: None,
+            wrapped: None,
+            declared_format: BodyFormat::Opaque,
             format: BodyFormat::Opaque,
             is_compressed: false,
             stream_requested: false,
@@ -74,8 +84,38 @@ impl BodyParser {
         }
     }
 
+    /// A wrapped body has no headers, and may be SSE, lines of JSON or plain text.
+    fn for_wrapped(budget: &MemoryBudget) -> Box<Self> {
+        let hints =
+            FormatHints { stream_requested: true, is_known_api: true, expects_json_lines: true };
+        Box::new(Self::sniffing(BodyFormat::Text, hints, budget.clone()))
+    }
+
+    fn sniffing(format: BodyFormat, hints: FormatHints, budget: MemoryBudget) -> Self {
+        Self {
+            state: State::Sniffing(Sniffer::new(format, hints)),
+            declared_format: format,
+            format,
+            stream_requested: hints.stream_requested,
+            ..Self::opaque(budget)
+        }
+    }
+
+    fn decoding(mut self, headers: &HeaderMap) -> Self {
+        match Decoder::new(header_bytes(headers, CONTENT_ENCODING), &self.budget) {
+            Ok(decoder) => (self.is_compressed, self.decoder) = (decoder.is_some(), decoder),
+            Err(reason) => self.stop(reason),
+        }
+        self
+    }
+
+    /// The parser whose items are passed on.
+    fn innermost(&self) -> &Self {
+        self.wrapped.as_deref().unwrap_or(self)
+    }
+
     pub fn format(&self) -> BodyFormat {
-        self.format
+        self.innermost().format
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -88,12 +128,24 @@ impl BodyParser {
     }
 
     pub fn is_plain_text(&self) -> bool {
-        matches!(self.state, State::Text)
+        matches!(self.innermost().state, State::Text)
     }
 
     /// Why parsing stopped early, if it did.
     pub fn error(&self) -> Option<Unmeasured> {
         if let State::Unreadable(reason) = self.state { Some(reason) } else { None }
+    }
+
+    /// What would be wrong with the body if it ended here.
+    pub fn defect(&self) -> Option<BodyDefect> {
+        match &self.state {
+            State::Sniffing(sniffer) if sniffer.is_empty() => Some(BodyDefect::Empty),
+            // Plain text may begin with a brace too.
+            State::Document(reader) if self.declared_format != BodyFormat::Text => {
+                reader.extractor.is_open().then_some(BodyDefect::OpenDocument)
+            }
+            _ => None,
+        }
     }
 
     /// Takes one chunk of the body, as it came over the wire.
@@ -110,17 +162,26 @@ impl BodyParser {
     fn feed_decoded(&mut self, bytes: &[u8], emit: &mut impl FnMut(BodyItem)) {
         match &mut self.state {
             State::Events(framer) => {
-                if let Err(reason) = framer.feed(bytes, &mut |frame| emit(BodyItem::Frame(frame))) {
+                let may_wrap = matches!(framer, Framer::Aws(_));
+                let result = framer.feed(bytes, &mut |frame| match frame {
+                    Frame::Event { name, data } if may_wrap && dialect::is_wrapper_event(name) => {
+                        let create = || Self::for_wrapped(&self.budget);
+                        self.wrapped.get_or_insert_with(create).feed_wrapped(data, emit);
+                    }
+                    _ => emit(BodyItem::Frame(frame)),
+                });
+                if let Err(reason) = result {
                     self.stop(reason);
                 }
             }
             State::Text => emit(BodyItem::Text(bytes)),
-            State::Document(extractor) => {
-                extractor.feed(bytes);
-                if extractor.is_invalid() {
+            State::Document(reader) => {
+                reader.feed(bytes);
+                if reader.extractor.is_invalid() {
                     self.stop(Unmeasured::UnknownFormat);
                 }
             }
+            State::Error(body) => body.push(bytes),
             State::Sniffing(sniffer) => {
                 if let Some((format, prefix, rest)) = sniffer.feed(bytes) {
                     self.set_format(format);
@@ -135,14 +196,17 @@ impl BodyParser {
         }
     }
 
+    /// `emit` is a trait object so that the compiler does not instantiate the recursion for ever.
+    fn feed_wrapped(&mut self, bytes: &[u8], mut emit: &mut dyn FnMut(BodyItem)) {
+        self.feed_decoded(bytes, &mut emit);
+    }
+
     fn set_format(&mut self, format: BodyFormat) {
         self.format = format;
         self.state = match format {
             BodyFormat::Events(framing) => State::Events(Framer::new(framing, self.budget.clone())),
             BodyFormat::Text => State::Text,
-            BodyFormat::Document => {
-                State::Document(FieldExtractor::new(dialect::is_document_field))
-            }
+            BodyFormat::Document => State::Document(Box::default()),
             BodyFormat::Opaque if self.stream_requested => {
                 State::Unreadable(Unmeasured::UnknownFormat)
             }
@@ -152,12 +216,20 @@ impl BodyParser {
 
     /// Emits what only the end of the body completes. `is_complete` is false if it was cut short.
     pub fn finish(&mut self, is_complete: bool, emit: &mut impl FnMut(BodyItem)) {
+        if let Some(wrapped) = &mut self.wrapped {
+            return wrapped.finish(is_complete, emit);
+        }
         match &mut self.state {
             State::Events(framer) if is_complete => {
                 framer.finish(&mut |frame| emit(BodyItem::Frame(frame)));
             }
-            State::Document(extractor) if extractor.is_complete() => {
-                emit(BodyItem::Document(Json::new(&extractor.object())));
+            State::Document(reader) => reader.finish(|document| emit(BodyItem::Document(document))),
+            // The object may be in an array, or in an SSE event.
+            State::Error(body) => {
+                let body = body.contents().unwrap_or_default();
+                if let Some(start) = memchr(b'{', body) {
+                    emit(BodyItem::Error(Json::new(&utf8_lossy(&body[start..]))));
+                }
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Decompresses a copy of a response, with bounded work and memory.
+//! Decompresses a copy of a body, with bounded work and memory.
 //!
 //! Output is limited by a token bucket, so that a decompression bomb cannot occupy a worker.
 

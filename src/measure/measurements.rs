@@ -4,23 +4,26 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Unmeasured;
 use super::arrivals::ArrivalHistogram;
+use super::choices::RateInputs;
 use super::delivery::{BufferingCause, Delivery};
+use super::provider_error::ProviderError;
 use super::timeline::{Gap, TokenTime};
-
-/// A rate over a shorter interval is mostly noise.
-const MIN_RATE_INTERVAL: Duration = Duration::from_millis(50);
+use super::{Arrival, Sample, Unmeasured};
 
 /// What the content of a response says about how it ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum ContentEnd {
-    /// It has a finish reason or an end marker.
+    /// The stream has had its last event. What happens to the connection after that is no matter.
+    EndMarker,
+    /// It is a whole document, or a stream with a finish reason.
     Finished,
     /// It reports an error.
     Failed,
-    /// It is a stream in a known dialect, and has neither a finish reason nor an end marker.
+    /// It is part of a document, or a stream in a known dialect that has not finished.
     Unfinished,
+    /// It has nothing but white space.
+    Empty,
     /// The content does not say.
     #[default]
     Unknown,
@@ -36,6 +39,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// The total of the counts that are present, if any is.
+    pub(super) fn sum(counts: impl IntoIterator<Item = Option<u64>>) -> Option<u64> {
+        counts.into_iter().flatten().reduce(|sum, count| sum + count)
+    }
+
     /// Repeated usage is cumulative, so each count keeps its latest value.
     pub(super) fn update(&mut self, newer: Self) {
         self.input = newer.input.or(self.input);
@@ -58,7 +66,13 @@ pub enum TokenSource {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurements {
     pub content_end: ContentEnd,
+    /// When the end marker came.
+    pub end: Option<Arrival>,
+    pub finish_reason: Option<String>,
+    pub error: Option<ProviderError>,
     pub streamed: bool,
+    /// The request seemed to ask for a stream, but the response shows that none was due.
+    pub was_no_stream_due: bool,
     pub dialect: Option<&'static str>,
     pub response_model: Option<String>,
     pub client_wait: Duration,
@@ -68,6 +82,8 @@ pub struct Measurements {
     pub max_gap: Option<Gap>,
     /// From the last token event to the end of the response.
     pub final_gap: Option<Gap>,
+    pub itl_p50: Option<Duration>,
+    pub itl_p99: Option<Duration>,
     pub arrivals: ArrivalHistogram,
     pub token_events: Option<u64>,
     /// Its `output` comes from wherever `token_source` says.
@@ -78,27 +94,33 @@ pub struct Measurements {
     pub delivery: Option<Delivery>,
     pub buffering_cause: Option<BufferingCause>,
     pub unmeasured: Option<Unmeasured>,
-    /// The time over which the rate's tokens arrived. `None` if a rate would be misleading.
-    pub rate_interval: Option<Duration>,
+    /// The stream was buffered, even if that verdict is turned off. Its gaps are the buffer's.
+    pub is_buffered: bool,
+    /// `None` if a rate would be misleading.
+    pub(super) rate_inputs: Option<RateInputs>,
 }
 
 impl Measurements {
-    pub fn ttft(&self) -> Option<Duration> {
+    pub fn ttft(&self) -> Option<Sample> {
         self.first_token.map(|time| time.excluding_client_wait)
     }
 
-    pub fn time_to_answer(&self) -> Option<Duration> {
+    pub fn time_to_answer(&self) -> Option<Sample> {
         self.first_answer.map(|time| time.excluding_client_wait)
     }
 
     pub fn tokens_per_second(&self) -> Option<f64> {
-        let interval = self.rate_interval.filter(|interval| *interval >= MIN_RATE_INTERVAL)?;
         let tokens = self.usage.output?.checked_sub(self.usage.reasoning.unwrap_or(0))?;
-        (tokens > 1).then(|| (tokens - 1) as f64 / interval.as_secs_f64())
+        self.rate_inputs?.tokens_per_second(tokens)
     }
 
     /// Time per output token.
-    pub fn tpot(&self) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.tokens_per_second()?.recip()).ok()
+    pub fn tpot(&self) -> Option<Sample> {
+        let (rate, interval) = (self.tokens_per_second()?, self.rate_inputs?.interval());
+        let lag_share = interval.lag.div_duration_f64(interval.value);
+        Some(Sample {
+            value: Duration::try_from_secs_f64(1.0 / rate).ok()?,
+            lag: Duration::try_from_secs_f64(lag_share / rate).ok()?,
+        })
     }
 }

@@ -14,16 +14,22 @@
 
 mod arrivals;
 mod body;
+mod choices;
 mod decoding;
 mod delivery;
 pub mod dialect;
+mod document;
 mod framing;
 mod generation;
 mod json;
 mod measurements;
 mod memory;
+mod provider_error;
 mod request;
 mod response;
+mod sample;
+mod sketch;
+mod splitter;
 #[cfg(test)]
 mod tests;
 mod text_buffer;
@@ -32,15 +38,20 @@ mod timeline;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
+use http::header::{AsHeaderName, HeaderMap};
+use serde::{Deserialize, Serialize};
+
 pub use arrivals::ArrivalHistogram;
 pub use decoding::decode_prefix;
 pub use delivery::{BufferingCause, Delivery};
 pub use framing::BodyFormat;
-pub use generation::MeasureOptions;
+pub use generation::{MeasureOptions, TokenWait};
 pub use measurements::{ContentEnd, Measurements, TokenSource, Usage};
 pub use memory::MemoryBudget;
-pub use request::{RequestInfo, RequestScanner};
-pub use response::ResponseObserver;
+pub use provider_error::ProviderError;
+pub use request::{Operation, OperationClassifier, RequestInfo, RequestScanner};
+pub use response::{BodyKind, ResponseObserver};
+pub use sample::Sample;
 pub use timeline::{Gap, GapEndedBy};
 
 /// The most bytes of a peer's text, such as a model name, that are kept.
@@ -57,20 +68,37 @@ pub struct Arrival {
 /// Something that is known before the response ends.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observation {
+    /// The body's first bytes have shown its format.
+    Format {
+        is_stream: bool,
+    },
+    /// The response is JSON-RPC, and so holds no model's output.
+    JsonRpc,
     /// The response names its model, and the request did not. It precedes that event's token.
     Model(String),
-    FirstToken(Duration),
-    FirstAnswer(Duration),
+    FirstToken(Sample),
+    FirstAnswer(Sample),
     /// The time between two consecutive token events.
-    Gap(Duration),
+    Gap(Sample),
     /// A batch of the output, for a tokenizer. The last one is in the [`Measurements`].
     Text(String),
 }
 
 /// Why a response, or a part of it, could not be measured.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
 )]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Unmeasured {
     UnknownEncoding,
@@ -82,11 +110,18 @@ pub enum Unmeasured {
     OversizedEvent,
     MemoryLimit,
     InternalError,
+    /// One sample was left out, because the proxy ran late.
+    ProxyLag,
 }
 
 /// `None` if `measure` panics. A bug in measuring must lose only numbers, and never the stream.
 fn catch_panic<T>(measure: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(measure)).ok()
+}
+
+/// A header's value, or nothing if it is missing.
+fn header_bytes(headers: &HeaderMap, name: impl AsHeaderName) -> &[u8] {
+    headers.get(name).map_or(&[], |value| value.as_bytes())
 }
 
 /// A peer's text as a string. Text over [`MAX_NAME_BYTES`] is cut there, and `…` is appended.

@@ -6,53 +6,66 @@ use http::HeaderMap;
 use http::header::CONTENT_LENGTH;
 
 use super::body::{BodyItem, BodyParser};
-use super::dialect::EndSignal;
+use super::delivery::HeaderEvidence;
 use super::framing::{BodyFormat, FormatHints, Framing};
-use super::generation::{BodyTraits, Generation, MeasureOptions};
+use super::generation::{BodyTraits, Generation, MeasureOptions, TokenWait};
 use super::measurements::Measurements;
 use super::memory::MemoryBudget;
 use super::request::RequestInfo;
 use super::{Arrival, Observation, Unmeasured, catch_panic};
 
+/// What a response's status says that its body holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BodyKind {
+    Output,
+    Error,
+    /// Nothing to read, as in a redirect.
+    Ignored,
+}
+
 pub struct ResponseObserver {
     body: BodyParser,
     generation: Generation,
-    stream_requested: bool,
-    has_content_length: bool,
+    /// A stream was requested, and the status is a success.
+    expects_stream: bool,
+    headers: HeaderEvidence,
     last_arrival: Arrival,
 }
 
 impl ResponseObserver {
-    /// `has_output` is false for a response that failed or has no body, which is then not parsed.
     pub fn new(
         request: &RequestInfo,
         headers: &HeaderMap,
-        has_output: bool,
+        kind: BodyKind,
         options: MeasureOptions,
         budget: MemoryBudget,
     ) -> Self {
-        let has_content_length = headers.contains_key(CONTENT_LENGTH);
         let streams_lines = request.path_dialect.is_some_and(|dialect| dialect.streams_json_lines);
         let hints = FormatHints {
             stream_requested: request.stream_requested,
             is_known_api: request.path_dialect.is_some(),
-            expects_json_lines: request.stream_requested && streams_lines && !has_content_length,
+            expects_json_lines: request.stream_requested
+                && streams_lines
+                && !headers.contains_key(CONTENT_LENGTH),
         };
-        let body = if has_output {
-            BodyParser::new(headers, hints, budget)
-        } else {
-            BodyParser::opaque(budget)
+        let body = match kind {
+            BodyKind::Output => BodyParser::for_output(headers, hints, budget),
+            BodyKind::Error => BodyParser::for_error(headers, budget),
+            BodyKind::Ignored => BodyParser::opaque(budget),
         };
-        let mut generation = Generation::new(request, options);
-        if body.format() == BodyFormat::Document {
+        let is_other_type = kind == BodyKind::Output && !body.format().is_stream();
+        let mut generation = Generation::new(request, options, !is_other_type);
+        if kind == BodyKind::Error {
+            generation.on_error_headers(headers);
+        } else if body.format() == BodyFormat::Document {
             generation.on_document_headers(headers);
         }
         Self {
-            body,
             generation,
-            stream_requested: request.stream_requested,
-            has_content_length,
+            expects_stream: request.stream_requested && kind == BodyKind::Output,
+            headers: HeaderEvidence::new(headers, body.is_compressed()),
             last_arrival: Arrival::default(),
+            body,
         }
     }
 
@@ -72,14 +85,14 @@ impl ResponseObserver {
         }
     }
 
-    /// Ends the response at time `at`. `is_complete` is false if its body was cut short.
+    /// Ends the response at time `end`. `is_complete` is false if its body was cut short.
     pub fn finish(
         &mut self,
         is_complete: bool,
-        at: Duration,
+        end: Arrival,
         observe: &mut impl FnMut(Observation),
     ) -> Measurements {
-        let Self { body, generation, last_arrival, has_content_length, .. } = self;
+        let Self { body, generation, last_arrival, headers, .. } = self;
         let finish = || {
             body.finish(is_complete, &mut |item| {
                 dispatch(item, generation, *last_arrival, observe)
@@ -87,11 +100,13 @@ impl ResponseObserver {
             let body_traits = BodyTraits {
                 is_stream: body.format().is_stream(),
                 error: body.error(),
-                has_content_length: *has_content_length,
-                is_compressed: body.is_compressed(),
+                defect: body.defect(),
+                headers: *headers,
             };
-            let mut measurements = generation.finish(body_traits, at, observe);
-            measurements.dialect = measurements.dialect.or(generic_dialect(body.format()));
+            let mut measurements = generation.finish(body_traits, end, observe);
+            if measurements.streamed {
+                measurements.dialect = measurements.dialect.or(generic_dialect(body.format()));
+            }
             measurements
         };
         catch_panic(finish).unwrap_or_else(|| Measurements {
@@ -113,17 +128,34 @@ impl ResponseObserver {
         self.generation.timeline().events > 0
     }
 
-    pub fn has_end_marker(&self) -> bool {
-        self.generation.end_signal() == EndSignal::EndMarker
+    /// As declared, until [`Observation::Format`].
+    pub fn is_stream(&self) -> bool {
+        self.body.format().is_stream()
     }
 
-    /// The time since the last token event, or since the start if there was none. `None` if no
-    /// further token event is expected, or if one could not be seen.
-    pub fn time_without_token(&self, now: Duration) -> Option<Duration> {
-        let is_token_expected = self.body.is_parsing()
-            && self.generation.end_signal() < EndSignal::FinishReason
-            && (self.body.format().is_stream() || self.stream_requested);
-        is_token_expected.then(|| self.generation.timeline().time_without_token(now))
+    pub fn has_end_marker(&self) -> bool {
+        self.generation.has_end_marker()
+    }
+
+    /// Whether the generation is complete or has failed, although the response may still be open.
+    pub fn has_generation_ended(&self) -> bool {
+        self.generation.end().is_some() || self.generation.has_failed()
+    }
+
+    /// Whether no further events could make its verdict `buffered`.
+    pub fn cannot_be_buffered(&self) -> bool {
+        self.generation.cannot_be_buffered(self.headers)
+    }
+
+    /// The longest gap that has ended, less what the proxy's lag could explain.
+    pub fn max_gap_at_least(&self) -> Duration {
+        self.generation.timeline().max_gap_at_least()
+    }
+
+    /// `None` if no further token event is expected, or if one could not be seen.
+    pub fn token_wait(&self, now: Duration) -> Option<TokenWait> {
+        let is_watching = self.body.is_parsing() && (self.is_stream() || self.expects_stream);
+        self.generation.token_wait(now).filter(|_| is_watching)
     }
 }
 
@@ -137,9 +169,9 @@ fn dispatch(
         BodyItem::Frame(frame) => generation.on_frame(frame, arrival, observe),
         BodyItem::Text(text) => generation.add_text(text),
         BodyItem::Document(document) => generation.on_document(document, arrival, observe),
-        BodyItem::PossibleText => generation.add_provisional_token(arrival),
-        BodyItem::Format(BodyFormat::Text) => generation.start_plain_text(observe),
-        BodyItem::Format(_) => generation.discard_provisional_tokens(),
+        BodyItem::Error(body) => generation.on_error_body(body),
+        BodyItem::PossibleText => generation.add_provisional_text(arrival),
+        BodyItem::Format(format) => generation.on_format(format, observe),
     }
 }
 

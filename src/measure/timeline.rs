@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Observation;
 use super::arrivals::ArrivalHistogram;
+use super::sketch::QuantileSketch;
+use super::{Arrival, Observation, Sample};
 
 /// A shorter wait for the client is ordinary scheduling, and not backpressure.
 const MIN_CLIENT_WAIT: Duration = Duration::from_millis(20);
@@ -24,7 +25,7 @@ pub enum OutputKind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gap {
     pub start: Duration,
-    pub length: Duration,
+    pub length: Sample,
     pub ended_by: GapEndedBy,
 }
 
@@ -44,7 +45,7 @@ pub struct TokenTime {
     /// On the request's clock.
     pub on_clock: Duration,
     /// The same, less the waits for the client until then.
-    pub excluding_client_wait: Duration,
+    pub excluding_client_wait: Sample,
 }
 
 #[derive(Default)]
@@ -53,8 +54,7 @@ pub struct Timeline {
     pub first_answer: Option<TokenTime>,
     /// The first of the latest events that were [`OutputKind::Undecided`].
     first_undecided: Option<TokenTime>,
-    last_token: Duration,
-    last_answer: Duration,
+    last_token: Arrival,
     /// `last_token`, plus the waits for the client since then.
     waiting_since: Duration,
     /// There has been a wait for the client since the last token event.
@@ -63,32 +63,34 @@ pub struct Timeline {
     pub arrivals: ArrivalHistogram,
     pub events: u64,
     pub reasoning_events: u64,
-    pub max_gap: Option<Gap>,
+    max_gap: Option<Gap>,
+    /// With no lag in the proxy, the longest gap would have been between these two.
+    max_gap_at_least: Duration,
+    max_gap_at_most: Duration,
+    /// The gaps that the proxy's lag has not distorted.
+    gaps: QuantileSketch,
 }
 
 impl Timeline {
     pub fn add_token(
         &mut self,
-        at: Duration,
+        arrival: Arrival,
         kind: OutputKind,
         observe: &mut impl FnMut(Observation),
     ) {
-        let time =
-            TokenTime { on_clock: at, excluding_client_wait: at.saturating_sub(self.client_wait) };
+        let Arrival { at, lag } = arrival;
+        let excluding_client_wait = Sample { value: at.saturating_sub(self.client_wait), lag };
+        let time = TokenTime { on_clock: at, excluding_client_wait };
         if self.first_token.is_none() {
             self.first_token = Some(time);
-            observe(Observation::FirstToken(time.excluding_client_wait));
+            observe(Observation::FirstToken(excluding_client_wait));
         } else if !self.had_backpressure {
             let ended_by = match kind {
                 OutputKind::Reasoning => GapEndedBy::Reasoning,
                 OutputKind::Tool => GapEndedBy::Tool,
                 OutputKind::Answer | OutputKind::Undecided => GapEndedBy::Answer,
             };
-            let gap = self.gap_until(at, ended_by);
-            observe(Observation::Gap(gap.length));
-            if self.max_gap.is_none_or(|longest| gap.length > longest.length) {
-                self.max_gap = Some(gap);
-            }
+            self.add_gap(self.gap_until(arrival, ended_by), observe);
         }
         match kind {
             OutputKind::Undecided => _ = self.first_undecided.get_or_insert(time),
@@ -97,15 +99,30 @@ impl Timeline {
                 self.reasoning_events += 1;
             }
             OutputKind::Answer | OutputKind::Tool => {
-                self.last_answer = at;
                 self.start_answer(self.first_undecided.unwrap_or(time), observe);
             }
         }
         self.arrivals.add(at);
         self.events += 1;
-        self.last_token = at;
+        self.last_token = arrival;
         self.waiting_since = at;
         self.had_backpressure = false;
+    }
+
+    /// A late read lengthens the gap that it ends, and shortens the next.
+    fn add_gap(&mut self, gap: Gap, observe: &mut impl FnMut(Observation)) {
+        let Sample { value, lag } = gap.length;
+        if self.max_gap.is_none_or(|longest| value > longest.length.value) {
+            self.max_gap = Some(gap);
+        }
+        self.max_gap_at_least = self.max_gap_at_least.max(gap.length.at_least());
+        self.max_gap_at_most = self.max_gap_at_most.max(value + self.last_token.lag);
+
+        let sample = Sample { value, lag: lag.max(self.last_token.lag) };
+        if sample.is_reliable() {
+            self.gaps.add(value);
+        }
+        observe(Observation::Gap(sample));
     }
 
     fn start_answer(&mut self, time: TokenTime, observe: &mut impl FnMut(Observation)) {
@@ -115,8 +132,13 @@ impl Timeline {
         }
     }
 
-    fn gap_until(&self, at: Duration, ended_by: GapEndedBy) -> Gap {
-        Gap { start: self.last_token, length: at.saturating_sub(self.last_token), ended_by }
+    fn gap_until(&self, end: Arrival, ended_by: GapEndedBy) -> Gap {
+        let start = self.last_token.at;
+        Gap {
+            start,
+            length: Sample { value: end.at.saturating_sub(start), lag: end.lag },
+            ended_by,
+        }
     }
 
     /// The upstream was not read for `wait`, because the client was not reading.
@@ -141,18 +163,25 @@ impl Timeline {
     }
 
     /// From the last token event to `end`, unless the client was slow to read in that time.
-    pub fn final_gap(&self, end: Duration) -> Option<Gap> {
+    pub fn final_gap(&self, end: Arrival) -> Option<Gap> {
         let is_known = self.first_token.is_some() && !self.had_backpressure;
         is_known.then(|| self.gap_until(end, GapEndedBy::End))
     }
 
-    /// From the first token event to the last.
-    pub fn output_duration(&self) -> Option<Duration> {
-        self.last_token.checked_sub(self.first_token?.on_clock)
+    /// The longest gap between two token events.
+    pub fn max_gap(&self) -> Option<Gap> {
+        let gap = self.max_gap?;
+        let value = gap.length.value;
+        let lag = (value - self.max_gap_at_least).max(self.max_gap_at_most - value);
+        Some(Gap { length: Sample { value, lag }, ..gap })
     }
 
-    /// From the answer's first token event to its last.
-    pub fn answer_duration(&self) -> Option<Duration> {
-        self.last_answer.checked_sub(self.first_answer?.on_clock)
+    /// The longest gap so far, less what the proxy's lag could explain.
+    pub fn max_gap_at_least(&self) -> Duration {
+        self.max_gap_at_least
+    }
+
+    pub fn gap_quantile(&self, share: f64) -> Option<Duration> {
+        Some(self.gaps.quantile(share)?.min(self.max_gap?.length.value))
     }
 }

@@ -6,8 +6,8 @@
 use strum::{IntoStaticStr, VariantArray};
 
 use crate::config::{Bounds, Buckets, Slo};
-use crate::measure::{BufferingCause, Delivery, Unmeasured};
-use crate::record::Outcome;
+use crate::measure::{BufferingCause, Delivery, Operation, Unmeasured};
+use crate::record::{ErrorReason, Outcome};
 use crate::request::SloResult;
 
 pub struct Descriptor {
@@ -30,9 +30,10 @@ impl Descriptor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Counter {
-    Requests(Outcome),
+    Requests(Operation, Outcome),
     /// `None` stands for all status codes that have no series of their own.
-    Responses(Option<u16>),
+    Responses(Operation, Option<u16>),
+    Errors(ErrorReason),
     Streams(Delivery),
     Tokens(UsageKind),
     Buffering(BufferingCause),
@@ -41,19 +42,32 @@ pub enum Counter {
     SloRequests(Option<Slo>, SloResult),
     GoodOutputTokens,
     RequestLogDropped,
+    /// Counted in microseconds.
+    Paused,
 }
 
 impl Counter {
+    /// A count in the unit that the metric's name gives.
+    pub fn exported_value(self, count: u64) -> f64 {
+        if self == Self::Paused { count as f64 / 1e6 } else { count as f64 }
+    }
+
     pub fn descriptor(self) -> Descriptor {
         let new = Descriptor::new;
         match self {
-            Self::Requests(outcome) => {
+            Self::Requests(operation, outcome) => {
                 new("requests_total", "Requests that have ended, by outcome.")
+                    .label("operation", operation)
                     .label("outcome", outcome)
             }
-            Self::Responses(code) => {
+            Self::Responses(operation, code) => {
                 new("responses_total", "Responses by the status that the client was sent.")
+                    .label("operation", operation)
                     .label("code", code.map(|code| code.to_string()).as_deref().unwrap_or("other"))
+            }
+            Self::Errors(reason) => {
+                new("errors_total", "Inference requests that failed, by reason.")
+                    .label("reason", reason)
             }
             Self::Streams(delivery) => {
                 new("streams_total", "Streams that have ended, by delivery verdict.")
@@ -68,10 +82,11 @@ impl Counter {
                 new("buffering_total", "Streams judged buffered or bursty, by likely cause.")
                     .label("cause", cause)
             }
-            Self::Unmeasured(reason) => {
-                new("unmeasured_total", "Responses that were not measured in full, by reason.")
-                    .label("reason", reason)
-            }
+            Self::Unmeasured(reason) => new(
+                "unmeasured_total",
+                "Responses that were not measured in full, and samples left out for proxy_lag.",
+            )
+            .label("reason", reason),
             Self::SloRequests(slo, result) => new(
                 "slo_requests_total",
                 "Requests by result, for each SLO and for all of them together.",
@@ -86,17 +101,22 @@ impl Counter {
                 "request_log_dropped_total",
                 "Request log lines lost to a full queue or a failed write.",
             ),
+            Self::Paused => new(
+                "paused_seconds_total",
+                "Time that the forwarding threads ran late, added up over all of them.",
+            ),
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gauge {
-    InFlight(TokenPhase),
+    InFlight(Operation, TokenPhase),
     Stalled(TokenPhase),
     SloThreshold(Slo),
     SloObjective(Slo),
     LastReloadSuccessful,
+    Workers,
     BuildInfo,
 }
 
@@ -104,8 +124,9 @@ impl Gauge {
     pub fn descriptor(self) -> Descriptor {
         let new = Descriptor::new;
         match self {
-            Self::InFlight(phase) => {
+            Self::InFlight(operation, phase) => {
                 new("in_flight", "Open requests, before and after their first token.")
+                    .label("operation", operation)
                     .label("phase", phase)
             }
             Self::Stalled(phase) => {
@@ -125,6 +146,7 @@ impl Gauge {
                 "config_last_reload_successful",
                 "0 if the last reload failed, and an older config is running.",
             ),
+            Self::Workers => new("workers", "The number of forwarding threads."),
             Self::BuildInfo => new("build_info", "Always 1, with the version as a label.")
                 .label("version", env!("CARGO_PKG_VERSION")),
         }
@@ -188,10 +210,9 @@ impl Histogram {
             Self::Connect => {
                 new("connect_seconds", "Time to open an upstream connection: DNS, TCP and TLS.")
             }
-            Self::SchedulerLag => new(
-                "scheduler_lag_seconds",
-                "How late the forwarding threads run. Measured times may be too high by as much.",
-            ),
+            Self::SchedulerLag => {
+                new("scheduler_lag_seconds", "How late the forwarding threads run.")
+            }
         }
     }
 

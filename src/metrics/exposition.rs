@@ -18,7 +18,7 @@ pub fn render_text(snapshot: &Snapshot) -> prometheus::Result<String> {
     for (labels, series) in snapshot.iter() {
         for (counter, &count) in &series.counters {
             let mut value = proto::Counter::default();
-            value.set_value(count as f64);
+            value.set_value(counter.exported_value(count));
             families.add(counter.descriptor(), MetricType::COUNTER, labels).set_counter(value);
         }
         for (gauge, &current) in &series.gauges {

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::catalogue::{Counter, Gauge, Histogram};
 use crate::config::Buckets;
+use crate::measure::Sample;
 use crate::record::BucketCounts;
 
 /// The labels that say whose series these are: none, a route's, a class's or a model's.
@@ -83,6 +84,14 @@ impl SeriesGroup {
         self.histogram_mut(histogram).observe(sample);
     }
 
+    /// Returns false if the proxy's lag has distorted the sample, which is then left out.
+    pub(super) fn observe_if_reliable(&mut self, histogram: Histogram, sample: Sample) -> bool {
+        if sample.is_reliable() {
+            self.observe(histogram, sample.value.as_secs_f64());
+        }
+        sample.is_reliable()
+    }
+
     pub(super) fn histogram_mut(&mut self, histogram: Histogram) -> &mut BucketCounts {
         let create = || BucketCounts::new(histogram.bounds(&self.buckets).clone());
         self.histograms.entry(histogram).or_insert_with(create)
@@ -92,8 +101,9 @@ impl SeriesGroup {
         self.gauges.get(&gauge).copied()
     }
 
+    /// The open inference requests.
     pub fn in_flight(&self) -> u64 {
-        self.sum_gauges(|gauge| matches!(gauge, Gauge::InFlight(_)))
+        self.sum_gauges(|gauge| matches!(gauge, Gauge::InFlight(it, _) if it.is_inference()))
     }
 
     pub fn stalled(&self) -> u64 {

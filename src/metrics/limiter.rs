@@ -122,6 +122,7 @@ impl Entry {
 mod tests {
     use super::*;
     use crate::config::Buckets;
+    use crate::measure::Operation;
     use crate::metrics::catalogue::{Gauge, TokenPhase};
 
     #[test]
@@ -130,7 +131,10 @@ mod tests {
         let limiter = ModelLimiter::new("r", store.clone());
         let assign = |model| limiter.assign_label("default", model, 3);
         limiter.pin("default", "listed");
-        assign("streaming").unwrap().lock().add(Gauge::InFlight(TokenPhase::Streaming), 1.0);
+        assign("streaming")
+            .unwrap()
+            .lock()
+            .add(Gauge::InFlight(Operation::Generate, TokenPhase::Streaming), 1.0);
         let idle = assign("idle");
         assert!(idle.is_some() && assign("daily").is_some() && assign("new").is_none());
 

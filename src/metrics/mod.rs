@@ -58,6 +58,7 @@ impl Metrics {
         series.set(Gauge::BuildInfo, 1.0);
         series.set(Gauge::LastReloadSuccessful, 1.0);
         series.increment(Counter::RequestLogDropped, 0);
+        series.increment(Counter::Paused, 0);
         series.histogram_mut(Histogram::SchedulerLag);
         drop(series);
         Self { store, global, limiters: Mutex::default() }
@@ -93,6 +94,14 @@ impl Metrics {
 
     pub fn observe_scheduler_lag(&self, lag: Duration) {
         self.global.lock().observe(Histogram::SchedulerLag, lag.as_secs_f64());
+    }
+
+    pub fn count_pause(&self, pause: Duration) {
+        self.global.lock().increment(Counter::Paused, pause.as_micros() as u64);
+    }
+
+    pub fn set_workers(&self, workers: usize) {
+        self.global.lock().set(Gauge::Workers, workers as f64);
     }
 
     pub fn count_dropped_log_lines(&self, lines: u64) {

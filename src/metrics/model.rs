@@ -4,12 +4,12 @@ use strum::VariantArray;
 
 use super::catalogue::{CacheUse, Counter, Gauge, Histogram, PromptLength, TokenPhase, UsageKind};
 use super::group::SeriesGroup;
-use crate::measure::Delivery;
+use crate::measure::{Delivery, Operation, Sample};
 use crate::record::{Outcome, RequestRecord};
 
-/// Status codes with a series of their own. Further ones count as `other`.
+/// Status codes with a series of their own, for each operation. Further ones count as `other`.
 const MAX_STATUS_CODES: usize = 20;
-/// The status codes that alerts read. 529 is a common one for an overloaded provider.
+/// The status codes that exist from 0. 529 is a common one for an overloaded provider.
 const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 529];
 /// For estimating a prompt's length where there is no usage. It is about right for English in JSON.
 const BYTES_PER_TOKEN: u64 = 4;
@@ -31,12 +31,16 @@ const HISTOGRAMS: [Histogram; 10] = [
 
 /// Creates the series that a model has even before its first request.
 pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
-    series.create_counters(Outcome::VARIANTS.iter().copied().map(Counter::Requests));
-    series.create_counters(SERVER_ERRORS.map(Some).map(Counter::Responses));
+    for operation in [Operation::Generate, Operation::Embed] {
+        series
+            .create_counters(Outcome::VARIANTS.iter().map(|&it| Counter::Requests(operation, it)));
+    }
+    series
+        .create_counters(SERVER_ERRORS.map(|it| Counter::Responses(Operation::Generate, Some(it))));
     series.create_counters(Delivery::VARIANTS.iter().copied().map(Counter::Streams));
     series.create_counters(UsageKind::VARIANTS.iter().copied().map(Counter::Tokens));
     for &phase in TokenPhase::VARIANTS {
-        series.add(Gauge::InFlight(phase), 0.0);
+        series.add(Gauge::InFlight(Operation::Generate, phase), 0.0);
         series.add(Gauge::Stalled(phase), 0.0);
     }
 }
@@ -49,11 +53,11 @@ pub fn create_histograms(series: &mut SeriesGroup) {
     }
 }
 
-/// Counts a request that has ended. Its TTFT, time to answer and ITL were counted as they came.
+/// Counts a request that has ended.
 pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
-    series.increment(Counter::Requests(record.outcome), 1);
+    series.increment(Counter::Requests(record.operation, record.outcome), 1);
     if let Some(status) = record.status {
-        series.increment(responses_counter(series, status), 1);
+        series.increment(responses_counter(series, record.operation, status), 1);
     }
     if let Some(delivery) = record.delivery {
         series.increment(Counter::Streams(delivery), 1);
@@ -68,29 +72,39 @@ pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
             series.increment(Counter::Tokens(kind), tokens);
         }
     }
-
-    let seconds = |time: Option<std::time::Duration>| time.map(|time| time.as_secs_f64());
-    for (histogram, sample) in [
-        (ttft_by_prompt(record), seconds(record.ttft)),
-        (Histogram::AbandonedWait, seconds(was_abandoned(record).then_some(record.duration))),
-        (Histogram::MaxGap, seconds(record.max_gap)),
-        (Histogram::Tpot, seconds(record.tpot)),
-        (Histogram::TokensPerSecond, record.tokens_per_second),
-        (Histogram::Duration { streamed: record.streamed }, seconds(record.successful_duration())),
-        (Histogram::OutputTokens, record.successful_output_tokens().map(|tokens| tokens as f64)),
-    ] {
-        if let Some(sample) = sample {
-            series.observe(histogram, sample);
-        }
-    }
 }
 
-fn responses_counter(series: &SeriesGroup, status: u16) -> Counter {
-    let own = Counter::Responses(Some(status));
-    let codes =
-        || series.counters.keys().filter(|key| matches!(key, Counter::Responses(_))).count();
+/// Observes the samples of an inference request that has ended, and returns how many were left out
+/// for the proxy's lag. Its TTFT, time to answer and ITL were observed as they came.
+pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
+    create_histograms(series);
+    if let Some(tokens) = record.successful_output_tokens() {
+        series.observe(Histogram::OutputTokens, tokens as f64);
+    }
+    let (duration, tpot) = (record.duration_sample(), record.tpot_sample());
+    if let (Some(rate), true) = (record.tokens_per_second, tpot.is_some_and(Sample::is_reliable)) {
+        series.observe(Histogram::TokensPerSecond, rate);
+    }
+    let successful_duration = record.successful_duration().and(Some(duration));
+    let mut left_out = 0;
+    for (histogram, sample) in [
+        (ttft_by_prompt(record), record.ttft_sample()),
+        (Histogram::AbandonedWait, was_abandoned(record).then_some(duration)),
+        (Histogram::MaxGap, record.max_gap_sample()),
+        (Histogram::Tpot, tpot),
+        (Histogram::Duration { streamed: record.streamed }, successful_duration),
+    ] {
+        left_out += u64::from(sample.is_some_and(|it| !series.observe_if_reliable(histogram, it)));
+    }
+    left_out
+}
+
+fn responses_counter(series: &SeriesGroup, operation: Operation, status: u16) -> Counter {
+    let own = Counter::Responses(operation, Some(status));
+    let is_code = |key: &&Counter| matches!(key, Counter::Responses(it, _) if *it == operation);
+    let codes = || series.counters.keys().filter(is_code).count();
     let has_room = series.counters.contains_key(&own) || codes() < MAX_STATUS_CODES;
-    if has_room { own } else { Counter::Responses(None) }
+    if has_room { own } else { Counter::Responses(operation, None) }
 }
 
 fn ttft_by_prompt(record: &RequestRecord) -> Histogram {

@@ -9,6 +9,7 @@ use super::group::SeriesGroup;
 use super::model;
 use super::route::RouteMetrics;
 use super::store::SharedSeriesGroup;
+use crate::measure::{Operation, Sample};
 use crate::record::{BucketCounts, RequestRecord};
 use crate::request::{SloResult, Update};
 
@@ -18,25 +19,31 @@ pub struct RequestMetrics {
     class: usize,
     has_model_label: bool,
     in_flight: InFlightGuard,
-    /// ITL samples since the last flush. Collecting them here spares each token a lock.
+    /// The ITL samples that are not yet confirmed. Collecting them also spares each token a lock.
     gaps: Option<BucketCounts>,
+    /// How many more there were, which the proxy's lag had distorted.
+    lagged_gaps: u64,
 }
 
 impl RequestMetrics {
     /// Counts the request as in flight, with an unknown model.
-    pub fn new(route: Arc<RouteMetrics>) -> Self {
-        let series = route.classes[0].unknown_model.clone();
-        let in_flight = InFlightGuard::new(series, TokenPhase::Waiting, false);
-        Self { route, class: 0, has_model_label: false, in_flight, gaps: None }
+    pub fn new(route: Arc<RouteMetrics>, operation: Operation) -> Self {
+        let state = InFlightState { operation, phase: TokenPhase::Waiting, is_stalled: false };
+        let in_flight = InFlightGuard::new(route.classes[0].unknown_model.clone(), state);
+        Self { route, class: 0, has_model_label: false, in_flight, gaps: None, lagged_gaps: 0 }
     }
 
     #[inline]
     pub fn apply(&mut self, update: &Update) {
+        let state = self.in_flight.state;
         match *update {
-            Update::Gap(gap) => {
+            Update::Gap(gap) if gap.is_reliable() => {
                 let create = || BucketCounts::new(self.route.itl_bounds.clone());
-                self.gaps.get_or_insert_with(create).observe(gap.as_secs_f64());
+                self.gaps.get_or_insert_with(create).observe(gap.value.as_secs_f64());
             }
+            Update::Gap(_) => self.lagged_gaps += 1,
+            Update::GapsConfirmed => self.flush_gaps(),
+            Update::Operation(operation) => *self = Self::new(self.route.clone(), operation),
             Update::Model { class, model } => {
                 self.class = class;
                 self.set_model(self.route.find_model(class, model));
@@ -45,14 +52,12 @@ impl RequestMetrics {
                 self.set_model(self.route.assign_model_label(self.class, model));
             }
             Update::FirstToken(ttft) => {
-                self.in_flight.set_state(TokenPhase::Streaming, false);
-                self.model_series().observe(Histogram::Ttft, ttft.as_secs_f64());
+                self.in_flight.set_state(InFlightState { phase: TokenPhase::Streaming, ..state });
+                self.observe(Histogram::Ttft, ttft);
             }
-            Update::FirstAnswer(time) => {
-                self.model_series().observe(Histogram::TimeToAnswer, time.as_secs_f64());
-            }
+            Update::FirstAnswer(time) => self.observe(Histogram::TimeToAnswer, time),
             Update::Stalled(is_stalled) => {
-                self.in_flight.set_state(self.in_flight.phase, is_stalled)
+                self.in_flight.set_state(InFlightState { is_stalled, ..state });
             }
             Update::Slo(slo, result) => {
                 self.class_series().increment(Counter::SloRequests(Some(slo), result), 1);
@@ -70,18 +75,18 @@ impl RequestMetrics {
 
     /// `own` is `None` for a model that has no label.
     fn set_model(&mut self, own: Option<SharedSeriesGroup>) {
-        self.flush();
         self.has_model_label = own.is_some();
         let series = own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone());
         model::create_histograms(&mut series.lock());
-        self.in_flight =
-            InFlightGuard::new(series, self.in_flight.phase, self.in_flight.is_stalled);
+        self.in_flight = InFlightGuard::new(series, self.in_flight.state);
     }
 
-    fn model_series(&self) -> MutexGuard<'_, SeriesGroup> {
+    fn observe(&self, histogram: Histogram, sample: Sample) {
         let mut series = self.in_flight.series.lock();
         model::create_histograms(&mut series);
-        series
+        let is_observed = series.observe_if_reliable(histogram, sample);
+        drop(series);
+        self.route.count_lagged_samples(u64::from(!is_observed));
     }
 
     fn class_series(&self) -> MutexGuard<'_, SeriesGroup> {
@@ -89,48 +94,68 @@ impl RequestMetrics {
     }
 
     /// Makes the ITL samples so far visible to scrapes.
-    pub fn flush(&mut self) {
+    fn flush_gaps(&mut self) {
         if let Some(gaps) = self.gaps.as_mut().filter(|gaps| gaps.count() > 0) {
             self.in_flight.series.lock().histogram_mut(Histogram::Itl).append(gaps);
         }
+        self.route.count_lagged_samples(std::mem::take(&mut self.lagged_gaps));
     }
 
     /// Takes the request out of the gauges. Its record may follow later.
     pub fn end(&mut self) {
-        self.flush();
         self.in_flight.release();
     }
 
     pub fn count_record(self, record: &RequestRecord) {
-        model::count_record(&mut self.model_series(), record);
-        self.route.count_record(record);
+        let mut series = self.in_flight.series.lock();
+        model::count_record(&mut series, record);
+        if record.operation.is_inference() {
+            let left_out = model::observe_record(&mut series, record);
+            drop(series);
+            self.route.count_lagged_samples(left_out);
+            self.route.count_record(record);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct InFlightState {
+    operation: Operation,
+    phase: TokenPhase,
+    is_stalled: bool,
+}
+
+impl InFlightState {
+    fn count(self, series: &mut SeriesGroup, change: f64) {
+        series.add(Gauge::InFlight(self.operation, self.phase), change);
+        if self.is_stalled {
+            series.add(Gauge::Stalled(self.phase), change);
+        }
     }
 }
 
 /// Counts one request in a model's `in_flight` and `stalled` gauges, until released or dropped.
 struct InFlightGuard {
     series: SharedSeriesGroup,
-    phase: TokenPhase,
-    is_stalled: bool,
+    state: InFlightState,
     is_released: bool,
 }
 
 impl InFlightGuard {
-    fn new(series: SharedSeriesGroup, phase: TokenPhase, is_stalled: bool) -> Self {
-        count(&mut series.lock(), phase, is_stalled, 1.0);
-        Self { series, phase, is_stalled, is_released: false }
+    fn new(series: SharedSeriesGroup, state: InFlightState) -> Self {
+        state.count(&mut series.lock(), 1.0);
+        Self { series, state, is_released: false }
     }
 
-    fn set_state(&mut self, phase: TokenPhase, is_stalled: bool) {
+    fn set_state(&mut self, state: InFlightState) {
         let mut series = self.series.lock();
-        count(&mut series, self.phase, self.is_stalled, -1.0);
-        count(&mut series, phase, is_stalled, 1.0);
-        (self.phase, self.is_stalled) = (phase, is_stalled);
+        std::mem::replace(&mut self.state, state).count(&mut series, -1.0);
+        state.count(&mut series, 1.0);
     }
 
     fn release(&mut self) {
         if !std::mem::replace(&mut self.is_released, true) {
-            count(&mut self.series.lock(), self.phase, self.is_stalled, -1.0);
+            self.state.count(&mut self.series.lock(), -1.0);
         }
     }
 }
@@ -138,12 +163,5 @@ impl InFlightGuard {
 impl Drop for InFlightGuard {
     fn drop(&mut self) {
         self.release();
-    }
-}
-
-fn count(series: &mut SeriesGroup, phase: TokenPhase, is_stalled: bool, change: f64) {
-    series.add(Gauge::InFlight(phase), change);
-    if is_stalled {
-        series.add(Gauge::Stalled(phase), change);
     }
 }

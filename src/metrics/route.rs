@@ -10,7 +10,7 @@ use super::limiter::ModelLimiter;
 use super::store::{SharedSeriesGroup, Store};
 use crate::config::{Bounds, Class, Config};
 use crate::measure::{BufferingCause, Unmeasured};
-use crate::record::{RequestRecord, UNKNOWN_MODEL};
+use crate::record::{ErrorReason, RequestRecord, UNKNOWN_MODEL};
 use crate::request::SloResult;
 
 /// The `model` label of a name that has no label of its own.
@@ -46,6 +46,7 @@ impl RouteMetrics {
         let mut series = handle.lock();
         series.create_counters(BufferingCause::VARIANTS.iter().copied().map(Counter::Buffering));
         series.create_counters(Unmeasured::VARIANTS.iter().copied().map(Counter::Unmeasured));
+        series.create_counters(ErrorReason::VARIANTS.iter().copied().map(Counter::Errors));
         series.histogram_mut(Histogram::Connect);
         drop(series);
 
@@ -82,7 +83,7 @@ impl RouteMetrics {
         self.limiter.assign_label(&self.classes[class].name, model, self.max_models)
     }
 
-    /// Counts a request that has ended, in the series that have only the `route` label.
+    /// Counts an inference request that has ended, in the series that have only the `route` label.
     pub(super) fn count_record(&self, record: &RequestRecord) {
         if let Some(reason) = record.unmeasured {
             self.series.lock().increment(Counter::Unmeasured(reason), 1);
@@ -90,8 +91,19 @@ impl RouteMetrics {
         if let Some(cause) = record.buffering_cause {
             self.series.lock().increment(Counter::Buffering(cause), 1);
         }
-        if let Some(connect) = record.connect {
-            self.series.lock().observe(Histogram::Connect, connect.as_secs_f64());
+        if let Some(reason) = record.error_reason {
+            self.series.lock().increment(Counter::Errors(reason), 1);
+        }
+        if let Some(connect) = record.connect_sample() {
+            let is_observed = self.series.lock().observe_if_reliable(Histogram::Connect, connect);
+            self.count_lagged_samples(u64::from(!is_observed));
+        }
+    }
+
+    /// These samples were left out of the histograms, because the proxy's lag had distorted them.
+    pub(super) fn count_lagged_samples(&self, samples: u64) {
+        if samples > 0 {
+            self.series.lock().increment(Counter::Unmeasured(Unmeasured::ProxyLag), samples);
         }
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use enum_map::EnumMap;
-use strum::VariantArray;
 
 use super::catalogue::{Counter, Histogram, UsageKind};
 use super::group::{LabelSet, SeriesGroup};
-use crate::record::{Distribution, Outcome, Statistics};
+use crate::record::{Distribution, Statistics};
 
 #[derive(Clone, Default)]
 pub struct Snapshot(BTreeMap<LabelSet, SeriesGroup>);
@@ -44,9 +43,13 @@ impl SeriesGroup {
             self.histograms.get(&histogram).cloned().map(Distribution::Buckets).unwrap_or_default()
         };
         Statistics {
-            requests: Outcome::VARIANTS
+            requests: self
+                .counters
                 .iter()
-                .map(|&outcome| count(Counter::Requests(outcome)))
+                .filter(
+                    |(counter, _)| matches!(counter, Counter::Requests(it, _) if it.is_inference()),
+                )
+                .map(|(_, count)| count)
                 .sum(),
             ttft: distribution(Histogram::Ttft),
             time_to_answer: distribution(Histogram::TimeToAnswer),

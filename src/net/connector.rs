@@ -70,7 +70,20 @@ fn connect_error(prefix: &str, error: &(dyn Error + 'static)) -> RequestError {
     if code.is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) {
         return RequestError::OutOfDescriptors;
     }
-    RequestError::UpstreamUnreachable(format!("{prefix}{}", describe_error(error)))
+    let message = format!("{prefix}{}", describe_error(error));
+    // hyper-util's error has no kind, and so only its message tells.
+    if sources(error).any(|cause| cause.to_string() == "dns error") {
+        return RequestError::UpstreamUnresolved(message);
+    }
+    RequestError::UpstreamUnreachable(message)
+}
+
+/// Why a request that was sent got no response.
+pub fn response_error(error: &hyper::Error) -> RequestError {
+    if error.is_parse() {
+        return RequestError::InvalidResponse(describe_error(error));
+    }
+    RequestError::UpstreamFailed(describe_error(error))
 }
 
 /// An error with its causes, since the outermost one seldom says what went wrong.
@@ -92,6 +105,14 @@ mod tests {
 
     use super::*;
     use crate::net::listener::{accept, bind};
+
+    /// A label over 63 bytes cannot be put in a query, so no name server is asked.
+    #[tokio::test]
+    async fn a_name_that_does_not_resolve_is_told_from_a_refused_connection() {
+        let url = format!("http://{}.invalid", "a".repeat(64));
+        let error = HttpConnector::new().call(url.parse().unwrap()).await.unwrap_err();
+        assert_eq!(connect_error("", &error).cause(), "dns");
+    }
 
     /// The kernel runs this timer, so only its setting can be checked.
     #[tokio::test]

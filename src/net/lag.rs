@@ -3,8 +3,8 @@
 //! A read is timestamped when the thread gets to it, which is later than its arrival if the thread
 //! was busy, throttled or stopped. The kernel's receive timestamps do not help, since merged
 //! segments all get the last one's. So the monitor sets a timer every 10 ms. While that timer is
-//! overdue, or for one tick after it fired late, anything that is read may have been waiting since
-//! the timer was due. [`LagMonitor::lag`] returns that time.
+//! overdue, and after that until the thread has caught up, anything that is read may have been
+//! waiting since the last tick before the pause. [`LagMonitor::at`] returns that time.
 //!
 //! The same ticks drive the checks for timeouts. Each tick covers a twenty-fifth of what is open,
 //! so that none takes long enough to delay tokens. With nothing to time, the monitor is idle: it
@@ -15,17 +15,30 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
+use crate::request::Now;
+
 /// Short enough to notice any pause in which a burst of tokens could queue up.
 const TICK_INTERVAL: Duration = Duration::from_millis(10);
 /// Everything is checked once in a round, so a timeout is noticed at most 250 ms late.
 const TICKS_PER_ROUND: usize = 25;
 /// Less than this is the ordinary imprecision of timers.
 const MIN_LAG: Duration = Duration::from_millis(10);
+/// After a pause, a tick that is less late than this shows that no backlog is left.
+const CAUGHT_UP: Duration = Duration::from_millis(3);
+
+/// The time between two ticks, of which the second was late.
+#[derive(Clone, Copy)]
+struct Pause {
+    start: Instant,
+    end: Instant,
+}
 
 pub struct LagMonitor {
     next_due: Cell<Instant>,
-    /// When the last tick was due, if it came late.
-    late_since: Cell<Option<Instant>>,
+    /// The pause whose backlog the thread may still be working on.
+    pause: Cell<Option<Pause>>,
+    /// All pauses that have ended, added up.
+    total_lag: Cell<Duration>,
     tick_in_round: Cell<usize>,
     is_idle: Cell<bool>,
     woken: Notify,
@@ -35,6 +48,8 @@ pub struct Tick {
     /// When it should have come. Deadlines are checked against this time, so that a pause of the
     /// proxy itself does not time its peers out.
     pub due: Instant,
+    /// How late it came.
+    pub lateness: Duration,
     first_slot: usize,
     slot_step: usize,
 }
@@ -43,7 +58,8 @@ impl LagMonitor {
     pub fn new(now: Instant) -> Self {
         Self {
             next_due: Cell::new(now),
-            late_since: Cell::new(None),
+            pause: Cell::new(None),
+            total_lag: Cell::default(),
             tick_in_round: Cell::new(0),
             is_idle: Cell::new(false),
             woken: Notify::new(),
@@ -69,30 +85,52 @@ impl LagMonitor {
 
     fn fire(&self, now: Instant) -> Tick {
         let due = self.next_due.get();
-        self.late_since.set((now >= due + MIN_LAG).then_some(due));
+        let lateness = now.saturating_duration_since(due);
+        let new_pause = self.overdue_since(now).map(|start| Pause { start, end: now });
+        // A thread that takes longer to catch up than it was paused is overloaded instead.
+        let is_catching_up =
+            |pause: &Pause| lateness >= CAUGHT_UP && now - pause.end < pause.end - pause.start;
+        self.pause.set(self.pause.get().filter(is_catching_up).or(new_pause));
+        if let Some(Pause { start, end }) = new_pause {
+            self.total_lag.update(|total| total + (end - start));
+        }
         if self.is_idle.get() {
-            return Tick { due, first_slot: 0, slot_step: 1 };
+            return Tick { due, lateness, first_slot: 0, slot_step: 1 };
         }
         self.tick_in_round.update(|tick| (tick + 1) % TICKS_PER_ROUND);
-        Tick { due, first_slot: self.tick_in_round.get(), slot_step: TICKS_PER_ROUND }
+        Tick { due, lateness, first_slot: self.tick_in_round.get(), slot_step: TICKS_PER_ROUND }
     }
 
     /// Stops being idle, because a request has arrived.
     pub fn wake(&self, now: Instant) {
         if self.is_idle.get() {
             self.schedule(false, now);
-            self.late_since.set(None);
+            self.pause.set(None);
             self.woken.notify_one();
         }
     }
 
-    /// How long something that is read `now` may have been waiting for this thread.
-    pub fn lag(&self, now: Instant) -> Duration {
-        let since = self.late_since.get().unwrap_or(self.next_due.get());
-        if now <= since {
-            return Duration::ZERO;
+    /// When the thread last ran on time, if its next tick is overdue.
+    fn overdue_since(&self, now: Instant) -> Option<Instant> {
+        let due = self.next_due.get();
+        (now > due && now - due >= MIN_LAG).then(|| due - TICK_INTERVAL)
+    }
+
+    /// An instant, with how long something that is read then may have been waiting for this thread.
+    pub fn at(&self, instant: Instant) -> Now {
+        let until_now = |start: Option<Instant>| {
+            start.map_or(Duration::ZERO, |start| instant.saturating_duration_since(start))
+        };
+        let overdue_since = self.overdue_since(instant);
+        Now {
+            instant,
+            lag: until_now(self.pause.get().map(|pause| pause.start).or(overdue_since)),
+            total_lag: self.total_lag.get() + until_now(overdue_since),
         }
-        Some(now - since).filter(|lag| *lag >= MIN_LAG).unwrap_or_default()
+    }
+
+    pub fn now(&self) -> Now {
+        self.at(Instant::now())
     }
 }
 
@@ -100,6 +138,11 @@ impl Tick {
     /// The indices that this tick is to check, in a table of `end` slots.
     pub fn slots_to_check(&self, end: usize) -> impl Iterator<Item = usize> {
         (self.first_slot..end).step_by(self.slot_step)
+    }
+
+    /// Its lateness, if that is more than the ordinary imprecision of timers.
+    pub fn pause(&self) -> Option<Duration> {
+        (self.lateness >= MIN_LAG).then_some(self.lateness)
     }
 
     pub fn starts_round(&self) -> bool {
@@ -116,19 +159,29 @@ mod tests {
         (LagMonitor::new(start), move |ms| start + Duration::from_millis(ms))
     }
 
-    #[test]
-    fn lag_runs_from_when_a_tick_was_due_until_the_next_one_is_on_time() {
-        let (monitor, at) = monitor();
-        let lag = |ms| monitor.lag(at(ms)).as_millis();
-        monitor.schedule(false, at(0));
-        assert_eq!([lag(5), lag(19), lag(500)], [0, 0, 490]);
+    /// Fires a tick, schedules the next, and returns the lag of a read a millisecond later.
+    fn lag_after_tick(monitor: &LagMonitor, now: Instant) -> u128 {
+        monitor.fire(now);
+        monitor.schedule(false, now);
+        monitor.at(now + Duration::from_millis(1)).lag.as_millis()
+    }
 
-        assert_eq!(monitor.fire(at(501)).due, at(10));
-        monitor.schedule(false, at(501));
-        assert_eq!(lag(502), 492);
-        monitor.fire(at(512));
-        monitor.schedule(false, at(512));
-        assert_eq!(lag(513), 0);
+    #[test]
+    fn lag_runs_from_the_tick_before_a_pause_until_the_thread_has_caught_up() {
+        let (monitor, at) = monitor();
+        monitor.schedule(false, at(0));
+        assert_eq!([5, 19, 500].map(|ms| monitor.at(at(ms)).lag.as_millis()), [0, 0, 500]);
+        assert_eq!(monitor.at(at(500)).total_lag, Duration::from_millis(500));
+
+        assert_eq!([501, 516, 527].map(|ms| lag_after_tick(&monitor, at(ms))), [502, 517, 0]);
+        assert_eq!(monitor.at(at(530)).total_lag, Duration::from_millis(501));
+    }
+
+    #[test]
+    fn steady_overload_does_not_add_up_to_one_long_lag() {
+        let (monitor, at) = monitor();
+        monitor.schedule(false, at(0));
+        assert!((1..100).all(|tick| lag_after_tick(&monitor, at(25 * tick)) <= 51));
     }
 
     #[test]

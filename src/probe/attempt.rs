@@ -17,7 +17,7 @@ use tokio::time::{timeout, timeout_at};
 use super::config::ProbeConfig;
 use super::target::Target;
 use crate::measure::{self, dialect};
-use crate::net::{self, LagMonitor, describe_error};
+use crate::net::{self, LagMonitor};
 use crate::record::{Outcome, RequestRecord};
 use crate::request::{Event, Policy, Request, RequestError, Update};
 
@@ -55,8 +55,8 @@ pub async fn send(
     connection_task.spawn_local(connection);
 
     let start = Instant::now();
-    let (mut driver, message) = ProbeDriver::start(message, config.timeout, start);
-    let response = driver.exchange(sender, message, lag_monitor).await;
+    let (mut driver, message) = ProbeDriver::start(message, config.timeout, lag_monitor, start);
+    let response = driver.exchange(sender, message).await;
     let ProbeDriver { record, gaps, .. } = driver;
     let record = RequestRecord { connect: Some(start - connect_start), ..record };
 
@@ -76,8 +76,9 @@ pub async fn send(
 }
 
 /// Drives a request's state machine, and keeps what that reports.
-struct ProbeDriver {
+struct ProbeDriver<'a> {
     request: Request,
+    lag_monitor: &'a LagMonitor,
     record: RequestRecord,
     gaps: Vec<f32>,
     /// The response's head and each token reset it. Pings do not, since those may never stop.
@@ -85,17 +86,19 @@ struct ProbeDriver {
     timeout: Duration,
 }
 
-impl ProbeDriver {
+impl<'a> ProbeDriver<'a> {
     fn start(
         message: http::Request<String>,
         timeout: Duration,
+        lag_monitor: &'a LagMonitor,
         now: Instant,
     ) -> (Self, http::Request<String>) {
         let (head, body) = message.into_parts();
         let policy = Rc::new(Policy { assume_stream: true, ..Policy::unlimited("probe") });
         let target = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
         let mut driver = Self {
-            request: Request::new(policy, &head, target, now, SystemTime::now()),
+            request: Request::new(policy, &head, target, lag_monitor.at(now), SystemTime::now()),
+            lag_monitor,
             record: RequestRecord::default(),
             gaps: Vec::new(),
             deadline: now + timeout,
@@ -104,17 +107,18 @@ impl ProbeDriver {
         driver.report(Event::RequestBodyChunk(body.as_bytes()));
         driver.report(Event::RequestBodyClosed);
         driver.report(Event::Connected { peer: None, is_reused: true });
+        driver.report(Event::UploadProgress { is_last: true });
         (driver, http::Request::from_parts(head, body))
     }
 
     fn report(&mut self, event: Event) {
-        let now = Instant::now();
+        let now = self.lag_monitor.now();
         let mut on_update = |update: Update| {
             if let Update::FirstToken(_) | Update::Gap(_) = update {
-                self.deadline = now + self.timeout;
+                self.deadline = now.instant + self.timeout;
             }
             if let (Update::Gap(gap), ..MAX_GAPS) = (update, self.gaps.len()) {
-                self.gaps.push(gap.as_secs_f32());
+                self.gaps.push(gap.value.as_secs_f32());
             }
         };
         if let Some(ended) = self.request.handle(event, now, &mut on_update) {
@@ -127,13 +131,10 @@ impl ProbeDriver {
         &mut self,
         mut sender: http1::SendRequest<String>,
         message: http::Request<String>,
-        lag_monitor: &LagMonitor,
     ) -> Option<(response::Parts, Vec<u8>)> {
         let timed_out = RequestError::IdleTimeout(self.timeout);
         let response = match timeout_at(self.deadline.into(), sender.send_request(message)).await {
-            Ok(result) => {
-                result.map_err(|error| RequestError::UpstreamFailed(describe_error(&error)))
-            }
+            Ok(result) => result.map_err(|error| net::response_error(&error)),
             Err(_) => Err(timed_out.clone()),
         };
         let response = response.map_err(|error| self.report(Event::Error(error))).ok()?;
@@ -149,10 +150,7 @@ impl ProbeDriver {
                 Ok(None) => break Event::ResponseEnd,
                 Err(_) => break Event::Error(timed_out),
             };
-            self.report(Event::ResponseChunk {
-                chunk: &chunk,
-                lag: lag_monitor.lag(Instant::now()),
-            });
+            self.report(Event::ResponseChunk(&chunk));
             body_start.extend(chunk.iter().take(MAX_BODY_BYTES - body_start.len()));
             if self.request.has_end_marker() {
                 break Event::ResponseEnd;

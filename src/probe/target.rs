@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 
 use super::prompt::{Prompt, nonce};
 use crate::config::{Route, UpstreamUrl};
-use crate::measure::RequestScanner;
 use crate::measure::dialect::{self, ProbeApi, ProbeParams, StreamMode};
+use crate::measure::{MemoryBudget, RequestScanner};
 
 /// What every request asks for, whatever its format.
 pub struct RequestOptions {
@@ -122,7 +122,7 @@ impl Target {
 }
 
 fn requests_stream(body: &str, path: &str) -> bool {
-    let mut scanner = RequestScanner::default();
+    let mut scanner = RequestScanner::new(&HeaderMap::new(), &MemoryBudget::default());
     scanner.feed(body.replace("{{nonce}}", "0").as_bytes());
     scanner.info(path, "").stream_requested
 }

@@ -34,7 +34,7 @@ pub struct RouteContext {
 
 /// One worker's open requests.
 pub struct OpenRequests {
-    pub lag_monitor: LagMonitor,
+    pub lag_monitor: Rc<LagMonitor>,
     requests: RefCell<Slab<RequestHandle>>,
     is_shutting_down: Cell<bool>,
 }
@@ -42,7 +42,7 @@ pub struct OpenRequests {
 impl OpenRequests {
     pub fn new() -> Self {
         Self {
-            lag_monitor: LagMonitor::new(Instant::now()),
+            lag_monitor: Rc::new(LagMonitor::new(Instant::now())),
             requests: RefCell::default(),
             is_shutting_down: Cell::new(false),
         }
@@ -59,17 +59,16 @@ impl OpenRequests {
         let now = Instant::now();
         self.lag_monitor.wake(now);
         client.connection.on_request_start();
+        let (policy, now) = (context.policy.clone(), self.lag_monitor.at(now));
+        let request = Request::new(policy, head, target, now, SystemTime::now());
+        let metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
         let handle = RequestHandle(Rc::new(RefCell::new(RequestDriver {
-            request: Request::new(context.policy.clone(), head, target, now, SystemTime::now()),
+            request,
+            lag_monitor: self.lag_monitor.clone(),
             client,
             task: Waker::noop().clone(),
             upload_task: Waker::noop().clone(),
-            resources: Some(Resources {
-                metrics: RequestMetrics::new(context.metrics.clone()),
-                token_count: None,
-                is_admitted: false,
-                context,
-            }),
+            resources: Some(Resources { metrics, token_count: None, is_admitted: false, context }),
         })));
         let key = self.requests.borrow_mut().insert(handle.clone());
         RequestGuard { handle, open_requests: self.clone(), key }
@@ -102,13 +101,6 @@ pub struct RequestGuard {
 }
 
 impl RequestGuard {
-    /// Reports a chunk of the response that has just been read.
-    pub fn report_response_chunk(&self, chunk: &[u8]) {
-        let now = Instant::now();
-        let lag = self.open_requests.lag_monitor.lag(now);
-        self.handle.0.borrow_mut().handle(Event::ResponseChunk { chunk, lag }, now);
-    }
-
     /// Counts the request towards `max_in_flight`, until it ends.
     pub fn admit(&self, limit: usize) -> Result<(), RequestError> {
         if let Some(resources) = &mut self.handle.0.borrow_mut().resources {
@@ -193,6 +185,7 @@ impl RequestHandle {
 
 struct RequestDriver {
     request: Request,
+    lag_monitor: Rc<LagMonitor>,
     client: Client,
     /// The task that holds the [`RequestGuard`].
     task: Waker,
@@ -213,10 +206,11 @@ struct Resources {
 }
 
 impl RequestDriver {
-    fn handle(&mut self, event: Event, now: Instant) {
+    fn handle(&mut self, event: Event, instant: Instant) {
         let Some(resources) = &mut self.resources else {
             return;
         };
+        let now = self.lag_monitor.at(instant);
         if let Some(ended) = self.request.handle(event, now, &mut |update| resources.apply(update))
         {
             self.on_end(ended);
@@ -224,8 +218,7 @@ impl RequestDriver {
     }
 
     fn on_tick(&mut self, due: Instant) {
-        if let Some(resources) = &mut self.resources {
-            resources.metrics.flush();
+        if self.resources.is_some() {
             if let Some(time) = self.client.last_read_while_blocked() {
                 self.handle(Event::ClientRead, time);
             }

@@ -90,7 +90,10 @@ impl Handler {
         let found = router.find(head);
         let (context, target) = match &found {
             Ok((route, target)) => (route.context.clone(), target.clone()),
-            Err(_) => (router.unmatched.clone(), PathAndQuery::from_static("/")),
+            Err(_) => {
+                let target = head.uri.path_and_query().cloned();
+                (router.unmatched.clone(), target.unwrap_or(PathAndQuery::from_static("/")))
+            }
         };
         let guard = self.requests.open(context, client, head, target);
         let admitted =
@@ -140,7 +143,7 @@ async fn upgrade(
         let is_valid = is_requested && headers::has_websocket_upgrade(&head.headers);
         let upgraded = if is_valid { connection.upgrade().await } else { None };
         if upgraded.is_none() {
-            let error = RequestError::UpstreamFailed("it switched protocols unasked".into());
+            let error = RequestError::InvalidResponse("it switched protocols unasked".into());
             guard.handle.report(Event::Error(error));
         }
         upgraded

@@ -65,6 +65,7 @@ impl Proxy {
         let shared = Arc::new(Shared::new(metrics, sinks)?);
         // This respects CPU affinity and a container's CPU limit.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        shared.metrics.set_workers(cores);
         let start = |index| WorkerHandle::start(index, shared.clone(), worker_config.subscribe());
         let workers = (0..cores).map(start).collect::<io::Result<_>>()?;
         Ok(Self { shared, workers, worker_config, drop_thread })

@@ -149,7 +149,10 @@ impl Worker {
         let requests = &self.handler.requests;
         loop {
             let tick = requests.lag_monitor.next_tick(requests.is_empty()).await;
-            self.shared.metrics.observe_scheduler_lag(tick.due.elapsed());
+            self.shared.metrics.observe_scheduler_lag(tick.lateness);
+            if let Some(pause) = tick.pause() {
+                self.shared.metrics.count_pause(pause);
+            }
             self.check_timeouts(&tick);
         }
     }

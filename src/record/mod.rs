@@ -19,12 +19,16 @@ pub use time::{Timestamp, as_millis};
 
 use crate::config::Slo;
 use crate::measure::{
-    ArrivalHistogram, BufferingCause, Delivery, GapEndedBy, TokenSource, Unmeasured,
+    ArrivalHistogram, BufferingCause, Delivery, GapEndedBy, Operation, Sample, TokenSource,
+    Unmeasured,
 };
 use time::{millis, optional_millis};
 
 /// The model of a request if neither it nor its response names one.
 pub const UNKNOWN_MODEL: &str = "unknown";
+
+/// The version of the request log's format.
+pub const LOG_VERSION: u32 = 2;
 
 /// How a request ended. Each has exactly one.
 #[derive(
@@ -56,24 +60,71 @@ pub enum Outcome {
     Shutdown,
 }
 
+/// Why an inference request failed.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ErrorReason {
+    Auth,
+    Quota,
+    RateLimit,
+    BadRequest,
+    Server,
+    Network,
+    Timeout,
+    Proxy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    #[default]
+    Http,
+    WebSocket,
+}
+
 /// All that is known about a request that has ended, as plain data.
 ///
 /// Its serialised form is a line of the request log, and `docs/request-log.md` defines each field
 /// of that. Durations are on the request's clock, which pauses while the client is slow to upload.
-/// It holds no query string, credential, prompt or output.
+/// It holds no query string, credential, prompt or output. A field that a line of version 1 lacks
+/// is read as its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RequestRecord {
+    #[serde(default = "first_version")]
+    pub version: u32,
     pub time: Timestamp,
     pub route: String,
     pub method: String,
     pub path: String,
+    #[serde(default)]
+    pub operation: Operation,
+    #[serde(default)]
+    pub transport: Transport,
     pub status: Option<u16>,
     pub outcome: Outcome,
+    pub finish_reason: Option<String>,
+    pub error_type: Option<String>,
+    pub error_reason: Option<ErrorReason>,
     pub model: String,
     pub response_model: Option<String>,
     pub class: String,
     pub reasoning_effort: Option<String>,
     pub dialect: Option<Cow<'static, str>>,
+    #[serde(default)]
+    pub stream_requested: bool,
     pub streamed: bool,
     pub trace_id: Option<String>,
     pub upstream_addr: Option<SocketAddr>,
@@ -96,8 +147,14 @@ pub struct RequestRecord {
     pub max_gap: Option<Duration>,
     #[serde(rename = "max_gap_before")]
     pub max_gap_ended_by: Option<GapEndedBy>,
+    #[serde(default, rename = "itl_p50_ms", with = "optional_millis")]
+    pub itl_p50: Option<Duration>,
+    #[serde(default, rename = "itl_p99_ms", with = "optional_millis")]
+    pub itl_p99: Option<Duration>,
     #[serde(rename = "client_wait_ms", with = "millis")]
     pub client_wait: Duration,
+    #[serde(default, rename = "proxy_lag_ms", with = "millis")]
+    pub proxy_lag: Duration,
     pub token_events: Option<u64>,
     pub input_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
@@ -111,6 +168,7 @@ pub struct RequestRecord {
     pub delivery: Option<Delivery>,
     pub buffering_cause: Option<BufferingCause>,
     pub slo_missed: Vec<Slo>,
+    pub unmeasured: Option<Unmeasured>,
 
     // The rest is not in the log, so a record that is read from one has the defaults.
     #[serde(skip)]
@@ -126,7 +184,17 @@ pub struct RequestRecord {
     #[serde(skip)]
     pub stalled: bool,
     #[serde(skip)]
-    pub unmeasured: Option<Unmeasured>,
+    pub lags: Lags,
+}
+
+/// How far the proxy's own lag may have distorted each of these times of a record.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Lags {
+    pub connect: Duration,
+    pub ttft: Duration,
+    pub max_gap: Duration,
+    pub tpot: Duration,
+    pub duration: Duration,
 }
 
 /// When each phase of a request ended, as wall-clock time since [`RequestRecord::time`].
@@ -156,6 +224,26 @@ impl RequestRecord {
         self.status == Some(http::StatusCode::SWITCHING_PROTOCOLS.as_u16())
     }
 
+    pub fn connect_sample(&self) -> Option<Sample> {
+        self.connect.map(|value| Sample { value, lag: self.lags.connect })
+    }
+
+    pub fn ttft_sample(&self) -> Option<Sample> {
+        self.ttft.map(|value| Sample { value, lag: self.lags.ttft })
+    }
+
+    pub fn max_gap_sample(&self) -> Option<Sample> {
+        self.max_gap.map(|value| Sample { value, lag: self.lags.max_gap })
+    }
+
+    pub fn tpot_sample(&self) -> Option<Sample> {
+        self.tpot.map(|value| Sample { value, lag: self.lags.tpot })
+    }
+
+    pub fn duration_sample(&self) -> Sample {
+        Sample { value: self.duration, lag: self.lags.duration }
+    }
+
     /// Whether it failed, stalled, missed an SLO, or was buffered or bursty.
     pub fn is_flagged(&self) -> bool {
         self.outcome != Outcome::Ok
@@ -173,6 +261,11 @@ impl RequestRecord {
     pub fn successful_output_tokens(&self) -> Option<u64> {
         self.successful_duration().and(self.output_tokens)
     }
+}
+
+/// A line with no `version` is of the first one.
+fn first_version() -> u32 {
+    1
 }
 
 /// Rounds to three decimals, as times are.

@@ -1,20 +1,22 @@
-//! Follows what a request's two bodies say: its model and class, its tokens and its stalls.
+//! Follows what a request's two bodies say: its operation, its model and class, its tokens and its
+//! stalls.
 //!
 //! It connects `measure` to the SLOs, and knows nothing of connections or timeouts.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::response;
 use http::uri::PathAndQuery;
+use http::{request, response};
 
 use super::event::Update;
 use super::policy::Policy;
+use super::reporter::Reporter;
 use super::slo::SloEvaluator;
-use crate::config::{Class, SloTargets};
+use crate::config::{Slo, SloTargets};
 use crate::measure::{
-    Arrival, MeasureOptions, Measurements, Observation, RequestInfo, RequestScanner,
-    ResponseObserver,
+    Arrival, BodyKind, MeasureOptions, Measurements, Operation, OperationClassifier, RequestInfo,
+    RequestScanner, ResponseObserver, Sample, TokenWait,
 };
 
 pub struct BodyAnalyzer {
@@ -24,17 +26,21 @@ pub struct BodyAnalyzer {
     info: RequestInfo,
     /// An index into the policy's classes.
     class: usize,
-    /// Present once the response's head has arrived.
+    /// Present once the response's head has arrived, unless the request is no inference.
     observer: Option<ResponseObserver>,
     /// The response's status is a 2xx.
     is_accepted: bool,
-    emitter: UpdateEmitter,
+    reporter: Reporter,
 }
 
 /// What a [`BodyAnalyzer`] has found by the end of its request.
 pub struct BodyAnalysis {
+    pub operation: Operation,
     pub info: RequestInfo,
     pub measurements: Measurements,
+    /// To the end marker, or else to the end of the request.
+    pub duration: Sample,
+    pub lag_before_sending: Duration,
     pub class: String,
     pub slo_targets: SloTargets,
     pub stall_after: Duration,
@@ -42,16 +48,25 @@ pub struct BodyAnalysis {
 }
 
 impl BodyAnalyzer {
-    pub fn new(policy: Rc<Policy>, target: PathAndQuery) -> Self {
+    pub fn new(policy: Rc<Policy>, head: &request::Parts, target: PathAndQuery) -> Self {
+        let classifier = policy.operation_of(head.uri.path()).map_or_else(
+            || OperationClassifier::new(head, target.path()),
+            OperationClassifier::Final,
+        );
+        let scanner = || (RequestScanner::new(&head.headers, &policy.memory_budget), target);
         Self {
+            scanner: classifier.may_be_inference().then(scanner).map(Box::new),
             policy,
-            scanner: Some(Box::new((RequestScanner::default(), target))),
             info: RequestInfo::default(),
             class: Policy::DEFAULT_CLASS,
             observer: None,
             is_accepted: false,
-            emitter: UpdateEmitter::default(),
+            reporter: Reporter::new(classifier),
         }
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.reporter.operation()
     }
 
     pub fn is_scanning(&self) -> bool {
@@ -64,6 +79,10 @@ impl BodyAnalyzer {
 
     pub fn has_end_marker(&self) -> bool {
         self.observer.as_ref().is_some_and(ResponseObserver::has_end_marker)
+    }
+
+    pub fn set_lag_before_sending(&mut self, lag: Duration) {
+        self.reporter.lag_before_sending = lag;
     }
 
     /// Takes a chunk of the request's body.
@@ -80,25 +99,30 @@ impl BodyAnalyzer {
 
     /// Takes in what the request's body has said so far.
     fn update_info(&mut self, emit: &mut impl FnMut(Update)) {
-        let Some((scanner, target)) = self.scanner.as_deref() else {
-            return;
-        };
-        let mut info = scanner.info(target.path(), target.query().unwrap_or_default());
-        info.stream_requested |= self.policy.assume_stream;
-        let previous = std::mem::replace(&mut self.info, info);
-        if let Some(model) = &self.info.model
-            && self.info.model != previous.model
-        {
-            self.class = self.policy.class_of(model);
-            self.emitter.has_request_model = true;
-            emit(Update::Model { class: self.class, model });
-            self.report_acceptance(emit);
+        if let Some((scanner, target)) = self.scanner.as_deref() {
+            let mut info = scanner.info(target.path(), target.query().unwrap_or_default());
+            info.stream_requested |= self.policy.assume_stream;
+            self.reporter.has_request_model &= info.model == self.info.model;
+            if info.is_json_rpc {
+                self.reporter.classify(OperationClassifier::set_json_rpc, emit);
+            }
+            self.info = info;
         }
+        self.report_model(emit);
     }
 
-    fn report_acceptance(&self, emit: &mut impl FnMut(Update)) {
-        if let Some(model) = self.info.model.as_deref().filter(|_| self.is_accepted) {
-            emit(Update::ModelAccepted(model));
+    /// Does nothing if the request's model has been reported already.
+    fn report_model(&mut self, emit: &mut impl FnMut(Update)) {
+        if let Some(model) = &self.info.model
+            && !self.reporter.has_request_model
+            && self.operation().is_inference()
+        {
+            self.class = self.policy.class_of(model);
+            self.reporter.has_request_model = true;
+            emit(Update::Model { class: self.class, model });
+            if self.is_accepted {
+                emit(Update::ModelAccepted(model));
+            }
         }
     }
 
@@ -109,16 +133,31 @@ impl BodyAnalyzer {
         emit: &mut impl FnMut(Update),
     ) {
         self.update_info(emit);
-        self.is_accepted = head.status.is_success();
-        self.report_acceptance(emit);
+        if !self.reporter.may_be_inference() {
+            return;
+        }
+        let kind = match head.status.as_u16() {
+            200..300 if has_body => BodyKind::Output,
+            400.. => BodyKind::Error,
+            _ => BodyKind::Ignored,
+        };
         let options = MeasureOptions {
             flag_buffering: self.policy.classes[self.class].flag_buffering,
             keep_text: self.policy.has_tokenizer,
         };
-        let (has_output, budget) =
-            (self.is_accepted && has_body, self.policy.memory_budget.clone());
-        self.observer =
-            Some(ResponseObserver::new(&self.info, &head.headers, has_output, options, budget));
+        let budget = self.policy.memory_budget.clone();
+        let observer = ResponseObserver::new(&self.info, &head.headers, kind, options, budget);
+        self.reporter.classify(|it| it.on_response_head(&head.headers, observer.is_stream()), emit);
+        self.observer = Some(observer);
+
+        self.report_model(emit);
+        self.is_accepted = head.status.is_success();
+        if let Some(model) = &self.info.model
+            && self.is_accepted
+            && self.operation().is_inference()
+        {
+            emit(Update::ModelAccepted(model));
+        }
     }
 
     pub fn on_response_chunk(
@@ -127,9 +166,12 @@ impl BodyAnalyzer {
         arrival: Arrival,
         emit: &mut impl FnMut(Update),
     ) {
+        if !self.reporter.may_be_inference() {
+            self.observer = None;
+        }
         if let Some(observer) = &mut self.observer {
             let class = &self.policy.classes[self.class];
-            observer.feed(chunk, arrival, &mut |found| self.emitter.report(found, class, emit));
+            observer.feed(chunk, arrival, &mut |found| self.reporter.report(found, class, emit));
         }
     }
 
@@ -139,90 +181,88 @@ impl BodyAnalyzer {
         }
     }
 
-    /// Reports a stall, and the SLO misses that are already certain. `elapsed` is the request's
-    /// clock, or `None` while the request is waiting for anything but its upstream.
-    pub fn on_tick(&mut self, elapsed: Option<Duration>, emit: &mut impl FnMut(Update)) {
+    /// Reports a stall, and the SLO misses that are already certain. `now` is `None` while the
+    /// request is waiting for anything but its upstream.
+    pub fn on_tick(&mut self, now: Option<Arrival>, emit: &mut impl FnMut(Update)) {
         self.update_info(emit);
-        let class = &self.policy.classes[self.class];
-        let Some((since_start, since_token)) = elapsed.and_then(|now| self.token_wait(now)) else {
-            return self.emitter.set_stalled(false, emit);
+        if !self.operation().is_inference() {
+            return;
+        }
+        let observer = self.observer.as_ref();
+        if observer.is_some_and(ResponseObserver::cannot_be_buffered) {
+            emit(Update::GapsConfirmed);
+        }
+        let is_open = !observer.is_some_and(ResponseObserver::has_generation_ended);
+        // Anything may have arrived in the time that the proxy has yet to catch up on.
+        let Some(now) = now.filter(|_| is_open).map(|now| now.at.saturating_sub(now.lag)) else {
+            return self.reporter.set_stalled(false, emit);
         };
-        self.emitter.set_stalled(since_token >= class.stall_after, emit);
-        self.emitter.slos.on_waiting(&class.slos, since_start, emit);
+        let (class, wait) = (&self.policy.classes[self.class], self.token_wait(now));
+        self.reporter.set_stalled(wait.is_some_and(|it| it.current >= class.stall_after), emit);
+
+        let from_head = |time: Duration| time.saturating_sub(self.reporter.lag_before_sending);
+        let first = from_head(wait.map(|wait| wait.first_at_least).unwrap_or_default());
+        let open_gap = wait.filter(|wait| wait.is_gap).map(|wait| wait.current);
+        let max_gap = observer.map(ResponseObserver::max_gap_at_least).max(open_gap);
+        let client_wait = observer.map(ResponseObserver::client_wait).unwrap_or_default();
+        for (slo, at_least) in [
+            (Slo::Ttft, first),
+            (Slo::TimeToAnswer, first),
+            (Slo::MaxGap, max_gap.unwrap_or_default()),
+            (Slo::Duration, from_head(now.saturating_sub(client_wait))),
+        ] {
+            self.reporter.slos.on_lower_bound(&class.slos, slo, at_least, emit);
+        }
     }
 
-    /// The time since the start and since the last token event, both without waits for the client.
     /// `None` while no token event is expected.
-    fn token_wait(&self, now: Duration) -> Option<(Duration, Duration)> {
-        let Some(observer) = &self.observer else {
-            return self.info.stream_requested.then_some((now, now));
-        };
-        Some((now.saturating_sub(observer.client_wait()), observer.time_without_token(now)?))
+    fn token_wait(&self, now: Duration) -> Option<TokenWait> {
+        match &self.observer {
+            Some(observer) => observer.token_wait(now),
+            None if self.info.stream_requested => Some(TokenWait {
+                current: now,
+                is_gap: false,
+                // The response may yet show that this is another API, which has no first token.
+                first_at_least: if self.info.is_stream_assumed { Duration::ZERO } else { now },
+            }),
+            None => None,
+        }
     }
 
-    /// Ends the request at time `at`. `is_complete` is false unless the whole response came.
+    /// Ends the request at time `end`. `is_complete` is false unless the whole response came.
     pub fn finish(
         &mut self,
         is_complete: bool,
-        at: Duration,
+        end: Arrival,
         emit: &mut impl FnMut(Update),
     ) -> BodyAnalysis {
         self.end_scan(emit);
         let class = &self.policy.classes[self.class];
-        let measurements = self.observer.as_mut().map_or_else(Measurements::default, |observer| {
-            observer.finish(is_complete, at, &mut |found| self.emitter.report(found, class, emit))
+        let mut measurements = self.observer.as_mut().map_or_else(Measurements::default, |it| {
+            it.finish(is_complete, end, &mut |found| self.reporter.report(found, class, emit))
         });
         // Frees its buffers now, since the request is kept until its client has read everything.
         self.observer = None;
+
+        let operation = self.operation();
+        if !operation.is_inference() {
+            (self.info, measurements) = Default::default();
+            self.class = Policy::DEFAULT_CLASS;
+        } else if !measurements.is_buffered {
+            emit(Update::GapsConfirmed);
+        }
+        let (class, end) = (&self.policy.classes[self.class], measurements.end.unwrap_or(end));
+        let lag_before_sending = self.reporter.lag_before_sending;
         BodyAnalysis {
+            operation,
             info: std::mem::take(&mut self.info),
             measurements,
+            duration: Sample { value: end.at, lag: end.lag + lag_before_sending },
+            lag_before_sending,
             class: class.name.clone(),
             slo_targets: class.slos,
             stall_after: class.stall_after,
-            slos: std::mem::take(&mut self.emitter.slos),
-        }
-    }
-}
-
-/// Turns the observations of `measure` into updates.
-#[derive(Default)]
-struct UpdateEmitter {
-    has_request_model: bool,
-    is_stalled: bool,
-    slos: SloEvaluator,
-}
-
-impl UpdateEmitter {
-    fn report(&mut self, observation: Observation, class: &Class, emit: &mut impl FnMut(Update)) {
-        match observation {
-            Observation::Gap(gap) => {
-                self.set_stalled(false, emit);
-                emit(Update::Gap(gap));
-            }
-            Observation::FirstToken(ttft) => {
-                self.set_stalled(false, emit);
-                emit(Update::FirstToken(ttft));
-                self.slos.on_first_token(&class.slos, ttft, emit);
-            }
-            Observation::FirstAnswer(time) => {
-                emit(Update::FirstAnswer(time));
-                self.slos.on_first_answer(&class.slos, time, emit);
-            }
-            // The request's own name wins, even if its body came after the response's head.
-            Observation::Model(_) if self.has_request_model => {}
-            Observation::Model(model) => {
-                // Only a name in the request selects a class.
-                emit(Update::Model { class: Policy::DEFAULT_CLASS, model: &model });
-                emit(Update::ModelAccepted(&model));
-            }
-            Observation::Text(text) => emit(Update::OutputText(text)),
-        }
-    }
-
-    fn set_stalled(&mut self, is_stalled: bool, emit: &mut impl FnMut(Update)) {
-        if std::mem::replace(&mut self.is_stalled, is_stalled) != is_stalled {
-            emit(Update::Stalled(is_stalled));
+            slos: std::mem::take(&mut self.reporter.slos),
         }
     }
 }

@@ -3,6 +3,8 @@
 
 use std::time::{Duration, Instant};
 
+use crate::measure::Sample;
+
 pub struct Clock {
     start: Instant,
     paused_since: Option<Instant>,
@@ -60,9 +62,11 @@ impl Clock {
 #[derive(Clone, Copy, Default)]
 pub struct Timings {
     /// `None` if a connection was reused.
-    pub connect_duration: Option<Duration>,
+    pub connect_duration: Option<Sample>,
     pub connected: Option<ClockTime>,
     pub request_sent: Option<ClockTime>,
     pub headers: Option<ClockTime>,
     pub end: ClockTime,
+    /// The longest time by which the proxy's own lag may have delayed anything.
+    pub proxy_lag: Duration,
 }

@@ -9,9 +9,11 @@ use http::StatusCode;
 use super::analyzer::BodyAnalysis;
 use super::clock::Timings;
 use super::event::Update;
-use super::outcome::TransportEnd;
-use crate::measure::{Delivery, Gap, Measurements, TokenSource};
-use crate::record::{Outcome, PhaseOffsets, RequestRecord, Timestamp, UNKNOWN_MODEL};
+use super::outcome::{Ending, TransportEnd, UpstreamStatus};
+use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource};
+use crate::record::{
+    LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, Timestamp, Transport, UNKNOWN_MODEL,
+};
 
 /// The record's fields that are known by the time of the response's head.
 #[derive(Default)]
@@ -33,7 +35,7 @@ pub struct EndedRequest {
     pub(super) fields: HeadFields,
     pub(super) analysis: BodyAnalysis,
     pub(super) timings: Timings,
-    pub(super) upstream_status: Option<StatusCode>,
+    pub(super) upstream_status: UpstreamStatus,
     pub(super) transport_end: TransportEnd,
 }
 
@@ -55,16 +57,27 @@ impl EndedRequest {
     /// Reports the remaining SLO results, and returns the record.
     pub fn into_record(self, emit: &mut impl FnMut(Update)) -> RequestRecord {
         let Self { fields, analysis, timings, upstream_status, transport_end } = self;
-        let BodyAnalysis { info, measurements, class, slo_targets, stall_after, slos } = analysis;
-        let outcome = transport_end.outcome(upstream_status, measurements.content_end);
-        let status = upstream_status.or_else(|| Some(transport_end.error()?.status()));
+        let BodyAnalysis { operation, info, mut measurements, duration, .. } = analysis;
+        let Ending { outcome, blame, reason, error_type } = Ending::decide(
+            &transport_end,
+            &upstream_status,
+            measurements.content_end,
+            measurements.error.take(),
+        );
+        let status = upstream_status.http.or_else(|| Some(transport_end.error()?.status()));
+        let is_websocket = status == Some(StatusCode::SWITCHING_PROTOCOLS);
         let max_gap = max_gap(&measurements, outcome);
+        let ttft = measurements.ttft().map(|ttft| ttft.plus_lag(analysis.lag_before_sending));
+        let (connect, tpot) = (timings.connect_duration, measurements.tpot());
+        let (value, lag) = (|it: Sample| it.value, |it: Option<Sample>| it.unwrap_or_default().lag);
         let model = info.model.or_else(|| measurements.response_model.clone());
-        let may_be_stream = info.stream_requested
+        let stream_requested = info.stream_requested && !measurements.was_no_stream_due;
+        let may_be_stream = stream_requested
             || measurements.streamed
             || (info.is_stream_unknown && outcome != Outcome::Ok);
 
         let mut record = RequestRecord {
+            version: LOG_VERSION,
             time: fields.time,
             route: fields.route,
             method: fields.method,
@@ -73,22 +86,30 @@ impl EndedRequest {
             upstream_addr: fields.upstream_addr,
             upstream_request_id: fields.upstream_request_id,
             status: status.map(|status| status.as_u16()),
+            operation,
+            transport: if is_websocket { Transport::WebSocket } else { Transport::Http },
             outcome,
+            error_type,
+            error_reason: reason.filter(|_| operation.is_inference()),
             model: model.unwrap_or_else(|| UNKNOWN_MODEL.to_owned()),
-            class,
+            class: analysis.class,
             reasoning_effort: info.reasoning_effort,
             dialect: measurements.dialect.map(Cow::Borrowed),
+            stream_requested,
             streamed: measurements.streamed,
             client_upload: client_upload(&timings),
-            connect: timings.connect_duration,
+            connect: connect.map(value),
             request_sent: timings.request_sent.map(|time| time.excluding_upload),
             headers: timings.headers.map(|time| time.excluding_upload),
-            ttft: measurements.ttft(),
-            time_to_answer: measurements.time_to_answer(),
-            duration: timings.end.excluding_upload,
-            max_gap: max_gap.map(|gap| gap.length),
+            ttft: ttft.map(value),
+            time_to_answer: measurements.time_to_answer().map(value),
+            duration: duration.value,
+            max_gap: max_gap.map(|gap| gap.length.value),
             max_gap_ended_by: max_gap.map(|gap| gap.ended_by),
+            itl_p50: measurements.itl_p50,
+            itl_p99: measurements.itl_p99,
             client_wait: measurements.client_wait,
+            proxy_lag: timings.proxy_lag,
             token_events: measurements.token_events,
             input_tokens: measurements.usage.input,
             cached_tokens: measurements.usage.cached,
@@ -96,20 +117,28 @@ impl EndedRequest {
             reasoning_tokens: measurements.usage.reasoning,
             token_source: measurements.token_source,
             tokens_per_second: measurements.tokens_per_second(),
-            tpot: measurements.tpot(),
+            tpot: tpot.map(value),
             delivery: measurements.delivery,
             buffering_cause: measurements.buffering_cause,
             offsets: offsets(&timings, &measurements, max_gap),
+            lags: Lags {
+                connect: lag(connect),
+                ttft: lag(ttft),
+                max_gap: lag(max_gap.map(|gap| gap.length)),
+                tpot: lag(tpot),
+                duration: duration.lag,
+            },
             request_bytes: info.body_bytes,
             may_be_stream,
             unmeasured: measurements.unmeasured,
+            finish_reason: measurements.finish_reason,
             response_model: measurements.response_model,
             arrivals: measurements.arrivals,
             stalled: false,
             slo_missed: Vec::new(),
         };
-        record.stalled = has_stalled(&record, stall_after);
-        record.slo_missed = slos.finish(&slo_targets, &record, emit);
+        record.stalled = has_stalled(&record, analysis.stall_after);
+        record.slo_missed = analysis.slos.finish(&analysis.slo_targets, &record, blame, emit);
         record
     }
 }
@@ -117,7 +146,7 @@ impl EndedRequest {
 /// If a stream ended badly, the gap before its end counts too: that may be why the client left.
 fn max_gap(measurements: &Measurements, outcome: Outcome) -> Option<Gap> {
     let final_gap = measurements.final_gap.filter(|_| outcome != Outcome::Ok);
-    [final_gap, measurements.max_gap].into_iter().flatten().max_by_key(|gap| gap.length)
+    [final_gap, measurements.max_gap].into_iter().flatten().max_by_key(|gap| gap.length.value)
 }
 
 /// How long the request's clock was paused.
@@ -140,8 +169,8 @@ fn offsets(timings: &Timings, measurements: &Measurements, max_gap: Option<Gap>)
 }
 
 fn has_stalled(record: &RequestRecord, stall_after: Duration) -> bool {
-    let first_wait = record.ttft.unwrap_or(record.duration);
-    let longest_wait = first_wait.max(record.max_gap.unwrap_or_default());
+    let first_wait = record.ttft_sample().unwrap_or(record.duration_sample()).at_least();
+    let longest_wait = first_wait.max(record.max_gap_sample().unwrap_or_default().at_least());
     // The wait of a buffered stream is explained by its verdict.
     let is_explained = record.unmeasured.is_some() || record.delivery == Some(Delivery::Buffered);
     record.may_be_stream && !is_explained && longest_wait >= stall_after

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use humantime::format_duration;
 
-/// The variant's name is the `type` in the error's JSON. No message holds text from the request.
+/// As a string, it is the `type` in the error's JSON. No message holds text from the request.
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum RequestError {
@@ -27,6 +27,9 @@ pub enum RequestError {
     ClientReadTimeout,
     #[error("cannot connect to the upstream: {0}")]
     UpstreamUnreachable(String),
+    #[error("cannot connect to the upstream: {0}")]
+    #[strum(serialize = "upstream_unreachable")]
+    UpstreamUnresolved(String),
     #[error("the TLS handshake with the upstream failed: {0}")]
     UpstreamTls(String),
     #[error("no connection to the upstream within connect_timeout ({})", format_duration(*.0))]
@@ -35,9 +38,24 @@ pub enum RequestError {
     IdleTimeout(Duration),
     #[error("the upstream gave no valid response, and may have run the request: {0}")]
     UpstreamFailed(String),
+    #[error("the upstream gave no valid response, and may have run the request: {0}")]
+    #[strum(serialize = "upstream_failed")]
+    InvalidResponse(String),
 }
 
 impl RequestError {
+    /// The request log's `error_type`.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::UpstreamUnresolved(_) => "dns",
+            Self::UpstreamUnreachable(_) => "connect",
+            Self::UpstreamTls(_) => "tls",
+            Self::UpstreamFailed(_) => "reset",
+            Self::InvalidResponse(_) => "invalid_response",
+            _ => self.into(),
+        }
+    }
+
     /// What the client is sent, unless it already has the upstream's status.
     pub fn status(&self) -> StatusCode {
         match self {
@@ -46,9 +64,11 @@ impl RequestError {
             Self::ConnectMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::Overloaded(_) | Self::OutOfDescriptors => StatusCode::SERVICE_UNAVAILABLE,
             Self::UploadTimeout | Self::ClientReadTimeout => StatusCode::REQUEST_TIMEOUT,
-            Self::UpstreamUnreachable(_) | Self::UpstreamTls(_) | Self::UpstreamFailed(_) => {
-                StatusCode::BAD_GATEWAY
-            }
+            Self::UpstreamUnreachable(_)
+            | Self::UpstreamUnresolved(_)
+            | Self::UpstreamTls(_)
+            | Self::UpstreamFailed(_)
+            | Self::InvalidResponse(_) => StatusCode::BAD_GATEWAY,
             Self::ConnectTimeout(_) | Self::IdleTimeout(_) => StatusCode::GATEWAY_TIMEOUT,
         }
     }

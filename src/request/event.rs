@@ -1,12 +1,12 @@
 //! The state machine's inputs, and its outputs before the end.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use http::response;
+use http::{HeaderMap, response};
 
 use super::error::RequestError;
 use crate::config::Slo;
+use crate::measure::{Operation, Sample};
 
 /// Something that happened to a request.
 #[derive(Clone, Debug)]
@@ -33,11 +33,8 @@ pub enum Event<'a> {
     },
 
     ResponseHead(&'a response::Parts),
-    /// A chunk of the response's body was read. It may have arrived up to `lag` earlier.
-    ResponseChunk {
-        chunk: &'a [u8],
-        lag: Duration,
-    },
+    /// A chunk of the response's body was read.
+    ResponseChunk(&'a [u8]),
     /// That chunk has been passed to the client's connection. The upstream is not read again until
     /// `ClientReady`, which follows at once unless the client is slow.
     ChunkQueued,
@@ -45,6 +42,7 @@ pub enum Event<'a> {
     ClientRead,
     /// The client's connection has room for another chunk.
     ClientReady,
+    ResponseTrailers(&'a HeaderMap),
     /// The response's body is complete, or both sides of a WebSocket have closed.
     ResponseEnd,
     /// The upstream's connection broke during the response's body.
@@ -57,13 +55,15 @@ pub enum Event<'a> {
     ClientDisconnected,
     /// The proxy is exiting, and its drain is over.
     Shutdown,
-    /// Time has passed. Deadlines, stalls and overdue first tokens are noticed only on this event.
+    /// Time has passed. Deadlines, stalls and SLOs that are already missed are noticed only on this event.
     Tick,
 }
 
 /// Something that is known about a request, for the metrics or the tokenizer to take at once.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Update<'a> {
+    /// The operation has turned out to be another than it seemed.
+    Operation(Operation),
     /// The model's name, and its class's position in `Route::all_classes`.
     Model {
         class: usize,
@@ -71,10 +71,12 @@ pub enum Update<'a> {
     },
     /// The upstream has answered with a 2xx, so that model is a real one.
     ModelAccepted(&'a str),
-    FirstToken(Duration),
-    FirstAnswer(Duration),
-    /// The time between two consecutive token events.
-    Gap(Duration),
+    FirstToken(Sample),
+    FirstAnswer(Sample),
+    /// The time between two consecutive token events. It counts only once it is confirmed.
+    Gap(Sample),
+    /// The stream is not buffered, so the gaps until now are the model's.
+    GapsConfirmed,
     /// `true` after `stall_after` without a token event, and `false` when that stall ends.
     Stalled(bool),
     /// The result for one SLO, which is final.
@@ -95,6 +97,8 @@ pub enum Update<'a> {
 pub enum SloResult {
     Met,
     Slow,
+    /// A miss that the proxy's own lag could explain.
+    Lagged,
     Throttled,
     Error,
 }

@@ -28,8 +28,10 @@ mod clock;
 mod ended;
 mod error;
 mod event;
+mod lag;
 mod outcome;
 mod policy;
+mod reporter;
 mod slo;
 #[cfg(test)]
 mod tests;
@@ -43,14 +45,16 @@ use http::{HeaderMap, Method, StatusCode, request, response};
 pub use ended::EndedRequest;
 pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
+pub use lag::Now;
 pub use policy::Policy;
 
-use crate::measure::{Arrival, dialect, truncate_name};
+use crate::measure::{Operation, Sample, dialect, truncate_name};
 use crate::record::Timestamp;
 use analyzer::BodyAnalyzer;
 use clock::{Clock, Timings};
 use ended::HeadFields;
-use outcome::TransportEnd;
+use lag::RequestLag;
+use outcome::{TransportEnd, UpstreamStatus};
 
 /// How long the body of a request that failed unsent is still read, to learn its model. It is long
 /// enough for a body that is already on its way, and hardly delays the error.
@@ -76,6 +80,7 @@ pub struct Request {
     policy: Rc<Policy>,
     phase: Phase,
     clock: Clock,
+    lag: RequestLag,
     /// The latest of: a byte to or from the upstream, the end of a client wait, and the request's
     /// end.
     last_progress: Instant,
@@ -84,7 +89,7 @@ pub struct Request {
     error: Option<RequestError>,
     is_uploaded: bool,
     has_upload_failed: bool,
-    upstream_status: Option<StatusCode>,
+    upstream_status: UpstreamStatus,
     analyzer: BodyAnalyzer,
     fields: HeadFields,
 }
@@ -95,19 +100,20 @@ impl Request {
         policy: Rc<Policy>,
         head: &request::Parts,
         target: PathAndQuery,
-        now: Instant,
+        now: Now,
         wall_clock: SystemTime,
     ) -> Self {
         Self {
-            phase: Phase::Connecting { since: now },
-            clock: Clock::new(now),
-            last_progress: now,
+            phase: Phase::Connecting { since: now.instant },
+            clock: Clock::new(now.instant),
+            lag: RequestLag::new(now),
+            last_progress: now.instant,
             timings: Timings::default(),
             error: None,
             is_uploaded: false,
             has_upload_failed: false,
-            upstream_status: None,
-            analyzer: BodyAnalyzer::new(policy.clone(), target),
+            upstream_status: UpstreamStatus::default(),
+            analyzer: BodyAnalyzer::new(policy.clone(), head, target),
             fields: HeadFields {
                 time: Timestamp(wall_clock),
                 route: policy.route.clone(),
@@ -122,6 +128,11 @@ impl Request {
 
     pub fn phase(&self) -> Phase {
         self.phase
+    }
+
+    /// As far as it is known. An [`Update::Operation`] reports any change.
+    pub fn operation(&self) -> Operation {
+        self.analyzer.operation()
     }
 
     /// The error that ended the request, or that will once its body is discarded.
@@ -191,11 +202,16 @@ impl Request {
     pub fn handle(
         &mut self,
         event: Event,
-        now: Instant,
+        now: Now,
         emit: &mut impl FnMut(Update),
     ) -> Option<EndedRequest> {
-        let transport_end = self.transition(event, now, emit)?;
-        Some(self.end(transport_end, now, emit))
+        self.lag.on_event(now);
+        if matches!(self.phase, Phase::Connecting { .. } | Phase::Uploading) {
+            self.lag.on_sending(self.clock.elapsed(now.instant));
+            self.analyzer.set_lag_before_sending(self.lag.before_sending());
+        }
+        let transport_end = self.transition(event, now.instant, emit)?;
+        Some(self.end(transport_end, now.instant, emit))
     }
 
     /// Returns how the request ends, if this event ends it.
@@ -248,8 +264,9 @@ impl Request {
             }
 
             (Uploading | AwaitingHead, Event::ResponseHead(head)) => self.on_head(head, now, emit),
-            (Streaming, Event::ResponseChunk { chunk, lag }) => {
-                self.on_chunk(chunk, lag, now, emit)
+            (Streaming, Event::ResponseChunk(chunk)) => self.on_chunk(chunk, now, emit),
+            (Streaming, Event::ResponseTrailers(trailers)) => {
+                self.upstream_status.grpc = grpc_status(trailers).or(self.upstream_status.grpc);
             }
             (Streaming, Event::ChunkQueued) => {
                 self.phase = BlockedOnClient { since: now, last_read: now };
@@ -289,7 +306,8 @@ impl Request {
                     | Phase::AwaitingHead
                     | Phase::Streaming
             );
-        self.analyzer.on_tick(is_waiting_for_upstream.then(|| self.clock.elapsed(now)), emit);
+        let arrival = self.lag.arrival(self.clock.elapsed(now));
+        self.analyzer.on_tick(is_waiting_for_upstream.then_some(arrival), emit);
         match self.timeout().filter(|(deadline, _)| now >= *deadline)? {
             (_, TransportEnd::Error(error)) => self.fail(error, now),
             (_, transport_end) => Some(transport_end),
@@ -303,7 +321,10 @@ impl Request {
 
     fn on_connected(&mut self, is_reused: bool, now: Instant) {
         self.timings.connect_duration = match self.phase {
-            Phase::Connecting { since } if !is_reused => Some(now.saturating_duration_since(since)),
+            Phase::Connecting { since } if !is_reused => Some(Sample {
+                value: now.saturating_duration_since(since),
+                lag: self.lag.before_sending(),
+            }),
             _ => None,
         };
         self.set_progress(now);
@@ -327,7 +348,8 @@ impl Request {
         self.phase = if is_upgrade { Phase::Tunnel } else { Phase::Streaming };
         self.last_progress = now;
         self.timings.headers = Some(self.clock.read(now));
-        self.upstream_status = Some(head.status);
+        self.upstream_status =
+            UpstreamStatus { http: Some(head.status), grpc: grpc_status(&head.headers) };
         self.fields.upstream_request_id =
             dialect::request_id(&head.headers).map(|id| truncate_name(id.as_bytes()));
         let has_body =
@@ -335,17 +357,12 @@ impl Request {
         self.analyzer.on_response_head(head, has_body, emit);
     }
 
-    fn on_chunk(
-        &mut self,
-        chunk: &[u8],
-        lag: Duration,
-        now: Instant,
-        emit: &mut impl FnMut(Update),
-    ) {
+    fn on_chunk(&mut self, chunk: &[u8], now: Instant, emit: &mut impl FnMut(Update)) {
         self.last_progress = now;
         // An upstream that sends its body was not waiting for the rest of the request after all.
         self.clock.cancel_pause();
-        self.analyzer.on_response_chunk(chunk, Arrival { at: self.clock.elapsed(now), lag }, emit);
+        let arrival = self.lag.measure_arrival(self.clock.elapsed(now));
+        self.analyzer.on_response_chunk(chunk, arrival, emit);
     }
 
     fn end_client_wait(&mut self, now: Instant) {
@@ -365,6 +382,8 @@ impl Request {
         self.end_client_wait(now);
         self.set_progress(now);
         self.timings.end = self.clock.read(now);
+        let end = self.lag.measure_arrival(self.timings.end.excluding_upload);
+        self.timings.proxy_lag = self.lag.longest();
         self.phase = Phase::Done;
 
         let transport_end = if self.has_upload_failed {
@@ -376,12 +395,17 @@ impl Request {
         let is_complete = transport_end == TransportEnd::Complete;
         EndedRequest {
             fields: std::mem::take(&mut self.fields),
-            analysis: self.analyzer.finish(is_complete, self.timings.end.excluding_upload, emit),
+            analysis: self.analyzer.finish(is_complete, end, emit),
             timings: self.timings,
-            upstream_status: self.upstream_status,
+            upstream_status: std::mem::take(&mut self.upstream_status),
             transport_end,
         }
     }
+}
+
+/// gRPC has its status in the trailers, or in the headers of a response with no body.
+fn grpc_status(headers: &HeaderMap) -> Option<usize> {
+    headers.get("grpc-status")?.to_str().ok()?.parse().ok()
 }
 
 /// The trace id in a W3C `traceparent` header.

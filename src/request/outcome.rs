@@ -1,10 +1,10 @@
-//! Decides a request's outcome, and who is to blame for it.
+//! Decides a request's outcome, the cause of a failure, and who is to blame for it.
 
 use http::StatusCode;
 
 use super::error::RequestError;
-use crate::measure::ContentEnd;
-use crate::record::Outcome;
+use crate::measure::{ContentEnd, ProviderError};
+use crate::record::{ErrorReason, Outcome};
 
 /// How the exchange of bytes ended. The response's status and content may give another outcome.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,49 +29,13 @@ impl TransportEnd {
     pub fn error(&self) -> Option<&RequestError> {
         if let Self::Error(error) = self { Some(error) } else { None }
     }
-
-    pub fn outcome(&self, upstream_status: Option<StatusCode>, content_end: ContentEnd) -> Outcome {
-        if upstream_status.is_some_and(|status| status.as_u16() >= 400) {
-            return Outcome::HttpError;
-        }
-        let by_transport = match self {
-            Self::Complete => Outcome::Ok,
-            Self::ResponseBodyFailed => Outcome::Truncated,
-            Self::ClientDisconnected => Outcome::ClientCancelled,
-            Self::Shutdown => Outcome::Shutdown,
-            Self::Error(error) => error.outcome(),
-        };
-        match (by_transport, content_end) {
-            (_, ContentEnd::Failed) => Outcome::StreamError,
-            (Outcome::Ok, ContentEnd::Unfinished) => Outcome::Truncated,
-            // Many SDKs disconnect as soon as they have the finish reason.
-            (Outcome::ClientCancelled, ContentEnd::Finished) => Outcome::Ok,
-            _ => by_transport,
-        }
-    }
 }
 
-impl RequestError {
-    fn outcome(&self) -> Outcome {
-        match self {
-            Self::NoRoute
-            | Self::BadPath
-            | Self::ConnectMethod
-            | Self::Overloaded(_)
-            | Self::OutOfDescriptors => Outcome::Rejected,
-            Self::UploadFailed | Self::UploadTimeout | Self::ClientReadTimeout => {
-                Outcome::ClientCancelled
-            }
-            Self::UpstreamUnreachable(_) | Self::UpstreamTls(_) | Self::UpstreamFailed(_) => {
-                Outcome::UpstreamFailed
-            }
-            Self::ConnectTimeout(_) | Self::IdleTimeout(_) => Outcome::Timeout,
-        }
-    }
-
-    pub fn is_clients_fault(&self) -> bool {
-        Blame::of(self.outcome(), None) == Some(Blame::Client)
-    }
+/// What the upstream has said in its response's head and trailers.
+#[derive(Default)]
+pub struct UpstreamStatus {
+    pub http: Option<StatusCode>,
+    pub grpc: Option<usize>,
 }
 
 /// Who is to blame for a request that did not succeed.
@@ -85,13 +49,123 @@ pub enum Blame {
     Service,
 }
 
-impl Blame {
-    pub fn of(outcome: Outcome, status: Option<u16>) -> Option<Self> {
-        Some(match (outcome, status) {
-            (Outcome::Ok, _) => return None,
-            (Outcome::Rejected, _) | (Outcome::HttpError, Some(429)) => Self::Refusal,
-            (Outcome::ClientCancelled, _) | (Outcome::HttpError, Some(..500)) => Self::Client,
-            _ => Self::Service,
-        })
+/// How a request ended. The default is a success.
+#[derive(Debug, Default, PartialEq)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub blame: Option<Blame>,
+    pub reason: Option<ErrorReason>,
+    pub error_type: Option<String>,
+}
+
+impl Ending {
+    /// `error` is the one that the response's body reported, if any.
+    pub fn decide(
+        transport_end: &TransportEnd,
+        status: &UpstreamStatus,
+        content_end: ContentEnd,
+        error: Option<ProviderError>,
+    ) -> Self {
+        use ErrorReason::{Network, Proxy, Server};
+        if let Some(status) = status.http.filter(|status| status.as_u16() >= 400) {
+            return Self::reported(Outcome::HttpError, Some(status), error.unwrap_or_default());
+        }
+        if let Some(error) = status.grpc.and_then(ProviderError::from_grpc_status) {
+            return Self::reported(Outcome::HttpError, None, error);
+        }
+        let needs_body = status.http == Some(StatusCode::OK) && status.grpc.is_none();
+        match (transport_end, content_end) {
+            (_, ContentEnd::Failed) => {
+                Self::reported(Outcome::StreamError, None, error.unwrap_or_default())
+            }
+            (_, ContentEnd::EndMarker) => Self::default(),
+            (TransportEnd::Complete, ContentEnd::Unfinished) => {
+                Self::observed(Outcome::Truncated, Some(Server), "incomplete_response")
+            }
+            (TransportEnd::Complete, ContentEnd::Empty) if needs_body => {
+                Self::observed(Outcome::Truncated, Some(Server), "empty_response")
+            }
+            (TransportEnd::Complete, _) => Self::default(),
+            (TransportEnd::ResponseBodyFailed, _) => {
+                Self::observed(Outcome::Truncated, Some(Network), "reset")
+            }
+            (TransportEnd::Shutdown, _) => {
+                Self::observed(Outcome::Shutdown, Some(Proxy), "shutdown")
+            }
+            // Many SDKs disconnect as soon as they have the finish reason.
+            (TransportEnd::ClientDisconnected, ContentEnd::Finished) => Self::default(),
+            (TransportEnd::Error(error), ContentEnd::Finished) if error.is_clients_fault() => {
+                Self::default()
+            }
+            (TransportEnd::ClientDisconnected, _) => Self {
+                outcome: Outcome::ClientCancelled,
+                blame: Some(Blame::Client),
+                ..Self::default()
+            },
+            (TransportEnd::Error(error), _) => {
+                let (outcome, reason) = error.outcome_and_reason();
+                Self::observed(outcome, reason, error.cause())
+            }
+        }
+    }
+
+    /// A failure that the proxy saw or caused itself.
+    fn observed(outcome: Outcome, reason: Option<ErrorReason>, cause: &str) -> Self {
+        let blame = match outcome {
+            Outcome::ClientCancelled => Blame::Client,
+            Outcome::Rejected => Blame::Refusal,
+            _ => Blame::Service,
+        };
+        Self { outcome, blame: Some(blame), reason, error_type: Some(cause.to_owned()) }
+    }
+
+    /// A failure that the upstream reported. With no HTTP `status`, it is graded like the status
+    /// that the error stands for.
+    fn reported(outcome: Outcome, status: Option<StatusCode>, error: ProviderError) -> Self {
+        let status = status.map(|status| status.as_u16()).or(error.status).unwrap_or(500);
+        let blame = match status {
+            429 => Blame::Refusal,
+            ..500 => Blame::Client,
+            _ => Blame::Service,
+        };
+        let reason = match status {
+            500.. => ErrorReason::Server,
+            _ if error.is_out_of_credit => ErrorReason::Quota,
+            402 => ErrorReason::Quota,
+            401 | 403 => ErrorReason::Auth,
+            400 if error.status == Some(401) => ErrorReason::Auth,
+            408 => ErrorReason::Timeout,
+            429 => ErrorReason::RateLimit,
+            _ => ErrorReason::BadRequest,
+        };
+        Self { outcome, blame: Some(blame), reason: Some(reason), error_type: error.name }
+    }
+}
+
+impl RequestError {
+    fn outcome_and_reason(&self) -> (Outcome, Option<ErrorReason>) {
+        match self {
+            Self::NoRoute | Self::BadPath | Self::ConnectMethod => {
+                (Outcome::Rejected, Some(ErrorReason::BadRequest))
+            }
+            Self::Overloaded(_) | Self::OutOfDescriptors => {
+                (Outcome::Rejected, Some(ErrorReason::Proxy))
+            }
+            Self::UploadFailed | Self::UploadTimeout | Self::ClientReadTimeout => {
+                (Outcome::ClientCancelled, None)
+            }
+            Self::UpstreamUnreachable(_)
+            | Self::UpstreamUnresolved(_)
+            | Self::UpstreamTls(_)
+            | Self::UpstreamFailed(_)
+            | Self::InvalidResponse(_) => (Outcome::UpstreamFailed, Some(ErrorReason::Network)),
+            Self::ConnectTimeout(_) | Self::IdleTimeout(_) => {
+                (Outcome::Timeout, Some(ErrorReason::Timeout))
+            }
+        }
+    }
+
+    pub fn is_clients_fault(&self) -> bool {
+        self.outcome_and_reason().0 == Outcome::ClientCancelled
     }
 }

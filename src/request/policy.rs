@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use crate::config::{Class, Route};
-use crate::measure::MemoryBudget;
+use crate::config::{Class, PathRules, Route};
+use crate::measure::{MemoryBudget, Operation};
 
 /// Separate from [`Route`], because unrouted requests and probe requests need a policy too.
 pub struct Policy {
     pub route: String,
+    pub path_prefix: String,
+    pub path_rules: PathRules,
     /// The default class, and then the others in the order in which they are matched.
     pub classes: Vec<Class>,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
     pub client_timeout: Duration,
     pub has_tokenizer: bool,
-    /// Treat every request as asking for a stream, whatever its body says. `probe` sets this.
+    /// Treat every request as asking for a stream, whatever its path or body. `probe` sets this.
     pub assume_stream: bool,
     pub memory_budget: MemoryBudget,
 }
@@ -28,6 +30,8 @@ impl Policy {
         const NEVER: Duration = Duration::from_hours(100 * 365 * 24);
         Self {
             route: route.to_owned(),
+            path_prefix: String::new(),
+            path_rules: PathRules::default(),
             classes: vec![Class::default()],
             connect_timeout: NEVER,
             idle_timeout: NEVER,
@@ -41,6 +45,8 @@ impl Policy {
     pub fn for_route(route: &Route, client_timeout: Duration, memory_budget: MemoryBudget) -> Self {
         Self {
             route: route.name.clone(),
+            path_prefix: route.path_prefix.clone(),
+            path_rules: route.path_rules.clone(),
             classes: route.all_classes().cloned().collect(),
             connect_timeout: route.connect_timeout,
             idle_timeout: route.idle_timeout,
@@ -49,6 +55,14 @@ impl Policy {
             assume_stream: false,
             memory_budget,
         }
+    }
+
+    /// The operation that the policy itself gives to requests for this path, if any.
+    pub(super) fn operation_of(&self, path: &str) -> Option<Operation> {
+        if self.assume_stream {
+            return Some(Operation::Generate);
+        }
+        self.path_rules.operation_of(path.strip_prefix(&self.path_prefix)?)
     }
 
     /// The index of a model's class.

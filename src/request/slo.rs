@@ -9,42 +9,39 @@ use enum_map::EnumMap;
 use super::event::{SloResult, Update};
 use super::outcome::Blame;
 use crate::config::{Slo, SloTargets};
+use crate::measure::Sample;
 use crate::record::RequestRecord;
 
 #[derive(Default)]
 pub struct SloEvaluator {
     results: EnumMap<Slo, Option<SloResult>>,
-    first_miss: Option<SloResult>,
+    /// The first miss, unless that was the proxy's lag and another has followed.
+    worst: Option<SloResult>,
 }
 
 impl SloEvaluator {
-    pub fn on_first_token(
+    /// The value that an SLO is about is known.
+    pub fn on_value(
         &mut self,
         targets: &SloTargets,
-        ttft: Duration,
+        slo: Slo,
+        sample: Sample,
         emit: &mut impl FnMut(Update),
     ) {
-        self.evaluate(targets, Slo::Ttft, ttft, emit);
+        if let Some(result) = grade(targets, slo, sample) {
+            self.set(slo, result, emit);
+        }
     }
 
-    pub fn on_first_answer(
+    /// The request is still open, and the value will be `at_least` or more, the proxy's lag aside.
+    pub fn on_lower_bound(
         &mut self,
         targets: &SloTargets,
-        time: Duration,
+        slo: Slo,
+        at_least: Duration,
         emit: &mut impl FnMut(Update),
     ) {
-        self.evaluate(targets, Slo::TimeToAnswer, time, emit);
-    }
-
-    /// A stream has been open for `waited`. If it has no first token or answer yet, those are late.
-    pub fn on_waiting(
-        &mut self,
-        targets: &SloTargets,
-        waited: Duration,
-        emit: &mut impl FnMut(Update),
-    ) {
-        self.evaluate_lower_bound(targets, Slo::Ttft, waited, emit);
-        self.evaluate_lower_bound(targets, Slo::TimeToAnswer, waited, emit);
+        self.set_if_missed(targets, slo, Sample { value: at_least, lag: Duration::ZERO }, emit);
     }
 
     /// Gives a result to each SLO that has none and can have one, and then to all of them together.
@@ -53,12 +50,13 @@ impl SloEvaluator {
         mut self,
         targets: &SloTargets,
         record: &RequestRecord,
+        blame: Option<Blame>,
         emit: &mut impl FnMut(Update),
     ) -> Vec<Slo> {
-        if !record.is_websocket() {
-            let by_outcome = self.evaluate_ending(targets, record, emit);
+        if record.operation.is_inference() && !record.is_websocket() {
+            let by_outcome = self.evaluate_ending(targets, record, blame, emit);
             let has_results = self.results.values().any(Option::is_some);
-            if let Some(result) = self.first_miss.or(by_outcome).filter(|_| has_results) {
+            if let Some(result) = self.worst.or(by_outcome).filter(|_| has_results) {
                 emit(Update::Goodput { result, output_tokens: record.output_tokens.unwrap_or(0) });
             }
         }
@@ -74,31 +72,32 @@ impl SloEvaluator {
         &mut self,
         targets: &SloTargets,
         record: &RequestRecord,
+        blame: Option<Blame>,
         emit: &mut impl FnMut(Update),
     ) -> Option<SloResult> {
-        let duration = record.duration.saturating_sub(record.client_wait);
+        let mut duration = record.duration_sample();
+        duration.value = duration.value.saturating_sub(record.client_wait);
         // Tokens that could not be read may have been on time.
         if record.may_be_stream && record.unmeasured.is_none() {
-            self.on_waiting(targets, duration, emit);
+            self.set_if_missed(targets, Slo::Ttft, duration, emit);
+            self.set_if_missed(targets, Slo::TimeToAnswer, duration, emit);
         }
-        let failure = match Blame::of(record.outcome, record.status) {
+        let max_gap = record.max_gap_sample();
+        let failure = match blame {
             None => {
-                let values = [
-                    (Slo::Tpot, record.tpot),
-                    (Slo::MaxGap, record.max_gap),
-                    (Slo::Duration, Some(duration)),
-                ];
-                for (slo, value) in values {
-                    if let Some(value) = value {
-                        self.evaluate(targets, slo, value, emit);
+                let tpot = record.tpot_sample();
+                for (slo, sample) in
+                    [(Slo::Tpot, tpot), (Slo::MaxGap, max_gap), (Slo::Duration, Some(duration))]
+                {
+                    if let Some(sample) = sample {
+                        self.on_value(targets, slo, sample, emit);
                     }
                 }
                 return Some(SloResult::Met);
             }
             Some(Blame::Client) => {
-                let max_gap = record.max_gap.unwrap_or_default();
-                self.evaluate_lower_bound(targets, Slo::MaxGap, max_gap, emit);
-                self.evaluate_lower_bound(targets, Slo::Duration, duration, emit);
+                self.set_if_missed(targets, Slo::MaxGap, max_gap.unwrap_or_default(), emit);
+                self.set_if_missed(targets, Slo::Duration, duration, emit);
                 return None;
             }
             Some(Blame::Refusal) => SloResult::Throttled,
@@ -112,29 +111,16 @@ impl SloEvaluator {
         Some(failure)
     }
 
-    fn evaluate(
-        &mut self,
-        targets: &SloTargets,
-        slo: Slo,
-        value: Duration,
-        emit: &mut impl FnMut(Update),
-    ) {
-        if let Some(target) = targets[slo] {
-            let result = if value <= target.threshold { SloResult::Met } else { SloResult::Slow };
-            self.set(slo, result, emit);
-        }
-    }
-
     /// The value is not known, but is `at_least` or more. That can prove a miss, and nothing else.
-    fn evaluate_lower_bound(
+    fn set_if_missed(
         &mut self,
         targets: &SloTargets,
         slo: Slo,
-        at_least: Duration,
+        at_least: Sample,
         emit: &mut impl FnMut(Update),
     ) {
-        if targets[slo].is_some_and(|target| at_least > target.threshold) {
-            self.set(slo, SloResult::Slow, emit);
+        if let Some(miss) = grade(targets, slo, at_least).filter(|it| *it != SloResult::Met) {
+            self.set(slo, miss, emit);
         }
     }
 
@@ -142,8 +128,22 @@ impl SloEvaluator {
     fn set(&mut self, slo: Slo, result: SloResult, emit: &mut impl FnMut(Update)) {
         if self.results[slo].is_none() {
             self.results[slo] = Some(result);
-            self.first_miss = self.first_miss.or((result != SloResult::Met).then_some(result));
+            if result != SloResult::Met && matches!(self.worst, None | Some(SloResult::Lagged)) {
+                self.worst = Some(result);
+            }
             emit(Update::Slo(slo, result));
         }
     }
+}
+
+/// `None` if that SLO is not configured.
+fn grade(targets: &SloTargets, slo: Slo, sample: Sample) -> Option<SloResult> {
+    let threshold = targets[slo]?.threshold;
+    Some(if sample.value <= threshold {
+        SloResult::Met
+    } else if sample.at_least() <= threshold {
+        SloResult::Lagged
+    } else {
+        SloResult::Slow
+    })
 }

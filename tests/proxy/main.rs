@@ -11,6 +11,7 @@ mod http2;
 mod lifecycle;
 mod limits;
 mod metrics;
+mod operations;
 mod pool;
 mod probe;
 mod protocols;

@@ -20,8 +20,9 @@ fn a_websocket_is_tunnelled_with_whatever_follows_each_head() {
     drop(upstream);
     assert!(client.is_closed());
     drop(client);
-    rig.proxy.expect("responses_total code=101", 1);
-    rig.proxy.expect("duration_seconds_count", 0);
+    rig.proxy.expect("responses_total code=101 operation=other", 1);
+    assert_eq!(rig.proxy.record()["transport"], "websocket");
+    assert_eq!(rig.proxy.metric("duration_seconds_count"), None);
     rig.proxy.expect("slo_requests_total", 0);
 }
 

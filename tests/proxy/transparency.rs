@@ -97,7 +97,7 @@ fn replies_with_no_body_leave_both_connections_usable() {
         assert_eq!(client.head(), reply);
         assert_eq!(rig.proxy.record()["outcome"], "ok");
     }
-    rig.proxy.expect("connect_seconds_count", 1);
+    assert!(!rig.upstream.has_new_connection());
 }
 
 #[test]

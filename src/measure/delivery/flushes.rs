@@ -21,6 +21,7 @@ pub struct FlushPattern {
     flush_start: Duration,
     flush_bytes: u64,
     flush_tokens: u64,
+    max_flush_bytes: u64,
     /// The interval before the current flush.
     interval: Duration,
     sizes: RunningVariance,
@@ -47,10 +48,16 @@ impl FlushPattern {
         }
         self.last_read = at;
         self.flush_bytes += bytes as u64;
+        self.max_flush_bytes = self.max_flush_bytes.max(self.flush_bytes);
     }
 
     pub fn on_token(&mut self) {
         self.flush_tokens += 1;
+    }
+
+    /// Whether there were too few flushes to show a pattern, and none was larger than `bytes`.
+    pub fn are_few_within(&self, bytes: u64) -> bool {
+        self.sizes.variation().is_none() && self.max_flush_bytes <= bytes
     }
 
     pub fn cause(&self) -> Option<BufferingCause> {

@@ -20,10 +20,12 @@ mod flushes;
 
 use std::time::Duration;
 
+use http::HeaderMap;
+use http::header::{CONTENT_LENGTH, SERVER};
 use serde::{Deserialize, Serialize};
 
-use super::Arrival;
 use super::timeline::OutputKind;
+use super::{Arrival, header_bytes};
 use bursts::{BurstCounter, MAX_BURST_GAP, MAX_BURST_SPACING, MIN_PAUSE, is_spaced_within};
 use flushes::FlushPattern;
 
@@ -38,6 +40,10 @@ const BUFFERED_SHARE: f64 = 0.1;
 const FAST_SPACING: Duration = Duration::from_millis(1);
 /// So at that pace, the events must fall in a much smaller share of the time.
 const FAST_BUFFERED_SHARE: f64 = 0.02;
+/// How the `Server` headers of nginx and its forks begin. They buffer unless told not to.
+const NGINX_SERVERS: [&[u8]; 3] = [b"nginx", b"openresty", b"Tengine"];
+/// nginx's default buffers hold no more than this, so something else has held a larger flush.
+const MAX_NGINX_FLUSH_BYTES: u64 = 32 << 10;
 
 /// The verdict on how a stream's tokens were delivered.
 #[derive(
@@ -103,7 +109,7 @@ impl BufferingCause {
                 "The reply is compressed, and the compressor does not flush. Exempt text/event-stream from compression, or set `proxy_buffering off` in nginx."
             }
             Self::FixedSize => {
-                "The bursts are of equal size, so a buffer is filling. In nginx, set `proxy_buffering off`, or send `X-Accel-Buffering: no` from behind it."
+                "A buffer is filling: the bursts are of equal size, or nginx held a short reply. In nginx, set `proxy_buffering off`, or send `X-Accel-Buffering: no` from behind it."
             }
             Self::FixedInterval => {
                 "The bursts are evenly spaced, so a timer releases them. In HAProxy, set `option http-no-delay`; elsewhere, look for a flush interval."
@@ -115,11 +121,29 @@ impl BufferingCause {
     }
 }
 
+/// What a response's headers say about the hops that it came through.
+#[derive(Clone, Copy)]
+pub struct HeaderEvidence {
+    has_content_length: bool,
+    is_compressed: bool,
+    is_from_nginx: bool,
+}
+
+impl HeaderEvidence {
+    pub fn new(headers: &HeaderMap, is_compressed: bool) -> Self {
+        let server = header_bytes(headers, SERVER);
+        Self {
+            has_content_length: headers.contains_key(CONTENT_LENGTH),
+            is_compressed,
+            is_from_nginx: NGINX_SERVERS.iter().any(|name| server.starts_with(name)),
+        }
+    }
+}
+
 /// What the verdict takes into account besides arrival times.
 #[derive(Clone, Copy)]
 pub struct VerdictInputs {
-    pub has_content_length: bool,
-    pub is_compressed: bool,
+    pub headers: HeaderEvidence,
     pub answer_bytes: usize,
     /// The provider is known to send a whole answer as one event.
     pub may_answer_in_one_event: bool,
@@ -135,6 +159,8 @@ pub struct BufferingDetector {
     /// The client delayed the first token event, so the wait for it is no sign of buffering.
     had_backpressure_at_start: bool,
     last_token: Duration,
+    /// The total of the gaps, without what the client or the reader's lag could explain.
+    upstream_gaps: Duration,
     events: u64,
     bursts: BurstCounter,
     flushes: FlushPattern,
@@ -151,11 +177,21 @@ impl BufferingDetector {
         if self.events == 0 {
             self.first_token = arrival.at.saturating_sub(arrival.lag);
             self.had_backpressure_at_start = had_backpressure;
+        } else if !had_backpressure {
+            self.upstream_gaps += arrival.at.saturating_sub(self.last_token + arrival.lag);
         }
         self.last_token = arrival.at;
         self.events += 1;
         self.flushes.on_token();
         self.bursts.on_token(arrival, kind != OutputKind::Tool, had_backpressure);
+    }
+
+    /// Whether no further events could make the verdict `buffered`.
+    pub fn cannot_be_buffered(&self, headers: HeaderEvidence) -> bool {
+        !headers.has_content_length
+            && self.events > 0
+            && (self.first_token < MIN_PAUSE
+                || self.output_duration() > self.last_token.mul_f64(BUFFERED_SHARE))
     }
 
     pub fn verdict(&mut self, inputs: VerdictInputs) -> (Delivery, Option<BufferingCause>) {
@@ -169,15 +205,22 @@ impl BufferingDetector {
         } else {
             return (Delivery::Smooth, None);
         };
-        let flush_cause = self.flushes.cause().filter(|_| delivery == Delivery::Bursty);
-        let cause = match flush_cause {
-            _ if inputs.has_content_length => BufferingCause::ContentLength,
+        (delivery, Some(self.cause(delivery, inputs.headers)))
+    }
+
+    fn cause(&self, delivery: Delivery, headers: HeaderEvidence) -> BufferingCause {
+        match self.flushes.cause().filter(|_| delivery == Delivery::Bursty) {
+            _ if headers.has_content_length => BufferingCause::ContentLength,
             // A compressor releases data by size, and never by time.
             Some(BufferingCause::FixedInterval) => BufferingCause::FixedInterval,
-            _ if inputs.is_compressed => BufferingCause::Compression,
-            cause => cause.unwrap_or(BufferingCause::Unknown),
-        };
-        (delivery, Some(cause))
+            _ if headers.is_compressed => BufferingCause::Compression,
+            Some(cause) => cause,
+            // A short reply fills nginx's buffer too few times to show a pattern.
+            None if headers.is_from_nginx && self.flushes.are_few_within(MAX_NGINX_FLUSH_BYTES) => {
+                BufferingCause::FixedSize
+            }
+            None => BufferingCause::Unknown,
+        }
     }
 
     /// From the first token event to the last.
@@ -196,15 +239,22 @@ impl BufferingDetector {
     }
 
     fn is_buffered(&self, inputs: VerdictInputs) -> bool {
+        let is_long_answer = inputs.answer_bytes >= LONG_ANSWER_BYTES
+            && !(self.events == 1 && inputs.may_answer_in_one_event);
+        // The sender had the whole body, so delays by the proxy or the client do not count.
+        if inputs.headers.has_content_length
+            && (self.events >= MIN_EVENTS || is_long_answer)
+            && self.last_token.saturating_sub(self.upstream_gaps) >= MIN_PAUSE
+            && self.upstream_gaps <= self.last_token.mul_f64(BUFFERED_SHARE)
+        {
+            return true;
+        }
         if self.first_token < MIN_PAUSE || self.had_backpressure_at_start {
             return false;
         }
         let duration = self.output_duration();
         if self.events < MIN_EVENTS {
-            let is_normal = self.events == 1 && inputs.may_answer_in_one_event;
-            return duration <= MAX_BURST_GAP
-                && inputs.answer_bytes >= LONG_ANSWER_BYTES
-                && !is_normal;
+            return duration <= MAX_BURST_GAP && is_long_answer;
         }
         // Hidden reasoning explains its share of the wait.
         let time_to_write = self.last_token.as_secs_f64() * (1.0 - inputs.hidden_reasoning_share);

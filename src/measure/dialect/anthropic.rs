@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
 use super::{Dialect, ParserState, StreamEvent};
-use crate::measure::Usage;
 use crate::measure::json::Json;
+use crate::measure::{ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "anthropic",
@@ -21,12 +21,14 @@ pub static DIALECT: Dialect = Dialect {
             ..ProbeApi::new(probe_body)
         }),
     ],
+    housekeeping_suffixes: &["/count_tokens", "/count-tokens:rawPredict"],
     reasoning_effort_path: &["output_config", "effort"],
     request_id_headers: &["request-id"],
     matches_event,
     parse_event,
-    document_fields: &["type", "usage"],
+    document_fields: &["type", "usage", "stop_reason"],
     parse_document,
+    correct_error,
     ..Dialect::DEFAULTS
 };
 
@@ -68,13 +70,13 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
             parse_usage(usage, state);
         }
         "message_stop" => state.set_end_marker(),
-        "error" => state.has_failed = true,
+        "error" => state.fail_with(event.json),
         _ => {}
     }
     Some(())
 }
 
-fn parse_usage(usage: Json, state: &mut ParserState) {
+pub fn parse_usage(usage: Json, state: &mut ParserState) {
     let [input, read, written, output, details] = usage.fields([
         "input_tokens",
         "cache_read_input_tokens",
@@ -88,13 +90,20 @@ fn parse_usage(usage: Json, state: &mut ParserState) {
 }
 
 fn parse_document(document: Json, state: &mut ParserState) -> bool {
-    let [kind, usage] = document.fields(["type", "usage"]);
+    let [kind, usage, stop_reason] = document.fields(["type", "usage", "stop_reason"]);
     let is_known =
         usage.get("input_tokens").exists() && matches!(kind.as_raw_str(), "message" | "");
     if is_known {
         parse_usage(usage, state);
+        state.set_finish_reason(stop_reason);
     }
     is_known
+}
+
+/// An account with no credit gets an `invalid_request_error`, which only its message tells apart.
+fn correct_error(object: Json, error: &mut ProviderError) {
+    let message = object.get("message").as_raw_str();
+    error.is_out_of_credit |= message.starts_with("Your credit balance is too low");
 }
 
 fn probe_body(params: &ProbeParams) -> Value {

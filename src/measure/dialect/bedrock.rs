@@ -16,13 +16,16 @@ pub static DIALECT: Dialect = Dialect {
         Endpoint::new("/converse"),
         Endpoint::new("/invoke-with-response-stream").streams(StreamMode::Always),
     ],
+    housekeeping_suffixes: &["/count-tokens"],
+    housekeeping_segments: &["model-invocation-job", "foundation-models"],
     model_in_path,
     request_id_headers: &["x-amzn-requestid"],
     matches_event,
     parse_event,
-    document_fields: &["usage"],
+    document_fields: &["usage", "stopReason"],
     parse_document,
     parse_headers,
+    error_name_headers: &["x-amzn-errortype"],
     ..Dialect::DEFAULTS
 };
 
@@ -36,7 +39,7 @@ fn model_in_path(path: &str) -> Option<&str> {
 
 fn matches_event(event: StreamEvent) -> bool {
     match event.name {
-        b"chunk" => event.json.get("bytes").exists(),
+        b"chunk" => decode_chunk(event).is_some_and(|inner| inner.starts_with(b"{")),
         b"metadata" => event.json.get("usage").get("inputTokens").exists(),
         name => {
             name.starts_with(b"contentBlock") || matches!(name, b"messageStart" | b"messageStop")
@@ -48,8 +51,11 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     if event.name != b"chunk" {
         return parse_converse(event, state);
     }
-    let inner = BASE64_STANDARD.decode(event.json.get("bytes").unescaped()).ok()?;
-    parse_invoke(Json::new(&utf8_lossy(&inner)), state)
+    parse_invoke(Json::new(&utf8_lossy(&decode_chunk(event)?)), state)
+}
+
+pub fn decode_chunk(event: StreamEvent) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(event.json.get("bytes").unescaped()).ok()
 }
 
 fn parse_converse(event: StreamEvent, state: &mut ParserState) -> Option<()> {
@@ -57,8 +63,10 @@ fn parse_converse(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         event.json.try_fields(["delta", "start", "stopReason", "usage"])?;
     match event.name {
         b"contentBlockDelta" => {
-            let [text, reasoning, tool] = delta.fields(["text", "reasoningContent", "toolUse"]);
+            let [text, image, reasoning, tool] =
+                delta.fields(["text", "image", "reasoningContent", "toolUse"]);
             state.add_answer(text);
+            state.add_media(image.get("source"));
             state.has_reasoned |= reasoning.exists();
             state.add_reasoning(reasoning.get("text"));
             state.add_tool_part(tool.get("input"));
@@ -75,8 +83,12 @@ fn parse_converse(event: StreamEvent, state: &mut ParserState) -> Option<()> {
 }
 
 fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
-    let [kind, choices, metrics] =
-        json.try_fields(["type", "choices", "amazon-bedrock-invocationMetrics"])?;
+    let [kind, choices, metrics, guardrail] = json.try_fields([
+        "type",
+        "choices",
+        "amazon-bedrock-invocationMetrics",
+        "amazon-bedrock-guardrailAction",
+    ])?;
     let event = StreamEvent { name: b"", json };
     if kind.as_raw_str() == "error" || anthropic::matches_event(event) {
         anthropic::parse_event(event, state)?;
@@ -97,6 +109,13 @@ fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
             }
         }
         parse_plain_text(json, state);
+    }
+    // A guardrail's block is one chunk, and no metrics follow.
+    if guardrail.as_raw_str() == "INTERVENED" {
+        let [input, output] =
+            json.fields(["inputTextTokenCount", "totalOutputTextTokenCount"]).map(Json::as_u64);
+        state.usage.update(Usage { input, output, ..Usage::default() });
+        state.set_finish_reason(guardrail);
     }
     if metrics.exists() {
         parse_usage(metrics, state);
@@ -136,10 +155,11 @@ fn parse_usage(usage: Json, state: &mut ParserState) {
 }
 
 fn parse_document(document: Json, state: &mut ParserState) -> bool {
-    let usage = document.get("usage");
+    let [usage, stop_reason] = document.fields(["usage", "stopReason"]);
     let is_known = usage.get("inputTokens").exists();
     if is_known {
         parse_usage(usage, state);
+        state.set_finish_reason(stop_reason);
     }
     is_known
 }

@@ -43,7 +43,8 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         "message-end" => {
             let [usage, finish, error] = delta.fields(["usage", "finish_reason", "error"]);
             parse_usage(usage, state);
-            state.has_failed |= error.has_content() || finish.as_raw_str() == "ERROR";
+            state.set_error(error);
+            state.set_finish_reason(finish);
             state.set_end_marker();
         }
         _ => {}

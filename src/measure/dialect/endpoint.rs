@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 pub struct Endpoint {
     /// How the path ends. What comes before differs between hosts and gateways.
     pub path_suffix: &'static str,
+    /// What else the path must contain, if its end alone is too common.
+    path_infix: &'static str,
     pub stream_mode: StreamMode,
     pub(super) probe: Option<ProbeApi>,
     /// Unrelated APIs use this path too, so the proxy does not infer the dialect from it.
@@ -27,10 +29,15 @@ impl Endpoint {
     pub(super) const fn new(path_suffix: &'static str) -> Self {
         Self {
             path_suffix,
+            path_infix: "",
             stream_mode: StreamMode::OnRequest,
             probe: None,
             is_path_ambiguous: false,
         }
+    }
+
+    pub(super) const fn containing(self, path_infix: &'static str) -> Self {
+        Self { path_infix, ..self }
     }
 
     pub(super) const fn streams(self, stream_mode: StreamMode) -> Self {
@@ -46,7 +53,7 @@ impl Endpoint {
     }
 
     pub fn matches(&self, path: &str) -> bool {
-        path.ends_with(self.path_suffix)
+        path.ends_with(self.path_suffix) && path.contains(self.path_infix)
     }
 }
 

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode, bearer_header};
-use super::{Dialect, ParserState, StreamEvent};
-use crate::measure::Usage;
+use super::{Dialect, ParserState, StreamEnd, StreamEvent};
 use crate::measure::json::Json;
+use crate::measure::timeline::OutputKind;
+use crate::measure::{ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "gemini",
@@ -15,45 +16,72 @@ pub static DIALECT: Dialect = Dialect {
         Endpoint::new("streamGenerateContent").streams(StreamMode::Always),
         Endpoint::new(":generateContent"),
     ],
+    embed_suffixes: &["embedContent", "batchEmbedContents", "embedText"],
+    housekeeping_suffixes: &[
+        "countTokens",
+        "computeTokens",
+        "batchGenerateContent",
+        "asyncBatchEmbedContent",
+        "fetchPredictOperation",
+        ":cancel",
+    ],
+    housekeeping_segments: &["cachedContents", "batchPredictionJobs", "fileSearchStores", "upload"],
+    serves,
     model_in_path,
     reasoning_effort_path: &["generationConfig", "thinkingConfig", "thinkingLevel"],
     matches_event,
     parse_event,
-    // An error comes as bare JSON between the events, on one line or on several.
-    sse_error_fields: &["\"error\"", "{\"error\""],
+    stream_end: StreamEnd::FinishReason,
+    parse_sse_error_field,
     document_fields: &["usageMetadata", "modelVersion"],
     parse_document,
+    correct_error,
     error_message_pointers: &["/0/error/message"],
     may_answer_in_one_event: true,
     ..Dialect::DEFAULTS
 };
 
+/// The API behind Gemini CLI has each chunk in a field of this name.
+const CLI_ENVELOPE: &str = "response";
+
 const PROBE: ProbeApi =
     ProbeApi { key_header, has_model_in_body: false, ..ProbeApi::new(probe_body) };
+
+/// Google's own Chat Completions paths, and Gemini's models behind any gateway.
+fn serves(path: &str, model: &str) -> bool {
+    model.contains("gemini")
+        || path.contains("/v1beta/openai/")
+        || path.contains("/endpoints/openapi/")
+}
 
 /// Also covers the other publishers' models that Vertex serves, under `:rawPredict`.
 fn model_in_path(path: &str) -> Option<&str> {
     let (_, call) = path.rsplit_once("/models/")?;
     let (model, method) = call.rsplit_once(':').or_else(|| call.rsplit_once("%3A"))?;
-    (method.ends_with("Content") || method.ends_with("Predict")).then_some(model)
+    let is_inference =
+        ["Content", "Contents", "Predict", "predict"].iter().any(|end| method.ends_with(end));
+    is_inference.then_some(model)
 }
 
 fn matches_event(event: StreamEvent) -> bool {
-    let [candidates, usage, feedback] =
-        event.json.fields(["candidates", "usageMetadata", "promptFeedback"]);
-    candidates.is_array() || usage.is_object() || feedback.is_object()
+    let is_chunk = |json: Json| {
+        let [candidates, usage, feedback] =
+            json.fields(["candidates", "usageMetadata", "promptFeedback"]);
+        candidates.is_array() || usage.is_object() || feedback.is_object()
+    };
+    is_chunk(event.json) || is_chunk(event.json.get(CLI_ENVELOPE))
 }
 
 fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [candidates, usage, model, feedback, error] = event.json.try_fields([
-        "candidates",
-        "usageMetadata",
-        "modelVersion",
-        "promptFeedback",
-        "error",
-    ])?;
+    let names =
+        ["candidates", "usageMetadata", "modelVersion", "promptFeedback", "error", CLI_ENVELOPE];
+    let [candidates, usage, model, feedback, error, _] = match event.json.try_fields(names)? {
+        [.., envelope] if envelope.is_object() => envelope.fields(names),
+        fields => fields,
+    };
     candidates.for_each(|candidate| {
-        let [content, finish] = candidate.fields(["content", "finishReason"]);
+        let [index, content, finish] = candidate.fields(["index", "content", "finishReason"]);
+        state.select_choice(index);
         content.get("parts").for_each(|part| parse_part(part, state));
         if finish.as_raw_str() != "FINISH_REASON_UNSPECIFIED" {
             state.set_finish_reason(finish);
@@ -67,24 +95,34 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
 }
 
 fn parse_part(part: Json, state: &mut ParserState) {
-    let [text, thought, media, call, code] =
-        part.fields(["text", "thought", "inlineData", "functionCall", "executableCode"]);
+    let [text, thought, media, function_call, tool_call, code] = part.fields([
+        "text",
+        "thought",
+        "inlineData",
+        "functionCall",
+        "toolCall",
+        "executableCode",
+    ]);
     if thought.as_bool() == Some(true) {
         state.add_reasoning(text);
+        if media.get("data").has_content() {
+            state.count_output(OutputKind::Reasoning, 0);
+        }
     } else {
         state.add_answer(text);
+        state.add_media(media.get("data"));
     }
-    state.add_media(media.get("data"));
-    for part in call.fields(["name", "args", "partialArgs"]) {
+    for part in function_call.or(tool_call).fields(["name", "toolType", "args", "partialArgs"]) {
         state.add_tool_part(part);
     }
     state.add_tool_part(code.get("code"));
 }
 
 fn parse_usage(usage: Json, state: &mut ParserState) {
-    let [input, cached, answer, thoughts] = usage
+    let [prompt, tool_results, cached, answer, thoughts] = usage
         .fields([
             "promptTokenCount",
+            "toolUsePromptTokenCount",
             "cachedContentTokenCount",
             "candidatesTokenCount",
             "thoughtsTokenCount",
@@ -94,7 +132,8 @@ fn parse_usage(usage: Json, state: &mut ParserState) {
     let before = state.usage;
     let answer_before = before.output.map(|all| all.saturating_sub(before.reasoning.unwrap_or(0)));
     let reasoning = thoughts.or(before.reasoning);
-    let output = answer.or(answer_before).into_iter().chain(reasoning).reduce(|sum, n| sum + n);
+    let input = Usage::sum([prompt, tool_results]);
+    let output = Usage::sum([answer.or(answer_before), reasoning]);
     state.usage.update(Usage { input, cached, output, reasoning });
 }
 
@@ -103,6 +142,28 @@ fn parse_document(document: Json, state: &mut ParserState) -> bool {
     state.set_model(model);
     parse_usage(usage, state);
     usage.exists()
+}
+
+/// An error comes as bare JSON between the events, on one line or on several.
+fn parse_sse_error_field(name: &[u8], value: Json, state: &mut ParserState) -> bool {
+    match name {
+        b"{\"error\"" | b"\"error\"" => state.fail_with(value),
+        b"\"code\"" if state.error.is_some() => {
+            let code = value.as_raw().trim_end_matches(',');
+            state.fail_with(Json::new(&format!("{{\"code\":{code}}}")));
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// A wrong or expired key gets a 400 with the status `INVALID_ARGUMENT`.
+fn correct_error(object: Json, error: &mut ProviderError) {
+    object.get("details").for_each(|detail| {
+        if detail.get("reason").as_raw_str().starts_with("API_KEY_") {
+            error.status = Some(401);
+        }
+    });
 }
 
 fn key_header(url: &str, key: &str) -> (&'static str, String) {

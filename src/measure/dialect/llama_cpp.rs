@@ -8,17 +8,24 @@ use crate::measure::json::Json;
 pub static DIALECT: Dialect = Dialect {
     name: "llama-cpp",
     endpoints: &[Endpoint::new("/completion"), Endpoint::new("/infill")],
+    housekeeping_suffixes: &[
+        "/apply-template",
+        "/props",
+        "/lora-adapters",
+        "/models/load",
+        "/models/unload",
+    ],
+    housekeeping_segments: &["slots"],
     matches_event,
     parse_event,
-    // Older builds report an error in an SSE field of this name.
-    sse_error_fields: &["error"],
-    document_fields: &USAGE_FIELDS,
+    parse_sse_error_field,
+    document_fields: &SUMMARY_FIELDS,
     parse_document,
     servers_needing_reuse_delay: &["llama.cpp"],
     ..Dialect::DEFAULTS
 };
 
-const USAGE_FIELDS: [&str; 3] = ["tokens_evaluated", "tokens_predicted", "timings"];
+const SUMMARY_FIELDS: [&str; 4] = ["tokens_evaluated", "tokens_predicted", "timings", "stop_type"];
 
 fn matches_event(event: StreamEvent) -> bool {
     let [content, stop] = event.json.fields(["content", "stop"]);
@@ -38,9 +45,18 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     Some(())
 }
 
+/// Older builds report an error in an SSE field of this name.
+fn parse_sse_error_field(name: &[u8], value: Json, state: &mut ParserState) -> bool {
+    if name == b"error" {
+        state.fail_with(value);
+    }
+    name == b"error"
+}
+
 /// A non-streamed response and an event of a stream have their counts in the same fields.
 fn parse_document(document: Json, state: &mut ParserState) -> bool {
-    let [input, output, timings] = document.fields(USAGE_FIELDS);
+    let [input, output, timings, stop_type] = document.fields(SUMMARY_FIELDS);
+    state.set_finish_reason(stop_type);
     parse_timings(timings, state);
     state.usage.update(Usage {
         input: input.as_u64(),

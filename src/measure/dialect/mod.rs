@@ -2,21 +2,26 @@
 //!
 //! Each file here holds what is particular to one dialect, in a [`Dialect`]. Conventions that most
 //! APIs share, such as the `model` field and `[DONE]`, are in `measure` itself. To add a dialect,
-//! write its file and list it in [`ALL`].
+//! write its file and list it in [`ALL`]. Streams in no dialect are read by [`generic`].
 
 mod anthropic;
 mod bedrock;
+mod bedrock_agent;
 mod cohere;
 mod endpoint;
 mod gemini;
+mod gemini_interactions;
+pub(super) mod generic;
 mod llama_cpp;
 mod ollama;
 mod openai_chat;
 mod openai_completions;
 mod openai_responses;
+mod sagemaker;
 mod state;
 mod tgi;
 mod think;
+mod triton;
 
 use std::sync::LazyLock;
 
@@ -28,19 +33,24 @@ pub use endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
 pub use openai_chat::{complete_base_path, key_header as default_key_header};
 pub(super) use state::{EndSignal, ParserState};
 
-use super::json::Json;
+use super::json::{Json, utf8_lossy};
+use super::provider_error::ProviderError;
 
 /// Where two dialects could match a path or an event, the more specific one comes first.
-static ALL: [&Dialect; 10] = [
+static ALL: [&Dialect; 14] = [
     &openai_chat::DIALECT,
     &openai_completions::DIALECT,
     &openai_responses::DIALECT,
     &anthropic::DIALECT,
     &gemini::DIALECT,
+    &gemini_interactions::DIALECT,
     &bedrock::DIALECT,
+    &bedrock_agent::DIALECT,
+    &sagemaker::DIALECT,
     &ollama::DIALECT,
     &cohere::DIALECT,
     &tgi::DIALECT,
+    &triton::DIALECT,
     &llama_cpp::DIALECT,
 ];
 
@@ -52,6 +62,17 @@ pub(super) struct StreamEvent<'a> {
     pub json: Json<'a>,
 }
 
+/// How a dialect's stream shows that it is complete.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum StreamEnd {
+    /// By a last event, such as `[DONE]`. A finish reason before it is enough too.
+    Marker,
+    /// By its finish reason alone.
+    FinishReason,
+    /// The body just ends.
+    Unmarked,
+}
+
 /// `matches_event` and the private fields are tried on all traffic, since a gateway may serve one
 /// provider's events, errors and headers under another's path. So they must match nothing that
 /// another provider sends. The other `pub` fields apply only once the dialect has been chosen.
@@ -61,6 +82,16 @@ pub(super) struct Dialect {
     pub name: &'static str,
 
     endpoints: &'static [Endpoint],
+    /// How its paths for embeddings and reranking end, where they are its own.
+    embed_suffixes: &'static [&'static str],
+    /// The same for its paths that run no model.
+    housekeeping_suffixes: &'static [&'static str],
+    /// Path segments below which nothing runs a model.
+    housekeeping_segments: &'static [&'static str],
+    /// A GET of a path that contains one of these fetches or replays a stored response.
+    stored_response_paths: &'static [&'static str],
+    /// Whether this provider serves a request with this path and model, in whichever dialect.
+    serves: fn(&str, &str) -> bool,
     /// Finds the model's name in a request's path. The name may be percent-encoded.
     model_in_path: fn(&str) -> Option<&str>,
     /// The keys that lead to the reasoning effort in a request's body.
@@ -80,8 +111,11 @@ pub(super) struct Dialect {
     is_preamble: fn(StreamEvent) -> bool,
     /// Reports one event's output, usage and ending. `None` means that the event is malformed.
     pub parse_event: fn(StreamEvent, &mut ParserState) -> Option<()>,
-    /// The names of non-standard SSE fields that report an error.
-    sse_error_fields: &'static [&'static str],
+    pub stream_end: StreamEnd,
+    /// The names of AWS events whose payloads are raw chunks of another stream.
+    wrapper_events: &'static [&'static str],
+    /// Takes the name and value of a non-standard SSE field, and returns whether it is an error's.
+    parse_sse_error_field: fn(&[u8], Json, &mut ParserState) -> bool,
 
     /// The top-level fields that `parse_document` needs. No others are kept in memory.
     document_fields: &'static [&'static str],
@@ -89,6 +123,10 @@ pub(super) struct Dialect {
     parse_document: fn(Json, &mut ParserState) -> bool,
     /// Reports the usage in the headers of a non-streamed response.
     parse_headers: fn(&HeaderMap, &mut ParserState),
+    /// The response headers that hold an error's name.
+    error_name_headers: &'static [&'static str],
+    /// Corrects an error whose code and type misstate its cause.
+    correct_error: fn(Json, &mut ProviderError),
     /// JSON pointers to an error's message, if it is not in one of the usual places.
     error_message_pointers: &'static [&'static str],
 
@@ -103,6 +141,11 @@ impl Dialect {
     const DEFAULTS: Self = Self {
         name: "",
         endpoints: &[],
+        embed_suffixes: &[],
+        housekeeping_suffixes: &[],
+        housekeeping_segments: &[],
+        stored_response_paths: &[],
+        serves: |_, _| false,
         model_in_path: |_| None,
         reasoning_effort_path: &[],
         request_id_headers: &[],
@@ -111,10 +154,14 @@ impl Dialect {
         matches_event: |_| false,
         is_preamble: |_| false,
         parse_event: |_, _| None,
-        sse_error_fields: &[],
+        stream_end: StreamEnd::Marker,
+        wrapper_events: &[],
+        parse_sse_error_field: |_, _, _| false,
         document_fields: &[],
         parse_document: |_, _| false,
         parse_headers: |_, _| {},
+        error_name_headers: &[],
+        correct_error: |_, _| {},
         error_message_pointers: &[],
         may_answer_in_one_event: false,
         servers_needing_reuse_delay: &[],
@@ -143,6 +190,28 @@ pub(super) fn for_path(path: &str) -> Option<(&'static Dialect, StreamMode)> {
 pub fn probe_endpoints() -> impl Iterator<Item = (&'static Endpoint, &'static ProbeApi)> {
     all_of(|dialect| dialect.endpoints)
         .filter_map(|endpoint| Some((endpoint, endpoint.probe.as_ref()?)))
+}
+
+pub(super) fn embed_suffixes() -> impl Iterator<Item = &'static &'static str> {
+    all_of(|dialect| dialect.embed_suffixes)
+}
+
+pub(super) fn housekeeping_suffixes() -> impl Iterator<Item = &'static &'static str> {
+    all_of(|dialect| dialect.housekeeping_suffixes)
+}
+
+pub(super) fn housekeeping_segments() -> impl Iterator<Item = &'static &'static str> {
+    all_of(|dialect| dialect.housekeeping_segments)
+}
+
+pub(super) fn is_stored_response(path: &str) -> bool {
+    all_of(|dialect| dialect.stored_response_paths).any(|part| path.contains(part))
+}
+
+/// Whether a request goes to a provider that may send a whole answer as one event.
+pub(super) fn may_answer_in_one_event(path: &str, model: Option<&str>) -> bool {
+    let serves = |dialect: &Dialect| (dialect.serves)(path, model.unwrap_or_default());
+    ALL.into_iter().any(|dialect| dialect.may_answer_in_one_event && serves(dialect))
 }
 
 pub(super) fn model_in_path(path: &str) -> Option<&str> {
@@ -207,24 +276,57 @@ pub(super) fn is_preamble(event: StreamEvent) -> bool {
     ALL.into_iter().any(|dialect| (dialect.is_preamble)(event))
 }
 
-pub(super) fn is_sse_error_field(name: &[u8]) -> bool {
-    all_of(|dialect| dialect.sse_error_fields).any(|field| field.as_bytes() == name)
+pub(super) fn is_wrapper_event(name: &[u8]) -> bool {
+    all_of(|dialect| dialect.wrapper_events).any(|wrapper| wrapper.as_bytes() == name)
+}
+
+/// Returns whether this non-standard SSE field reports an error.
+pub(super) fn parse_sse_error_field(name: &[u8], value: &[u8], state: &mut ParserState) -> bool {
+    let value = utf8_lossy(value);
+    ALL.into_iter().any(|dialect| (dialect.parse_sse_error_field)(name, Json::new(&value), state))
+}
+
+/// Parses an error. `source` is the error's own object, or an event or a body that holds it.
+fn parse_error(source: Json) -> ProviderError {
+    let nested = source.fields(["error", "last_error", "detail"]);
+    let object = nested.into_iter().find(|value| value.is_object()).unwrap_or(source);
+    let mut error = ProviderError::from_json(object);
+    // An event may have the status beside its error.
+    error.status = error.status.or_else(|| ProviderError::from_json(source).status);
+    ALL.into_iter().for_each(|dialect| (dialect.correct_error)(object, &mut error));
+    error
+}
+
+/// What the headers of a response with an error status say of the error.
+pub(super) fn error_in_headers(headers: &HeaderMap) -> ProviderError {
+    let value = all_of(|dialect| dialect.error_name_headers).find_map(|name| headers.get(*name));
+    // AWS may add a colon and a URL.
+    let name = value.and_then(|value| value.to_str().ok()?.split(':').next());
+    ProviderError::from_name(name.unwrap_or_default())
 }
 
 /// Whether any dialect needs this top-level field of a non-streamed response.
 pub(super) fn is_document_field(key: &[u8]) -> bool {
-    let mut fields = ["model", "error"].iter().chain(all_of(|dialect| dialect.document_fields));
+    let mut fields = ["model", "error", "error_type", "jsonrpc"]
+        .iter()
+        .chain(all_of(|dialect| dialect.document_fields));
     fields.any(|name| name.as_bytes() == key)
 }
 
-/// Parses a non-streamed response, and returns its dialect.
+/// Parses a non-streamed response, and returns its dialect if it shows one.
 pub(super) fn parse_document(
-    document: Json,
+    fields: Json,
+    nested_finish_reason: Json,
     suggested: Option<&'static Dialect>,
     state: &mut ParserState,
 ) -> Option<&'static Dialect> {
-    state.set_model(document.get("model"));
-    candidates(suggested).find(|dialect| (dialect.parse_document)(document, state)).or(suggested)
+    state.set_model(fields.get("model"));
+    let dialect = candidates(suggested).find(|dialect| (dialect.parse_document)(fields, state));
+    // In an unknown API, a nested finish reason may be that of some other request.
+    if state.finish_reason.is_none() && dialect.or(suggested).is_some() {
+        state.set_finish_reason(nested_finish_reason);
+    }
+    dialect
 }
 
 /// Parses the headers of a non-streamed response.

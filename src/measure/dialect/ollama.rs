@@ -17,16 +17,29 @@ pub static DIALECT: Dialect = Dialect {
             .streams(StreamMode::ByDefault)
             .with_probe(ProbeApi::new(|params| probe_body(params, "prompt", params.prompt.into()))),
     ],
+    housekeeping_suffixes: &[
+        "/api/tags",
+        "/api/ps",
+        "/api/show",
+        "/api/pull",
+        "/api/push",
+        "/api/create",
+        "/api/copy",
+        "/api/delete",
+        "/api/me",
+    ],
+    housekeeping_segments: &["blobs"],
     reasoning_effort_path: &["think"],
     streams_json_lines: true,
     matches_event,
     parse_event,
-    document_fields: &USAGE_FIELDS,
-    parse_document: parse_usage,
+    document_fields: &SUMMARY_FIELDS,
+    parse_document: parse_summary,
     ..Dialect::DEFAULTS
 };
 
-const USAGE_FIELDS: [&str; 2] = ["prompt_eval_count", "eval_count"];
+const SUMMARY_FIELDS: [&str; 4] =
+    ["prompt_eval_count", "prompt_eval_cached_count", "eval_count", "done_reason"];
 
 fn matches_event(event: StreamEvent) -> bool {
     let [done, message, response] = event.json.fields(["done", "message", "response"]);
@@ -43,16 +56,21 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     state.set_model(model);
     state.set_error(error);
     if done.as_bool() == Some(true) {
-        parse_usage(event.json, state);
+        parse_summary(event.json, state);
         state.set_end_marker();
     }
     Some(())
 }
 
-fn parse_usage(last: Json, state: &mut ParserState) -> bool {
-    let [input, output] = last.fields(USAGE_FIELDS).map(Json::as_u64);
-    state.usage.update(Usage { input, output, ..Usage::default() });
-    input.or(output).is_some()
+/// A non-streamed response and the last line of a stream have the same fields.
+fn parse_summary(last: Json, state: &mut ParserState) -> bool {
+    let [input, cached, output, reason] = last.fields(SUMMARY_FIELDS);
+    let [input, cached, output] = [input, cached, output].map(Json::as_u64);
+    state.usage.update(Usage { input, cached, output, reasoning: None });
+    state.set_finish_reason(reason);
+    // That is the answer to a request with no prompt.
+    state.is_not_a_generation = matches!(reason.as_raw_str(), "load" | "unload");
+    input.or(output).is_some() || reason.exists()
 }
 
 fn probe_body(params: &ProbeParams, input_field: &str, input: Value) -> Value {

@@ -6,12 +6,14 @@ use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
 use super::{Dialect, ParserState, StreamEvent, llama_cpp};
 use crate::measure::Usage;
 use crate::measure::json::Json;
+use crate::measure::timeline::OutputKind;
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-chat",
     endpoints: &[
         Endpoint::new(PATH).with_probe(ProbeApi { key_header, ..ProbeApi::new(probe_body) })
     ],
+    housekeeping_segments: &["uploads", "vector_stores", "fine_tuning", "assistants", "containers"],
     model_in_path: |path| Some(path.split_once(AZURE_DEPLOYMENTS)?.1.split_once('/')?.0),
     reasoning_effort_path: &["reasoning_effort"],
     request_id_headers: &["x-request-id"],
@@ -48,11 +50,13 @@ fn matches_event(event: StreamEvent) -> bool {
 pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [choices, model, usage, groq, timings, error] =
         event.json.try_fields(["choices", "model", "usage", "x_groq", "timings", "error"])?;
-    choices.for_each_fields(["delta", "text", "finish_reason", "error"], |fields| {
+    choices.for_each_fields(["index", "delta", "text", "finish_reason", "error"], |fields| {
         parse_choice(fields, state);
     });
     state.set_model(model);
-    state.set_error(error);
+    if error.has_content() {
+        state.fail_with(event.json);
+    }
     if groq.exists() {
         let [usage, error] = groq.fields(["usage", "error"]);
         parse_usage(usage, state);
@@ -63,7 +67,8 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     Some(())
 }
 
-fn parse_choice([delta, text, finish, error]: [Json; 4], state: &mut ParserState) {
+fn parse_choice([index, delta, text, finish, error]: [Json; 5], state: &mut ParserState) {
+    state.select_choice(index);
     // Together sends the same output in both `delta` and `text`.
     if delta.exists() {
         parse_delta(delta, state);
@@ -72,30 +77,44 @@ fn parse_choice([delta, text, finish, error]: [Json; 4], state: &mut ParserState
     }
     state.set_finish_reason(finish);
     state.set_error(error);
-    state.has_failed |= finish.as_raw_str() == "error";
 }
 
 fn parse_delta(delta: Json, state: &mut ParserState) {
-    let [content, reasoning, reasoning_content, details, refusal, audio, tool_calls, function] =
-        delta.fields([
-            "content",
-            "reasoning",
-            "reasoning_content",
-            "reasoning_details",
-            "refusal",
-            "audio",
-            "tool_calls",
-            "function_call",
-        ]);
-    // A server may repeat the same reasoning in all three fields.
-    let reasoning = reasoning.or(reasoning_content);
-    if reasoning.has_content() {
-        state.add_reasoning(reasoning);
-    } else {
-        details.for_each(|detail| {
-            let [text, summary] = detail.fields(["text", "summary"]);
-            state.add_reasoning(text.or(summary));
+    let [content, tool_calls, function, extra, rest @ ..] = delta.fields([
+        "content",
+        "tool_calls",
+        "function_call",
+        "extra_content",
+        "refusal",
+        "audio",
+        "images",
+        "executed_tools",
+        "reasoning",
+        "reasoning_content",
+        "reasoning_text",
+        "reasoning_details",
+        "reasoning_steps",
+    ]);
+    // Most events have none of these.
+    if rest.iter().any(|field| field.exists()) {
+        let [refusal, audio, images, executed_tools, reasoning @ ..] = rest;
+        parse_reasoning(reasoning, state);
+        state.add_answer(refusal);
+        let [transcript, data] = audio.fields(["transcript", "data"]);
+        state.add_answer(transcript);
+        state.add_media(data);
+        state.add_media(images);
+        // Groq sends each of its own tools twice: when it is called, and again with its result.
+        executed_tools.for_each_fields(["arguments", "output"], |[arguments, output]| {
+            if !output.exists() {
+                state.add_tool_part(arguments);
+            }
         });
+    }
+    if extra.exists() && extra.get("google").get("thought").as_bool() == Some(true) {
+        state.add_reasoning(content);
+    } else {
+        state.add_answer(content);
     }
     // Mistral's content may be a list of parts.
     content.for_each(|part| {
@@ -104,13 +123,6 @@ fn parse_delta(delta: Json, state: &mut ParserState) {
         state.add_reasoning(thinking);
         state.add_answer(text);
     });
-    state.add_answer(content);
-    state.add_answer(refusal);
-    if audio.exists() {
-        let [transcript, data] = audio.fields(["transcript", "data"]);
-        state.add_answer(transcript);
-        state.add_media(data);
-    }
     tool_calls.for_each(|call| {
         let [function, custom] = call.fields(["function", "custom"]);
         state.add_function_call(function);
@@ -121,31 +133,65 @@ fn parse_delta(delta: Json, state: &mut ParserState) {
     }
 }
 
-fn parse_usage(usage: Json, state: &mut ParserState) {
-    let Some([prompt, completion, total, prompt_details, details, hits, cached, reasoning]) = usage
-        .try_fields([
+/// A server may repeat the same reasoning in several of these fields.
+fn parse_reasoning([plain, content, text, details, steps]: [Json; 5], state: &mut ParserState) {
+    let reasoning = plain.or(content).or(text);
+    if reasoning.has_content() {
+        return state.add_reasoning(reasoning);
+    }
+    details.for_each(|detail| {
+        let [text, summary] = detail.fields(["text", "summary"]);
+        state.add_reasoning(text.or(summary));
+    });
+    steps.for_each(|step| {
+        state.count_output(OutputKind::Reasoning, 0);
+        state.add_reasoning(step.get("thought"));
+    });
+}
+
+pub fn parse_usage(usage: Json, state: &mut ParserState) {
+    let Some([prompt, completion, total, prompt_details, details, reasoning, audio, cached @ ..]) =
+        usage.try_fields([
             "prompt_tokens",
             "completion_tokens",
             "total_tokens",
             "prompt_tokens_details",
             "completion_tokens_details",
+            "reasoning_tokens",
+            "prompt_audio_seconds",
             "prompt_cache_hit_tokens",
             "cached_tokens",
-            "reasoning_tokens",
+            "num_cached_tokens",
         ])
     else {
         return;
     };
-    let (input, mut output) = (prompt.as_u64(), completion.as_u64());
-    let reasoning = details.get("reasoning_tokens").or(reasoning).as_u64();
-    // xAI leaves reasoning out of the completion count, which shows in the total.
-    if let (Some(input), Some(completion), Some(reasoning)) = (input, output, reasoning)
-        && total.as_u64() == Some(input + completion + reasoning)
-    {
-        output = Some(completion + reasoning);
+    let mut usage = Usage {
+        input: prompt.as_u64(),
+        cached: cached.into_iter().fold(prompt_details.get("cached_tokens"), Json::or).as_u64(),
+        output: completion.as_u64(),
+        reasoning: details.get("reasoning_tokens").or(reasoning).as_u64(),
+    };
+    if let Some(total) = total.as_u64() {
+        add_tokens_only_in_total(&mut usage, total, audio.has_content());
     }
-    let cached = prompt_details.get("cached_tokens").or(hits).or(cached).as_u64();
-    state.usage.update(Usage { input, cached, output, reasoning });
+    state.usage.update(usage);
+}
+
+/// xAI and Gemini leave reasoning out of the completion count. Mistral leaves audio out of the
+/// prompt count, and some gateways leave out cached tokens.
+fn add_tokens_only_in_total(usage: &mut Usage, total: u64, has_audio_input: bool) {
+    let (Some(input), Some(output)) = (&mut usage.input, &mut usage.output) else {
+        return;
+    };
+    let excess = total.saturating_sub(*input + *output);
+    let is_cached = usage.cached.is_some_and(|cached| cached == excess || cached > *input);
+    if (has_audio_input || is_cached) && usage.reasoning != Some(excess) {
+        *input += excess;
+    } else if excess > 0 {
+        *output += excess;
+        usage.reasoning = usage.reasoning.max(Some(excess));
+    }
 }
 
 pub fn parse_document(document: Json, state: &mut ParserState) -> bool {

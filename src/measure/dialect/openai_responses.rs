@@ -1,4 +1,4 @@
-//! OpenAI Responses. Only deltas are output: every `.done` event repeats what came before.
+//! OpenAI Responses. Deltas are output, and `.done` events repeat what came before, images aside.
 
 use serde_json::{Value, json};
 
@@ -6,15 +6,18 @@ use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
 use super::{Dialect, ParserState, StreamEvent, openai_chat};
 use crate::measure::Usage;
 use crate::measure::json::Json;
+use crate::measure::timeline::OutputKind;
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-responses",
     endpoints: &[Endpoint::new("/responses")
         .with_probe(ProbeApi { key_header: openai_chat::key_header, ..ProbeApi::new(probe_body) })],
+    housekeeping_suffixes: &["/responses/input_tokens"],
+    stored_response_paths: &["/responses/"],
     reasoning_effort_path: &["reasoning", "effort"],
     matches_event: |event| event.json.get("type").as_raw_str().starts_with("response."),
     parse_event,
-    document_fields: &["object", "usage"],
+    document_fields: &["object", "usage", "status", "incomplete_details"],
     parse_document,
     error_message_pointers: &["/response/error/message"],
     ..Dialect::DEFAULTS
@@ -27,6 +30,7 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     match kind.as_raw_str().strip_prefix("response.").unwrap_or(kind.as_raw_str()) {
         "output_text.delta" | "refusal.delta" | "audio.transcript.delta" => state.add_answer(delta),
         "audio.delta" => state.add_media(delta),
+        "image_generation_call.partial_image" => state.count_output(OutputKind::Answer, 0),
         "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
             state.add_reasoning(delta);
         }
@@ -40,22 +44,42 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
             let [kind, name] = item.fields(["type", "name"]);
             state.has_reasoned |= kind.as_raw_str() == "reasoning";
             state.add_tool_part(name);
+            // A call of a built-in tool has no name, and may have no deltas either.
+            if kind.as_raw_str().ends_with("_call") {
+                state.count_output(OutputKind::Tool, 0);
+            }
+        }
+        "output_item.done" => {
+            let [kind, result] = item.fields(["type", "result"]);
+            if kind.as_raw_str() == "image_generation_call" {
+                state.add_media(result);
+            }
         }
         "created" => state.set_model(response.get("model")),
         ending @ ("completed" | "incomplete" | "failed") => {
-            let [model, usage, error] = response.fields(["model", "usage", "error"]);
-            state.set_model(model);
-            parse_usage(usage, state);
-            state.has_failed |= ending == "failed" || error.has_content();
+            let error = parse_response(response, state);
+            if ending == "failed" || error.has_content() {
+                state.fail_with(error);
+            }
             state.set_end_marker();
         }
-        "error" => state.has_failed = true,
+        "error" => state.fail_with(event.json),
         _ => {}
     }
     Some(())
 }
 
-fn parse_usage(usage: Json, state: &mut ParserState) {
+/// Parses a response that has ended, and returns its `error`.
+fn parse_response<'a>(response: Json<'a>, state: &mut ParserState) -> Json<'a> {
+    let [model, usage, status, incomplete, error] =
+        response.fields(["model", "usage", "status", "incomplete_details", "error"]);
+    state.set_model(model);
+    parse_usage(usage, state);
+    state.set_finish_reason(incomplete.get("reason").or(status));
+    error
+}
+
+pub fn parse_usage(usage: Json, state: &mut ParserState) {
     let [input, input_details, output, output_details] = usage.fields([
         "input_tokens",
         "input_tokens_details",
@@ -74,7 +98,7 @@ fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [object, usage] = document.fields(["object", "usage"]);
     let is_known = object.as_raw_str() == "response" || usage.get("input_tokens_details").exists();
     if is_known {
-        parse_usage(usage, state);
+        parse_response(document, state);
     }
     is_known
 }

@@ -3,20 +3,26 @@
 //! The methods take [`Json`] values that may be absent or empty, and ignore those. So a parser can
 //! pass each field on without checking it.
 
+use super::parse_error;
 use super::think::ThinkTags;
+use crate::measure::choices::Choices;
 use crate::measure::json::Json;
 use crate::measure::text_buffer::TextBuffer;
 use crate::measure::timeline::OutputKind;
-use crate::measure::{Usage, truncate_name};
+use crate::measure::{ProviderError, Usage, truncate_name};
+
+/// The finish reasons that say that the server broke the generation off, in any case.
+const FAILURE_FINISH_REASONS: [&str; 6] =
+    ["abort", "aborted", "error", "network_error", "insufficient_system_resource", "timeout"];
 
 /// The strongest sign so far that the generation is over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub enum EndSignal {
     #[default]
     None,
-    /// Output has followed a finish reason, as when one of several choices is done.
+    /// Output has followed a finish reason, as when a gateway runs a tool and goes on.
     OutputAfterFinishReason,
-    /// A finish reason has come, and no output since.
+    /// Each choice has had its finish reason, and there has been no output since.
     FinishReason,
     /// The dialect's last event, such as `[DONE]` or `message_stop`, has come.
     EndMarker,
@@ -24,8 +30,7 @@ pub enum EndSignal {
 
 #[derive(Default)]
 pub struct ParserState {
-    /// The kind of output in the current event; of several kinds, the greatest.
-    kind: Option<OutputKind>,
+    pub choices: Choices,
     think_tags: ThinkTags,
     /// Uncached, cache-read and cache-written input tokens, where a provider counts them apart.
     input_parts: [Option<u64>; 3],
@@ -34,16 +39,40 @@ pub struct ParserState {
     pub text: Option<TextBuffer>,
     pub usage: Usage,
     pub model: Option<String>,
-    pub end_signal: EndSignal,
-    pub has_failed: bool,
+    /// As if there were only one choice.
+    end_signal: EndSignal,
+    pub finish_reason: Option<String>,
+    pub error: Option<ProviderError>,
+    /// The response says that it only did something else, such as loading the model.
+    pub is_not_a_generation: bool,
     /// The model is known to have reasoned, whether or not any of it was shown or counted.
     pub has_reasoned: bool,
 }
 
 impl ParserState {
-    /// Ends the current event, and returns the kind of output that it held, if any.
-    pub fn take_kind(&mut self) -> Option<OutputKind> {
-        self.kind.take()
+    pub fn end_signal(&self) -> EndSignal {
+        match self.end_signal {
+            EndSignal::None | EndSignal::EndMarker => self.end_signal,
+            signal => match self.choices.are_all_finished() {
+                Some(false) => EndSignal::None,
+                Some(true) | None => signal,
+            },
+        }
+    }
+
+    pub fn has_end_marker(&self) -> bool {
+        self.end_signal == EndSignal::EndMarker
+    }
+
+    /// The events so far were a preamble to a known dialect, and did not end the generation.
+    pub fn forget_generic_events(&mut self) {
+        (self.end_signal, self.finish_reason) = (EndSignal::None, None);
+    }
+
+    /// What follows in this event belongs to the choice with this index.
+    pub fn select_choice(&mut self, index: Json) {
+        // Protobuf's JSON omits an index of 0.
+        self.choices.select(index.as_u64().unwrap_or(0));
     }
 
     pub fn add_answer(&mut self, text: Json) {
@@ -60,7 +89,7 @@ impl ParserState {
     /// Audio or an image, which is output but has no text to count.
     pub fn add_media(&mut self, data: Json) {
         if data.has_content() {
-            self.set_kind(OutputKind::Answer);
+            self.count_output(OutputKind::Answer, 0);
         }
     }
 
@@ -86,17 +115,28 @@ impl ParserState {
         if text.is_empty() {
             return;
         }
-        self.set_kind(kind);
+        self.count_output(kind, text.len());
         if let Some(buffer) = &mut self.text {
             buffer.push(text);
         }
+    }
+
+    /// Makes the current event a token event, with this many bytes of text. They may be 0.
+    pub fn count_output(&mut self, kind: OutputKind, bytes: usize) {
+        self.set_unfinished();
+        self.count_parsed_output(kind, bytes);
+    }
+
+    /// The same for an event that has been parsed already, so that its finish reason stands.
+    pub fn count_parsed_output(&mut self, kind: OutputKind, bytes: usize) {
+        self.choices.add_output(kind, bytes);
         if kind == OutputKind::Answer {
-            self.answer_bytes = self.answer_bytes.saturating_add(text.len());
+            self.answer_bytes = self.answer_bytes.saturating_add(bytes);
         }
     }
 
-    fn set_kind(&mut self, kind: OutputKind) {
-        self.kind = self.kind.max(Some(kind));
+    /// There is more output, so an earlier finish reason was not the end.
+    pub fn set_unfinished(&mut self) {
         if self.end_signal == EndSignal::FinishReason {
             self.end_signal = EndSignal::OutputAfterFinishReason;
         }
@@ -109,8 +149,33 @@ impl ParserState {
         }
     }
 
+    /// A string, an enum's number, or an object with a `type`.
     pub fn set_finish_reason(&mut self, reason: Json) {
-        if reason.has_content() && self.end_signal != EndSignal::EndMarker {
+        if reason.has_content() {
+            let reason = if reason.is_object() { reason.get("type") } else { reason };
+            self.set_finish_word(reason.as_raw().trim_matches('"'));
+        }
+    }
+
+    fn set_finish_word(&mut self, word: &str) {
+        // DashScope sends this string until the end.
+        if word == "null" {
+            return;
+        }
+        // Of several choices, one that failed says the most.
+        if !self.finish_reason.as_deref().is_some_and(is_failure) && !word.is_empty() {
+            self.finish_reason = Some(truncate_name(word.as_bytes()));
+        }
+        if is_failure(word) {
+            self.fail(ProviderError::default());
+        }
+        self.set_finished();
+    }
+
+    /// The selected choice has finished, with or without a reason.
+    pub fn set_finished(&mut self) {
+        self.choices.set_finished();
+        if !self.has_end_marker() {
             self.end_signal = EndSignal::FinishReason;
         }
     }
@@ -119,20 +184,42 @@ impl ParserState {
         self.end_signal = EndSignal::EndMarker;
     }
 
+    /// Takes a field that is an error's object or message if there was one.
     pub fn set_error(&mut self, error: Json) {
-        self.has_failed |= error.has_content();
+        if error.has_content() {
+            self.fail_with(error);
+        }
+    }
+
+    /// `source` is the error's own object, or an event or a body that holds it.
+    pub fn fail_with(&mut self, source: Json) {
+        self.fail(parse_error(source));
+    }
+
+    /// The first error that has a name is kept.
+    pub fn fail(&mut self, error: ProviderError) {
+        if self.error.as_ref().is_none_or(|first| first.name.is_none() && !first.is_out_of_credit) {
+            self.error = Some(error);
+        }
     }
 
     /// Input tokens from a provider whose own input count leaves out the cached ones.
     pub fn set_input_parts(&mut self, uncached: Json, cache_read: Json, cache_written: Json) {
+        // Some servers close with counts of 0, which do not correct the opening ones.
+        let has_placeholders = uncached.as_u64() == Some(0);
         for (part, value) in self.input_parts.iter_mut().zip([uncached, cache_read, cache_written])
         {
-            *part = value.as_u64().or(*part);
+            let is_known = |count: &u64| *count > 0 || !has_placeholders || part.is_none();
+            *part = value.as_u64().filter(is_known).or(*part);
         }
         self.usage.update(Usage {
-            input: self.input_parts.into_iter().flatten().reduce(|sum, part| sum + part),
+            input: Usage::sum(self.input_parts),
             cached: self.input_parts[1],
             ..Usage::default()
         });
     }
+}
+
+fn is_failure(finish_reason: &str) -> bool {
+    FAILURE_FINISH_REASONS.iter().any(|failure| finish_reason.eq_ignore_ascii_case(failure))
 }

@@ -10,6 +10,7 @@ use crate::measure::json::Json;
 pub static DIALECT: Dialect = Dialect {
     name: "tgi",
     endpoints: &[Endpoint::new("/generate_stream").streams(StreamMode::Always)],
+    housekeeping_suffixes: &["/chat_tokenize"],
     matches_event: |event| event.json.get("token").get("text").exists(),
     parse_event,
     document_fields: &["details", "generated_text"],
@@ -25,22 +26,30 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     if special.as_bool() != Some(true) {
         state.add_answer(text);
     }
-    parse_usage(details, state);
-    state.set_error(error);
+    parse_details(details, state);
+    if error.has_content() {
+        state.fail_with(event.json);
+    }
     if whole_text.exists() {
         state.set_end_marker();
     }
     Some(())
 }
 
-fn parse_usage(details: Json, state: &mut ParserState) {
-    let [input, output] = details.fields(["input_length", "generated_tokens"]).map(Json::as_u64);
-    state.usage.update(Usage { input, output, ..Usage::default() });
+fn parse_details(details: Json, state: &mut ParserState) {
+    let [input, output, reason] =
+        details.fields(["input_length", "generated_tokens", "finish_reason"]);
+    state.usage.update(Usage {
+        input: input.as_u64(),
+        output: output.as_u64(),
+        ..Usage::default()
+    });
+    state.set_finish_reason(reason);
 }
 
 fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [details, text] = document.fields(["details", "generated_text"]);
-    parse_usage(details, state);
+    parse_details(details, state);
     text.exists()
 }
 

@@ -79,15 +79,15 @@ impl AwsFramer {
             return None;
         }
         let (mut headers, data) = body.split_at_checked(self.prelude_word(1))?;
-        let mut name = &[][..];
+        let (mut name, mut is_exception) = (&[][..], false);
         while !headers.is_empty() {
             match take_header(&mut headers)? {
-                (b":message-type", b"exception" | b"error") => return Some(Frame::Exception),
-                (b":event-type", value) => name = value,
+                (b":message-type", b"exception" | b"error") => is_exception = true,
+                (b":event-type" | b":exception-type" | b":error-code", value) => name = value,
                 _ => {}
             }
         }
-        Some(Frame::Event { name, data })
+        Some(if is_exception { Frame::Exception(name) } else { Frame::Event { name, data } })
     }
 }
 

@@ -19,10 +19,10 @@ use sse::SseFramer;
 pub enum Frame<'a> {
     /// An event. Its name is empty if it has none.
     Event { name: &'a [u8], data: &'a [u8] },
-    /// The name of an SSE field that the standard does not define.
-    UnknownField(&'a [u8]),
-    /// An AWS message whose headers mark it as an error.
-    Exception,
+    /// An SSE field that the standard does not define, with the start of its value.
+    UnknownField { name: &'a [u8], value: &'a [u8] },
+    /// An AWS message whose headers mark it as an error, with the error's name.
+    Exception(&'a [u8]),
     /// An event that could not be read.
     Skipped(Unmeasured),
 }

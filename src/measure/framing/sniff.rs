@@ -4,6 +4,7 @@ use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 
 use super::Framing;
+use crate::measure::header_bytes;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const SSE_PREFIXES: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
@@ -36,7 +37,7 @@ pub enum BodyFormat {
 impl BodyFormat {
     /// The format that a response's headers declare.
     pub fn declared(headers: &HeaderMap) -> Self {
-        let value = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
+        let value = header_bytes(headers, CONTENT_TYPE);
         let essence = value.split(|&byte| byte == b';').next().unwrap_or_default().trim_ascii();
         match CONTENT_TYPES.iter().find(|(name, _)| essence.eq_ignore_ascii_case(name.as_bytes())) {
             Some((_, Self::Text)) if headers.contains_key(CONTENT_LENGTH) => Self::Opaque,
@@ -70,6 +71,11 @@ pub struct Sniffer {
 impl Sniffer {
     pub fn new(declared: BodyFormat, hints: FormatHints) -> Self {
         Self { declared, hints, prefix: Vec::new() }
+    }
+
+    /// Whether there has been nothing but white space.
+    pub fn is_empty(&self) -> bool {
+        self.prefix.is_empty()
     }
 
     /// Looks at more of the body. Once the format is clear, returns it with the body so far, in

@@ -8,9 +8,12 @@ use memchr::{memchr, memchr2};
 
 use super::Frame;
 use crate::measure::memory::{EventBuffer, MAX_EVENT_BYTES};
+use crate::measure::splitter::extend_up_to;
 
 /// Longer field and event names are truncated. No name that matters is near it.
-const MAX_NAME_BYTES: usize = 32;
+const MAX_NAME_BYTES: usize = 64;
+/// The same for the value of a field that the standard does not define.
+const MAX_UNKNOWN_VALUE_BYTES: usize = 4 << 10;
 
 /// What the rest of the current line is.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +21,7 @@ enum LinePart {
     FieldName,
     Data,
     EventName,
+    UnknownValue,
     Ignored,
 }
 
@@ -30,6 +34,7 @@ pub struct SseFramer {
     has_data: bool,
     field_name: Vec<u8>,
     event_name: Vec<u8>,
+    unknown_value: Vec<u8>,
     data: EventBuffer,
 }
 
@@ -42,6 +47,7 @@ impl SseFramer {
             has_data: false,
             field_name: Vec::new(),
             event_name: Vec::new(),
+            unknown_value: Vec::new(),
             data,
         }
     }
@@ -58,9 +64,9 @@ impl SseFramer {
                 continue;
             }
             let Some(end) = memchr2(b'\n', b'\r', bytes) else {
-                return self.extend_line(bytes, emit);
+                return self.extend_line(bytes);
             };
-            self.extend_line(&bytes[..end], emit);
+            self.extend_line(&bytes[..end]);
             self.end_line(emit);
             self.after_carriage_return = bytes[end] == b'\r';
             bytes = &bytes[end + 1..];
@@ -89,13 +95,13 @@ impl SseFramer {
         (data.len() <= MAX_EVENT_BYTES).then_some((data, rest.strip_prefix(b"\n\n")?))
     }
 
-    fn extend_line(&mut self, mut chunk: &[u8], emit: &mut impl FnMut(Frame)) {
+    fn extend_line(&mut self, mut chunk: &[u8]) {
         if self.part == LinePart::FieldName {
             let Some(colon) = memchr(b':', chunk) else {
-                return extend_name(&mut self.field_name, chunk);
+                return extend_up_to(&mut self.field_name, chunk, MAX_NAME_BYTES);
             };
-            extend_name(&mut self.field_name, &chunk[..colon]);
-            self.begin_value(emit);
+            extend_up_to(&mut self.field_name, &chunk[..colon], MAX_NAME_BYTES);
+            self.begin_value();
             chunk = &chunk[colon + 1..];
         }
         if !chunk.is_empty() && std::mem::take(&mut self.at_value_start) {
@@ -103,12 +109,15 @@ impl SseFramer {
         }
         match self.part {
             LinePart::Data => self.data.push(chunk),
-            LinePart::EventName => extend_name(&mut self.event_name, chunk),
+            LinePart::EventName => extend_up_to(&mut self.event_name, chunk, MAX_NAME_BYTES),
+            LinePart::UnknownValue => {
+                extend_up_to(&mut self.unknown_value, chunk, MAX_UNKNOWN_VALUE_BYTES);
+            }
             LinePart::FieldName | LinePart::Ignored => {}
         }
     }
 
-    fn begin_value(&mut self, emit: &mut impl FnMut(Frame)) {
+    fn begin_value(&mut self) {
         self.at_value_start = true;
         self.part = match self.field_name.as_slice() {
             b"data" => {
@@ -123,18 +132,19 @@ impl SseFramer {
             }
             b"" | b"id" | b"retry" => LinePart::Ignored,
             // The standard ignores these, but some servers report an error in one.
-            name => {
-                emit(Frame::UnknownField(name.trim_ascii()));
-                LinePart::Ignored
-            }
+            _ => LinePart::UnknownValue,
         };
     }
 
     fn end_line(&mut self, emit: &mut impl FnMut(Frame)) {
         match self.part {
             LinePart::FieldName if self.field_name.is_empty() => self.dispatch(emit),
-            LinePart::FieldName => self.begin_value(emit),
+            LinePart::FieldName => self.begin_value(),
             _ => {}
+        }
+        if self.part == LinePart::UnknownValue {
+            let value = &std::mem::take(&mut self.unknown_value);
+            emit(Frame::UnknownField { name: self.field_name.trim_ascii(), value });
         }
         self.part = LinePart::FieldName;
         self.field_name.clear();
@@ -147,8 +157,4 @@ impl SseFramer {
         self.data.clear();
         self.event_name.clear();
     }
-}
-
-fn extend_name(name: &mut Vec<u8>, chunk: &[u8]) {
-    name.extend_from_slice(&chunk[..chunk.len().min(MAX_NAME_BYTES - name.len())]);
 }

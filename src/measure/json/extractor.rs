@@ -1,4 +1,6 @@
 //! Extracts a few top-level fields from a JSON object of any size, which arrives in chunks.
+//!
+//! Of an array, such as a JSON-RPC batch, the first object is read.
 
 use memchr::memchr;
 
@@ -54,6 +56,7 @@ impl FieldExtractor {
                 (State::NotOneObject, _) => return,
                 (State::Before | State::After, space) if space.is_ascii_whitespace() => rest,
                 (State::Before, mark) if BYTE_ORDER_MARK.contains(&mark) => rest,
+                (State::Before, b'[') => rest,
                 (State::Before, b'{') => {
                     self.kept.reserve(2 * MAX_KEY_BYTES);
                     self.kept.push(b'{');

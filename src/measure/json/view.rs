@@ -74,6 +74,21 @@ impl<'a> Json<'a> {
         self.for_each(|item| visit(item.fields(names)));
     }
 
+    /// Every string value at any depth, with the latest key before it. Neither is unescaped.
+    pub fn strings(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let (mut rest, mut key) = (self.0, "");
+        std::iter::from_fn(move || {
+            loop {
+                let (string, after) = split_string(rest.split_once('"')?.1)?;
+                rest = after;
+                if !rest.trim_ascii_start().starts_with(':') {
+                    return Some((key, string));
+                }
+                key = string;
+            }
+        })
+    }
+
     /// A string's bytes, unescaped; empty for any other value. A lone surrogate is accepted.
     pub fn unescaped(self) -> Cow<'a, [u8]> {
         match self.0.as_bytes() {
@@ -127,6 +142,15 @@ impl<'a> Json<'a> {
     pub fn as_raw(self) -> &'a str {
         self.0
     }
+}
+
+/// Takes what follows an opening quote, and returns the string and what follows its closing quote.
+fn split_string(text: &str) -> Option<(&str, &str)> {
+    let is_unescaped = |&quote: &usize| {
+        text.as_bytes()[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
+    };
+    let end = memchr::memchr_iter(b'"', text.as_bytes()).find(is_unescaped)?;
+    Some((&text[..end], &text[end + 1..]))
 }
 
 struct FieldsVisitor<'a, 'v> {
@@ -232,6 +256,12 @@ mod tests {
             Json::new(array).for_each_fields(["a"], |[a]| visited.push(a.as_u64()));
             assert_eq!(visited, expected, "{array}");
         }
+    }
+
+    #[test]
+    fn strings_are_found_at_any_depth_and_past_any_escape() {
+        let json = Json::new(r#"{"a" : "x\":\\", "n": 1, "b": {"c": ["", "y"]}, "open": "z"#);
+        assert_eq!(Vec::from_iter(json.strings()), [("a", r#"x\":\\"#), ("c", ""), ("c", "y")]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use base64::Engine as _;
 use super::*;
 
 /// Input, cached, output and reasoning tokens.
-fn counts(measured: &Measurements) -> [Option<u64>; 4] {
+pub fn counts(measured: &Measurements) -> [Option<u64>; 4] {
     let Usage { input, cached, output, reasoning } = measured.usage;
     [input, cached, output, reasoning]
 }
@@ -30,13 +30,13 @@ fn play(
     }
     let measured = response.end();
     let answer = events.iter().position(|(mark, _)| matches!(*mark, "a " | "t "));
-    assert_eq!(measured.time_to_answer(), answer.map(|index| ms(at(index))));
+    assert_eq!(measured.time_to_answer().map(value), answer.map(|index| ms(at(index))));
     assert_eq!((measured.dialect, measured.unmeasured), (Some(dialect), None));
     measured
 }
 
 #[track_caller]
-fn play_sse(dialect: &str, script: &str) -> Measurements {
+pub fn play_sse(dialect: &str, script: &str) -> Measurements {
     play(SSE, |event| sse(event).into(), dialect, script)
 }
 
@@ -46,8 +46,9 @@ fn invoke(event: &str) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_ok(measured: &Measurements, expected: [Option<u64>; 4]) {
-    assert_eq!((measured.content_end, counts(measured)), (ContentEnd::Finished, expected));
+pub fn assert_ok(measured: &Measurements, expected: [Option<u64>; 4]) {
+    assert!(matches!(measured.content_end, ContentEnd::Finished | ContentEnd::EndMarker));
+    assert_eq!(counts(measured), expected);
 }
 
 #[test]
@@ -58,6 +59,12 @@ fn openai_chat_and_its_variants() {
         r {"choices":[{"delta":{"reasoning":"a","reasoning_details":[{"text":"a"}]}}]}
         - {"choices":[{"delta":{"reasoning_details":[{"signature":"x"}]}}]}
         r {"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"text":"b"}]}]}}]}
+        r {"choices":[{"delta":{"reasoning_text":"a"}}]}
+        r {"choices":[{"delta":{"content":"","reasoning_steps":[{"type":"web_search"}]}}]}
+        r {"choices":[{"delta":{"content":"a","extra_content":{"google":{"thought":true}}}}]}
+        t {"choices":[{"delta":{"executed_tools":[{"type":"search","arguments":"{}"}]}}]}
+        - {"choices":[{"delta":{"executed_tools":[{"type":"search","arguments":"{}","output":"a"}]}}]}
+        a {"choices":[{"delta":{"content":"","images":[{"image_url":{"url":"a"}}]}}]}
         a {"choices":[{"delta":{"content":[{"type":"text","text":"c"}]}}]}
         a {"choices":[{"delta":{"audio":{"data":"AAAA"}}}]}
         t {"choices":[{"delta":{"tool_calls":[{"function":{"name":"f","arguments":""}}]}}]}
@@ -93,13 +100,18 @@ fn openai_responses() {
         r {"type":"response.reasoning_summary_text.delta","delta":"a"}
         t {"type":"response.output_item.added","item":{"type":"function_call","name":"f"}}
         t {"type":"response.function_call_arguments.delta","delta":"{"}
+        t {"type":"response.output_item.added","item":{"type":"computer_call"}}
+        - {"type":"response.output_item.done","item":{"type":"computer_call"}}
+        a {"type":"response.image_generation_call.partial_image","partial_image_b64":"AAAA"}
+        a {"type":"response.output_item.done","item":{"type":"image_generation_call","result":"AAAA"}}
         a {"type":"response.output_text.delta","delta":"b"}
         - {"type":"response.output_text.done","text":"b"}
         - {"type":"response.of_the_future.delta","delta":"c"}
-        - {"type":"response.incomplete","response":{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":4},"output_tokens":12,"output_tokens_details":{"reasoning_tokens":7}}}}"#;
+        - {"type":"response.incomplete","response":{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":4},"output_tokens":12,"output_tokens_details":{"reasoning_tokens":7}}}}"#;
     let measured = play_sse("openai-responses", script);
     assert_ok(&measured, [9, 4, 12, 7].map(Some));
     assert_eq!(measured.response_model.unwrap(), "m-1");
+    assert_eq!(measured.finish_reason.unwrap(), "max_output_tokens");
 }
 
 const ANTHROPIC: &str = r#"
@@ -110,7 +122,7 @@ const ANTHROPIC: &str = r#"
     - {"type":"content_block_delta","delta":{"type":"compaction_delta","content":"x"}}
     a {"type":"content_block_delta","delta":{"type":"text_delta","text":"b"}}
     t {"type":"content_block_start","content_block":{"type":"tool_use","name":"f"}}
-    - {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":12}}
+    - {"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"input_tokens":0,"cache_read_input_tokens":0,"output_tokens":12}}
     - {"type":"message_stop"}"#;
 
 #[test]
@@ -124,10 +136,47 @@ fn gemini() {
     let script = r#"
         r {"candidates":[{"content":{"parts":[{"text":"a","thought":true}]}}],"usageMetadata":{"promptTokenCount":11,"thoughtsTokenCount":7}}
         - {"candidates":[{"content":{"parts":[{"text":"","thoughtSignature":"x"}]}}]}
+        r {"candidates":[{"content":{"parts":[{"inlineData":{"data":"AAAA"},"thought":true}]}}]}
+        t {"candidates":[{"content":{"parts":[{"toolCall":{"toolType":"SEARCH"}}]}}]}
         t {"candidates":[{"content":{"parts":[{"functionCall":{"name":"f","args":{}}}]}}]}
         a {"candidates":[{"content":{"parts":[{"text":"b"}]},"finishReason":1}],"usageMetadata":{"candidatesTokenCount":5}}
-        - {"usageMetadata":{"promptTokenCount":9,"cachedContentTokenCount":4}}"#;
+        - {"usageMetadata":{"promptTokenCount":6,"toolUsePromptTokenCount":3,"cachedContentTokenCount":4}}"#;
     assert_ok(&play_sse("gemini", script), [9, 4, 12, 7].map(Some));
+    let in_envelope = |chunk: &str| sse(&format!(r#"{{"response":{chunk}}}"#)).into();
+    assert_ok(&play(SSE, in_envelope, "gemini", script), [9, 4, 12, 7].map(Some));
+}
+
+#[test]
+fn gemini_interactions() {
+    let script = r#"
+        - {"event_type":"interaction.created","interaction":{"status":"in_progress"}}
+        - {"event_type":"step.start","step":{"type":"thought"}}
+        r {"event_type":"step.delta","delta":{"type":"thought_summary","content":{"text":"a"}}}
+        - {"event_type":"step.delta","delta":{"type":"thought_signature","signature":"x"}}
+        t {"event_type":"step.delta","delta":{"type":"google_search_call"}}
+        - {"event_type":"step.delta","delta":{"type":"google_search_result","text":"x"}}
+        t {"event_type":"step.delta","delta":{"type":"arguments_delta","arguments":"{"}}
+        a {"event_type":"step.delta","delta":{"type":"text","text":"b"}}
+        a {"event_type":"step.delta","delta":{"type":"image","data":"AAAA"}}
+        - {"event_type":"step.stop"}
+        - {"event_type":"interaction.completed","interaction":{"status":"completed","usage":{"total_input_tokens":6,"total_tool_use_tokens":3,"total_cached_tokens":4,"total_output_tokens":5,"total_thought_tokens":7}}}"#;
+    assert_ok(&play_sse("gemini-interactions", script), [9, 4, 12, 7].map(Some));
+    let failed = play_sse("gemini-interactions", &script.replace(r#""completed""#, r#""failed""#));
+    assert_eq!(failed.content_end, ContentEnd::Failed);
+}
+
+#[test]
+fn tokens_that_show_only_in_the_total_are_reasoning_unless_they_are_input() {
+    for (more, expected) in [
+        (r#""cached_tokens":4"#, [Some(9), Some(4), Some(12), Some(7)]),
+        (r#""prompt_audio_seconds":1,"num_cached_tokens":4"#, [Some(16), Some(4), Some(5), None]),
+        (r#""cached_tokens":7"#, [Some(16), Some(7), Some(5), None]),
+    ] {
+        let usage = format!(
+            r#"{{"usage":{{"prompt_tokens":9,"completion_tokens":5,"total_tokens":21,{more}}}}}"#
+        );
+        assert_ok(&TestResponse::chat().read(1.0, WORD).read(2.0, sse(&usage)).done(), expected);
+    }
 }
 
 #[test]
@@ -137,6 +186,7 @@ fn bedrock_converse_and_nova() {
         r contentBlockDelta {"delta":{"reasoningContent":{"text":"a"}}}
         - contentBlockDelta {"delta":{"reasoningContent":{"signature":"x"}}}
         a contentBlockDelta {"delta":{"text":"b"}}
+        a contentBlockDelta {"delta":{"image":{"source":{"bytes":"AAAA"}}}}
         t contentBlockStart {"start":{"toolUse":{"name":"f"}}}
         t contentBlockDelta {"delta":{"toolUse":{"input":"{"}}}
         - messageStop {"stopReason":"tool_use"}
@@ -162,15 +212,46 @@ fn bedrock_invoke_for_other_models() {
 }
 
 #[test]
+fn a_bedrock_guardrails_block_is_a_whole_answer() {
+    let script = r#"a {"outputText":"No.","inputTextTokenCount":9.0,"totalOutputTextTokenCount":2.0,"amazon-bedrock-guardrailAction":"INTERVENED"}"#;
+    assert_ok(&play(AWS, invoke, "bedrock", script), [Some(9), None, Some(2), None]);
+}
+
+#[test]
+fn a_bedrock_agent_answers_in_plain_text_with_no_end_marker() {
+    assert_eq!(play(AWS, invoke, "bedrock", "a High\n a tide").content_end, ContentEnd::Unknown);
+    let mut response =
+        TestResponse::to("/agents/a/agentAliases/b/sessions/s/text", &[("content-type", AWS)]);
+    let measured = response.read(1.0, invoke(r#"{"in":"json"}"#)).end();
+    assert_eq!((measured.token_events, measured.content_end), (Some(1), ContentEnd::Unknown));
+}
+
+#[test]
+fn sagemaker_wraps_its_containers_stream_split_anywhere() {
+    let lines =
+        "{\"token\":{\"text\":\"a\"}}\n{\"token\":{\"text\":\"b\"},\"generated_text\":\"ab\"}";
+    for (inner, dialect) in [(&*[ROLE, WORD, WORD, DONE].concat(), "openai-chat"), (lines, "tgi")] {
+        let mut response =
+            TestResponse::to("/endpoints/e/invocations-response-stream", &[("content-type", AWS)]);
+        for part in inner.as_bytes().chunks(3) {
+            response.read(1.0, aws_event("PayloadPart", str::from_utf8(part).unwrap()));
+        }
+        let measured = response.end();
+        assert_eq!((measured.dialect, measured.token_events), (Some(dialect), Some(2)));
+        assert_eq!(measured.content_end, ContentEnd::EndMarker);
+    }
+}
+
+#[test]
 fn ollama() {
     let script = r#"
         r {"message":{"content":"","thinking":"a"},"done":false}
         a {"response":"b","done":false}
         t {"message":{"tool_calls":[{"function":{"name":"f","arguments":{"x":1}}}]},"done":false}
-        - {"message":{"content":""},"done":true,"prompt_eval_count":9,"eval_count":12}"#;
+        - {"message":{"content":""},"done":true,"prompt_eval_count":9,"prompt_eval_cached_count":4,"eval_count":12}"#;
     let measured =
         play("application/x-ndjson", |line| format!("{line}\n").into(), "ollama", script);
-    assert_ok(&measured, [Some(9), None, Some(12), None]);
+    assert_ok(&measured, [Some(9), Some(4), Some(12), None]);
 }
 
 #[test]
@@ -202,14 +283,6 @@ fn llama_cpp() {
 }
 
 #[test]
-fn in_an_unknown_dialect_every_event_is_a_token() {
-    assert_ok(
-        &play_sse("sse", "a {\"chunk\":1}\n a plain\n - [DONE]"),
-        [None, None, Some(2), None],
-    );
-}
-
-#[test]
 fn an_error_inside_a_200_is_no_success() {
     for (opening, error) in [
         (WORD, "data: {\"error\":{\"message\":\"x\"}}\n\ndata: [DONE]\n\n"),
@@ -230,9 +303,13 @@ fn an_error_inside_a_200_is_no_success() {
             .end();
         assert_eq!(measured.content_end, ContentEnd::Failed, "{error}");
     }
-    let exception = aws(&[(":message-type", "exception")], "{}");
+    let exception =
+        aws(&[(":message-type", "exception"), (":exception-type", "throttlingException")], "{}");
     let measured = TestResponse::to("/", &[("content-type", AWS)]).read(1.0, exception).end();
-    assert_eq!(measured.content_end, ContentEnd::Failed);
+    assert_eq!(
+        (measured.content_end, measured.error.unwrap().status),
+        (ContentEnd::Failed, Some(429))
+    );
 }
 
 #[test]
@@ -246,6 +323,10 @@ fn a_whole_reply_has_usage_and_no_ttft() {
         ),
         ("anthropic", r#""type":"message","usage":{"input_tokens":9,"output_tokens":12}"#),
         ("gemini", r#""usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":12}"#),
+        (
+            "gemini-interactions",
+            r#""object":"interaction","usage":{"total_input_tokens":9,"total_output_tokens":12}"#,
+        ),
         ("bedrock", r#""usage":{"inputTokens":9,"outputTokens":12}"#),
         ("ollama", r#""prompt_eval_count":9,"eval_count":12"#),
         ("cohere", r#""usage":{"tokens":{"input_tokens":9,"output_tokens":12}}"#),
@@ -258,27 +339,10 @@ fn a_whole_reply_has_usage_and_no_ttft() {
         let measured = response.read(900.0, format!(r#"{{"output":"{long}",{members}}}"#)).end();
         assert_ok(&measured, [Some(9), None, Some(12), None]);
         assert_eq!(
-            (measured.dialect, measured.ttft(), measured.streamed),
+            (measured.dialect, measured.ttft().map(value), measured.streamed),
             (Some(dialect), None, false)
         );
     }
-}
-
-#[test]
-fn a_whole_reply_can_fail_but_a_stored_one_neither_fails_nor_counts_again() {
-    let read = |path, body| {
-        let mut response = TestResponse::with(
-            &request_info(path, body),
-            &[("content-type", "application/json")],
-            MeasureOptions::default(),
-        );
-        let measured = response
-            .read(1.0, r#"{"object":"response","error":{"code":1},"usage":{"input_tokens":9}}"#)
-            .end();
-        (measured.content_end, measured.usage.input)
-    };
-    assert_eq!(read("/v1/responses", "{}"), (ContentEnd::Failed, Some(9)));
-    assert_eq!(read("/v1/responses/id", ""), (ContentEnd::Finished, None));
 }
 
 #[test]
@@ -291,12 +355,18 @@ fn heartbeats_are_no_tokens_and_a_dialect_that_shows_late_is_still_read() {
             .done()
     };
     let measured = after(r#"{"type":"heartbeat"}"#);
-    assert_eq!((measured.ttft(), measured.unmeasured), (Some(ms(500.0)), None));
+    assert_eq!((measured.ttft().map(value), measured.unmeasured), (Some(ms(500.0)), None));
     let measured = after(r#"{"queue":1}"#);
     assert_eq!(
         (measured.usage.output, measured.unmeasured),
         (Some(30), Some(Unmeasured::UnknownFormat))
     );
+}
+
+#[test]
+fn usage_may_follow_the_end_marker() {
+    let measured = TestResponse::chat().read(1.0, [WORD, DONE, &usage(30, 0)].concat()).end();
+    assert_eq!(measured.usage.output, Some(30));
 }
 
 #[test]

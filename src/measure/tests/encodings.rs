@@ -61,14 +61,14 @@ fn each_token_is_timed_at_the_read_that_completes_it() {
         let measured =
             replay(encoding, compress(codec, &[ROLE, WORD, &many, DONE].map(str::as_bytes)));
         assert_eq!(
-            (measured.ttft(), measured.token_events),
+            (measured.ttft().map(value), measured.token_events),
             (Some(ms(10.0)), Some(2001)),
             "{codec}"
         );
-        assert_eq!(measured.max_gap.unwrap().length, ms(10.0), "{codec}");
+        assert_eq!(measured.max_gap.unwrap().length, exact(10.0), "{codec}");
         assert_eq!(
             (measured.content_end, measured.unmeasured),
-            (ContentEnd::Finished, None),
+            (ContentEnd::EndMarker, None),
             "{codec}"
         );
     }
@@ -94,6 +94,6 @@ fn what_cannot_be_decoded_is_counted_and_gets_no_numbers() {
             (ContentEnd::Unknown, Some(reason)),
             "{encoding}"
         );
-        assert_eq!((measured.ttft(), measured.delivery), (None, None));
+        assert_eq!((measured.ttft().map(value), measured.delivery), (None, None));
     }
 }

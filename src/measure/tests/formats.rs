@@ -11,7 +11,7 @@ fn sse_is_known_by_its_first_bytes_whatever_its_type() {
         let mut response = TestResponse::to(CHAT, headers);
         let measured =
             response.read(1.0, "\u{feff}da").read(2.0, &ROLE[2..]).read(3.0, WORD).done();
-        assert_eq!((measured.ttft(), measured.token_events), (Some(ms(3.0)), Some(1)));
+        assert_eq!((measured.ttft().map(value), measured.token_events), (Some(ms(3.0)), Some(1)));
     }
 }
 
@@ -19,7 +19,7 @@ fn sse_is_known_by_its_first_bytes_whatever_its_type() {
 fn in_plain_text_each_read_is_an_event() {
     let mut response = TestResponse::to("/generate", &[("content-type", "text/plain")]);
     let measured = response.read(1.0, "d").read(2.0, "ear").read(3.0, " reader").end();
-    assert_eq!((measured.ttft(), measured.token_events), (Some(ms(1.0)), Some(3)));
+    assert_eq!((measured.ttft().map(value), measured.token_events), (Some(ms(1.0)), Some(3)));
     assert_eq!((measured.dialect, measured.content_end), (Some("text"), ContentEnd::Unknown));
 }
 
@@ -36,14 +36,14 @@ fn an_item_of_a_json_array_is_timed_at_its_closing_brace() {
         .read(9.0, format!("\n,\r\n{item}"))
         .read(20.0, "\n]")
         .end();
-    assert_eq!((measured.ttft(), response.gaps()), (Some(ms(1.0)), vec![ms(8.0)]));
+    assert_eq!((measured.ttft().map(value), response.gaps()), (Some(ms(1.0)), vec![ms(8.0)]));
 }
 
 #[test]
 fn one_document_in_answer_to_a_stream_request_is_buffered() {
     let measured = TestResponse::chat().read(700.0, r#"{"usage":{"prompt_tokens":1}}"#).end();
     assert_eq!(
-        (measured.ttft(), measured.buffering_cause),
+        (measured.ttft().map(value), measured.buffering_cause),
         (Some(ms(700.0)), Some(BufferingCause::NotStreamed))
     );
 }

@@ -1,9 +1,11 @@
 //! Whole responses through a [`ResponseObserver`], on a clock that the tests own.
 
+mod applications;
 mod dialects;
 mod encodings;
 mod formats;
 mod properties;
+mod rates;
 mod requests;
 mod simulation;
 mod timing;
@@ -61,14 +63,40 @@ fn aws_event(name: &str, payload: &str) -> Vec<u8> {
     aws(&[(":event-type", name), (":message-type", "event")], payload)
 }
 
+fn header_map(headers: &[(&str, &str)]) -> HeaderMap {
+    let parse = |(name, value): &(&str, &str)| {
+        (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
+    };
+    headers.iter().map(parse).collect()
+}
+
+fn scanner(headers: &[(&str, &str)]) -> RequestScanner {
+    RequestScanner::new(&header_map(headers), &MemoryBudget::default())
+}
+
+fn value(sample: Sample) -> Duration {
+    sample.value
+}
+
+fn exact(millis: f64) -> Sample {
+    Sample { value: ms(millis), lag: Duration::ZERO }
+}
+
 fn request_info(path: &str, body: &str) -> RequestInfo {
-    let mut scanner = RequestScanner::default();
+    let mut scanner = scanner(&[]);
     scanner.feed(body.as_bytes());
     scanner.info(path, "")
 }
 
 fn max_gap(measured: &Measurements) -> Option<(Duration, GapEndedBy)> {
-    measured.max_gap.map(|gap| (gap.length, gap.ended_by))
+    measured.max_gap.map(|gap| (gap.length.value, gap.ended_by))
+}
+
+/// Keeps an observation, unless it is the one that every body has.
+fn keep(observed: &mut Vec<Observation>, observation: Observation) {
+    if !matches!(observation, Observation::Format { .. }) {
+        observed.push(observation);
+    }
 }
 
 /// A response in progress.
@@ -80,12 +108,14 @@ struct TestResponse {
 
 impl TestResponse {
     fn with(request: &RequestInfo, headers: &[(&str, &str)], options: MeasureOptions) -> Self {
-        let parse = |(name, value): &(&str, &str)| {
-            (name.parse::<HeaderName>().unwrap(), value.parse().unwrap())
-        };
-        let headers: HeaderMap = headers.iter().map(parse).collect();
-        let observer =
-            ResponseObserver::new(request, &headers, true, options, MemoryBudget::default());
+        let headers = header_map(headers);
+        let observer = ResponseObserver::new(
+            request,
+            &headers,
+            BodyKind::Output,
+            options,
+            MemoryBudget::default(),
+        );
         Self { observer, observed: Vec::new(), now: Duration::ZERO }
     }
 
@@ -105,7 +135,7 @@ impl TestResponse {
     fn read_late(&mut self, at: f64, lag: f64, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.now = ms(at);
         let arrival = Arrival { at: self.now, lag: ms(lag) };
-        self.observer.feed(bytes.as_ref(), arrival, &mut |seen| self.observed.push(seen));
+        self.observer.feed(bytes.as_ref(), arrival, &mut |seen| keep(&mut self.observed, seen));
         self
     }
 
@@ -118,7 +148,9 @@ impl TestResponse {
     }
 
     fn finish(&mut self, is_complete: bool, at: Duration) -> Measurements {
-        self.observer.finish(is_complete, at, &mut |seen| self.observed.push(seen))
+        self.observer.finish(is_complete, Arrival { at, lag: Duration::ZERO }, &mut |seen| {
+            keep(&mut self.observed, seen)
+        })
     }
 
     /// The body ends cleanly, right after its last read.
@@ -132,8 +164,9 @@ impl TestResponse {
     }
 
     fn gaps(&self) -> Vec<Duration> {
-        let gap =
-            |seen: &Observation| if let Observation::Gap(gap) = seen { Some(*gap) } else { None };
+        let gap = |seen: &Observation| {
+            if let Observation::Gap(gap) = seen { Some(gap.value) } else { None }
+        };
         self.observed.iter().filter_map(gap).collect()
     }
 }

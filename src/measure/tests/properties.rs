@@ -153,11 +153,24 @@ proptest! {
     }
 
     #[test]
+    fn the_request_scanner_finds_the_model_around_any_file_in_a_form(
+        file in vec(select(vec!["\r\n", "-", "--edg", "edge", "name=\"model\"", "x"]), 0..400), model in "[a-z]{1,40}", cuts in cuts(),
+    ) {
+        // A client picks a boundary that is not in its files.
+        let file = format!("x{}", file.concat()).replace("--edge", "--edg.").repeat(20);
+        let part = |name, value| format!("--edge\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n");
+        let body = [part("file", &file), part("model", &model), part("file", &file)].concat() + "--edge--\r\n";
+        let mut scanner = scanner(&[("content-type", "multipart/form-data; boundary=edge")]);
+        split(body.as_bytes(), &cuts).into_iter().for_each(|chunk| scanner.feed(chunk));
+        prop_assert_eq!(scanner.info("/", "").model, Some(model));
+    }
+
+    #[test]
     fn the_request_scanner_finds_the_model_around_any_prompt(
         prompt in r#"(["\\\n]{0,2}[a-z,}é]{0,70}){0,12}"#, model in ".{1,40}", noise in parser_noise(), cuts in cuts(),
     ) {
         let scan = |chunks: Vec<&[u8]>| {
-            let mut scanner = RequestScanner::default();
+            let mut scanner = scanner(&[]);
             chunks.into_iter().for_each(|chunk| scanner.feed(chunk));
             scanner.info(CHAT, "")
         };

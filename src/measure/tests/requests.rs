@@ -1,5 +1,6 @@
 //! What is read from a request.
 
+use super::encodings::{CODECS, compress};
 use super::*;
 
 #[test]
@@ -15,6 +16,8 @@ fn the_path_names_the_model_if_the_body_does_not() {
         ("/v1beta/models/gemini-x:streamGenerateContent", "gemini-x", true),
         ("/v1/projects/p/publishers/anthropic/models/claude@1:rawPredict", "claude@1", false),
         ("/model/vendor.name-v1%3A0/converse-stream", "vendor.name-v1:0", true),
+        ("/v2/models/mine/versions/1/generate_stream", "mine", true),
+        ("/endpoints/mine/invocations-response-stream", "mine", true),
         ("/openai/deployments/mine/chat/completions", "mine", false),
     ] {
         let found = request_info(path, "{}");
@@ -75,4 +78,42 @@ fn a_providers_own_request_id_wins_over_a_gateways() {
 fn a_path_that_only_probe_knows_suggests_no_dialect() {
     let dialect = |path| request_info(path, STREAM).path_dialect.map(|dialect| dialect.name);
     assert_eq!(["/v1/messages", "/v1/threads/t/messages"].map(dialect), [Some("anthropic"), None]);
+}
+
+fn scan(header: (&str, &str), body: &[u8]) -> RequestInfo {
+    let mut scanner = scanner(&[header]);
+    body.chunks(1000).for_each(|chunk| scanner.feed(chunk));
+    scanner.info(CHAT, "")
+}
+
+#[test]
+fn a_compressed_body_is_read_and_its_length_is_the_decoded_one() {
+    let body = format!(r#"{{"prompt":"{}","model":"m","stream":true}}"#, "word ".repeat(200_000));
+    for (codec, encoding) in CODECS {
+        let found =
+            scan(("content-encoding", encoding), &compress(codec, &[body.as_bytes()]).concat());
+        assert_eq!(found, request_info(CHAT, &body), "{codec}");
+    }
+}
+
+#[test]
+fn a_body_that_cannot_be_decoded_may_have_asked_for_a_stream() {
+    let bomb = compress("zstd", &[&vec![b' '; 100 << 20], STREAM.as_bytes()]).concat();
+    for (encoding, body) in [("zstd", &bomb[..]), ("gzip", STREAM.as_bytes()), ("lzma", b"x")] {
+        let found = scan(("content-encoding", encoding), body);
+        assert!(found.is_stream_unknown && found.model.is_none() && found.body_bytes < 20 << 20);
+    }
+}
+
+#[test]
+fn a_forms_fields_are_read_however_its_headers_are_spelled() {
+    let form = "preamble\r\n--b\r\ncontent-type: text/plain\r\nCONTENT-DISPOSITION:form-data;Name=model\r\n\r\nm\r\n\
+        --b\r\nContent-Disposition: form-data; filename=\"model\"; name=\"file\"\r\n\r\nx\r\n\
+        --b\r\nContent-Disposition: form-data; name=\"stream\"\r\n\r\nTrue\r\n--b--";
+    for content_type in
+        ["multipart/form-data; boundary=b", "Multipart/Form-Data;charset=utf-8; Boundary=\"b\""]
+    {
+        let found = scan(("content-type", content_type), form.as_bytes());
+        assert_eq!((found.model.as_deref(), found.stream_requested), (Some("m"), true));
+    }
 }

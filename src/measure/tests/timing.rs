@@ -8,13 +8,13 @@ fn three_hundred_tokens_from_half_a_second_to_eight() {
     let measured = response.read(5.0, ROLE).paced(500.0, 7500.0 / 299.0, 300, WORD).done();
     let gaps = response.gaps();
     let mean = gaps.iter().sum::<Duration>().as_secs_f64() * 1000.0 / gaps.len() as f64;
-    assert_eq!((measured.ttft(), gaps.len()), (Some(ms(500.0)), 299));
+    assert_eq!((measured.ttft().map(value), gaps.len()), (Some(ms(500.0)), 299));
     assert_eq!(format!("{mean:.2}"), "25.08");
     assert_eq!(format!("{:.2}", measured.tokens_per_second().unwrap()), "39.87");
-    assert_eq!(measured.tpot().unwrap().as_micros(), 25_083);
+    assert_eq!(measured.tpot().unwrap().value.as_micros(), 25_083);
     assert_eq!(
         (measured.content_end, measured.delivery),
-        (ContentEnd::Finished, Some(Delivery::Smooth))
+        (ContentEnd::EndMarker, Some(Delivery::Smooth))
     );
 }
 
@@ -23,7 +23,10 @@ fn reasoning_comes_between_the_first_token_and_the_answer() {
     let mut response = TestResponse::chat();
     let measured =
         response.paced(500.0, 1000.0 / 60.0, 1500, THOUGHT).paced(25_500.0, 20.0, 9, WORD).done();
-    assert_eq!((measured.ttft(), measured.time_to_answer()), (Some(ms(500.0)), Some(ms(25_500.0))));
+    assert_eq!(
+        (measured.ttft().map(value), measured.time_to_answer().map(value)),
+        (Some(ms(500.0)), Some(ms(25_500.0)))
+    );
 }
 
 #[test]
@@ -34,7 +37,7 @@ fn ttft_is_observed_at_the_first_token_and_not_at_what_comes_before() {
     response.read(500.0, WORD);
     assert_eq!(
         response.observed,
-        [Observation::FirstToken(ms(500.0)), Observation::FirstAnswer(ms(500.0))]
+        [Observation::FirstToken(exact(500.0)), Observation::FirstAnswer(exact(500.0))]
     );
 }
 
@@ -64,7 +67,7 @@ fn a_span_too_short_to_trust_has_no_rate() {
 fn a_wait_for_the_client_is_no_gap_no_stall_and_no_burst() {
     let mut response = TestResponse::chat();
     response.paced(100.0, 10.0, 10, WORD).observer.add_client_wait(ms(4000.0));
-    assert_eq!(response.observer.time_without_token(ms(4200.0)), Some(ms(10.0)));
+    assert_eq!(response.observer.token_wait(ms(4200.0)).unwrap().current, ms(10.0));
     let measured = response.read(4200.0, WORD.repeat(400)).done();
     assert_eq!(response.gaps().into_iter().max(), Some(ms(10.0)));
     assert_eq!((measured.client_wait, measured.delivery), (ms(4000.0), Some(Delivery::Smooth)));
@@ -75,8 +78,8 @@ fn a_wait_for_the_client_is_no_gap_no_stall_and_no_burst() {
 fn only_a_token_ends_a_gap_and_none_is_expected_after_the_end() {
     let mut response = TestResponse::chat();
     response.read(100.0, WORD).read(900.0, ": ping\n\n");
-    assert_eq!(response.observer.time_without_token(ms(1000.0)), Some(ms(900.0)));
-    assert_eq!(response.read(1000.0, DONE).observer.time_without_token(ms(9000.0)), None);
+    assert_eq!(response.observer.token_wait(ms(1000.0)).unwrap().current, ms(900.0));
+    assert_eq!(response.read(1000.0, DONE).observer.token_wait(ms(9000.0)), None);
 }
 
 #[test]

@@ -33,9 +33,43 @@ fn a_buffered_stream_has_a_ttft_and_no_gap_or_rate() {
     let measured = response.read(2000.0, WORD.repeat(100)).done();
     assert_eq!(verdict(&measured), (Delivery::Buffered, Some(BufferingCause::ContentLength)));
     assert_eq!(
-        (measured.ttft(), measured.max_gap, measured.tpot()),
+        (measured.ttft().map(value), measured.max_gap, measured.tpot()),
         (Some(ms(2000.0)), None, None)
     );
+}
+
+#[test]
+fn a_reply_of_known_length_is_buffered_however_late_the_proxy_reads_it() {
+    let sized = || TestResponse::to(CHAT, &[("content-type", SSE), ("content-length", "9999")]);
+    let half = WORD.repeat(50);
+    let late = sized().read_late(600.0, 80.0, &half).read_late(900.0, 295.0, &half).done();
+    assert_eq!(verdict(&late), (Delivery::Buffered, Some(BufferingCause::ContentLength)));
+    assert_eq!(sized().paced(200.0, 20.0, 100, WORD).done().delivery, Some(Delivery::Smooth));
+}
+
+#[test]
+fn nginx_is_the_cause_where_a_reply_is_too_short_to_show_its_buffers_size() {
+    let cause = |server, flushes, events| {
+        let mut response = TestResponse::to(CHAT, &[("content-type", SSE), ("server", server)]);
+        response.paced(500.0, 500.0, flushes, &WORD.repeat(events)).done().buffering_cause.unwrap()
+    };
+    assert_eq!(
+        [cause("nginx/1.22.1", 1, 20), cause("openresty", 3, 80)],
+        [BufferingCause::FixedSize; 2]
+    );
+    assert_eq!([cause("uvicorn", 1, 20), cause("nginx", 1, 2000)], [BufferingCause::Unknown; 2]);
+}
+
+#[test]
+fn geminis_answer_in_one_event_is_normal_through_chat_too() {
+    let delivery = |path, body| {
+        let (request, options) = (request_info(path, body), MeasureOptions::default());
+        let mut response = TestResponse::with(&request, &[("content-type", SSE)], options);
+        response.read(600.0, WORD.replace(" word", &" word".repeat(99))).done().delivery.unwrap()
+    };
+    assert_eq!(delivery(CHAT, STREAM), Delivery::Buffered);
+    assert_eq!(delivery("/v1beta/openai/chat/completions", STREAM), Delivery::Undetermined);
+    assert_eq!(delivery(CHAT, r#"{"model":"google/gemini-x"}"#), Delivery::Undetermined);
 }
 
 #[test]

@@ -58,7 +58,9 @@ impl ResponseBody {
 
     fn report_frame(&mut self, frame: &Frame<Bytes>, is_last: bool) {
         if let Some(chunk) = frame.data_ref() {
-            self.guard.report_response_chunk(chunk);
+            self.guard.handle.report(Event::ResponseChunk(chunk));
+        } else if let Some(trailers) = frame.trailers_ref() {
+            self.guard.handle.report(Event::ResponseTrailers(trailers));
         }
         // hyper drops a body that it knows to be over, without polling it again.
         if is_last {

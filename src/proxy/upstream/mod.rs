@@ -110,7 +110,7 @@ pub async fn send(
             }
             Err(SendError { unsent: Some(unsent), .. }) if is_reused => message = *unsent,
             Err(SendError { cause, .. }) => {
-                request.report(Event::Error(RequestError::UpstreamFailed(describe_error(&cause))));
+                request.report(Event::Error(net::response_error(&cause)));
                 // The upstream was probably closing this connection as the request went out.
                 if is_reused && request.error().is_some_and(|error| !error.is_clients_fault()) {
                     pool.delay_reuse();

@@ -1,5 +1,8 @@
 //! Whole requests through the state machine, on a clock that the tests own.
 
+mod endings;
+mod lag;
+mod operations;
 mod outcomes;
 mod properties;
 mod records;
@@ -19,6 +22,12 @@ const FINISH: &str = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop
 const ERROR: &str = "data: {\"error\":{\"message\":\"overloaded\"}}\n\n";
 const PING: &str = ": ping\n\n";
 const DONE: &str = "data: [DONE]\n\n";
+
+const TIGHT: &str = "stall_after: 1s, slo: {ttft: 500ms, max_gap: 500ms, duration: 2s}";
+
+fn sse(data: &str) -> String {
+    format!("data: {data}\n\n")
+}
 
 fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -70,6 +79,11 @@ struct TestRequest {
     /// Each update about the model, as text.
     models: Vec<String>,
     is_stalled: bool,
+    /// The gaps that were reported, and how many of them have been confirmed.
+    gaps: Vec<Sample>,
+    confirmed_gaps: usize,
+    /// When the proxy's thread stops running, and when it resumes.
+    pause: (u64, u64),
     records: Vec<RequestRecord>,
 }
 
@@ -78,29 +92,57 @@ impl TestRequest {
         Self::with_policy(Rc::new(policy(route_keys)))
     }
 
-    #[expect(clippy::disallowed_methods, reason = "an `Instant` can be made in no other way")]
     fn with_policy(policy: Rc<Policy>) -> Self {
-        let (start, target) = (Instant::now(), PathAndQuery::from_static("/v1/chat/completions"));
-        let (head, ()) = http::Request::post(target.path()).body(()).unwrap().into_parts();
+        Self::with_head(policy, http::Request::post("/v1/chat/completions"))
+    }
+
+    /// `line` is a method and a path.
+    fn to(line: &str, route_keys: &str) -> Self {
+        let (method, path) = line.split_once(' ').unwrap();
+        Self::with_head(
+            Rc::new(policy(route_keys)),
+            http::Request::builder().method(method).uri(path),
+        )
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "an `Instant` can be made in no other way")]
+    fn with_head(policy: Rc<Policy>, head: request::Builder) -> Self {
+        let (start, (head, ())) = (Instant::now(), head.body(()).unwrap().into_parts());
+        let target = head.uri.to_string().replacen(&policy.path_prefix, "", 1).parse().unwrap();
         Self {
-            request: Request::new(policy, &head, target, start, SystemTime::UNIX_EPOCH),
+            request: Request::new(
+                policy,
+                &head,
+                target,
+                Now { instant: start, lag: ms(0), total_lag: ms(0) },
+                SystemTime::UNIX_EPOCH,
+            ),
             start,
             token_count: None,
             results: Results::default(),
             models: Vec::new(),
             is_stalled: false,
+            gaps: Vec::new(),
+            confirmed_gaps: 0,
+            pause: (0, 0),
             records: Vec::new(),
         }
     }
 
     fn on(&mut self, at: u64, event: Event) -> &mut Self {
+        let (paused, resumed) = self.pause;
+        let total_lag = ms(if at >= resumed { resumed - paused } else { 0 });
+        let lag = if at == resumed { total_lag } else { ms(0) };
+        let now = Now { instant: self.start + ms(at), lag, total_lag };
         let mut emit = |update: Update| match update {
             Update::Model { class, model } => self.models.push(format!("{model} in class {class}")),
             Update::ModelAccepted(model) => self.models.push(format!("{model} accepted")),
             Update::Stalled(is_stalled) => self.is_stalled = is_stalled,
+            Update::Gap(gap) => self.gaps.push(gap),
+            Update::GapsConfirmed => self.confirmed_gaps = self.gaps.len(),
             update => self.results.apply(&update),
         };
-        if let Some(mut ended) = self.request.handle(event, self.start + ms(at), &mut emit) {
+        if let Some(mut ended) = self.request.handle(event, now, &mut emit) {
             if let Some((_, tokens)) = ended.take_uncounted_text().zip(self.token_count) {
                 ended.set_token_count(tokens);
             }
@@ -127,8 +169,18 @@ impl TestRequest {
         self.on(at, Event::ResponseHead(&response_head(status)))
     }
 
+    fn head_with(&mut self, at: u64, status: u16, name: &'static str, value: &str) -> &mut Self {
+        let mut head = response_head(status);
+        head.headers.insert(name, value.parse().unwrap());
+        self.on(at, Event::ResponseHead(&head))
+    }
+
+    fn json_head(&mut self, at: u64, status: u16) -> &mut Self {
+        self.head_with(at, status, "content-type", "application/json")
+    }
+
     fn chunk(&mut self, at: u64, chunk: &str) -> &mut Self {
-        self.on(at, Event::ResponseChunk { chunk: chunk.as_bytes(), lag: Duration::ZERO })
+        self.on(at, Event::ResponseChunk(chunk.as_bytes()))
     }
 
     /// Checks that this event is the one that ends the request.

@@ -18,7 +18,7 @@ const PHASES: usize = 9;
 /// Events that end most requests are listed once, and the others several times, so that a fair
 /// share of sequences reaches each phase.
 fn events(heads: &[response::Parts]) -> Vec<Event<'_>> {
-    let chunk = |text: &'static str| Event::ResponseChunk { chunk: text.as_bytes(), lag: ms(0) };
+    let chunk = |text: &'static str| Event::ResponseChunk(text.as_bytes());
     let mut progress = vec![
         Event::RequestBodyChunk(STREAM.as_bytes()),
         Event::RequestBodyClosed,

@@ -17,7 +17,7 @@ fn a_slow_upload_is_left_out_of_the_latencies_and_kept_in_the_offsets() {
     let at = |time| Some(ms(time));
     let RequestRecord { connect, request_sent, headers, ttft, max_gap, .. } = record;
     assert_eq!([connect, request_sent, headers, ttft, max_gap], [30, 40, 100, 500, 80].map(at));
-    assert_eq!((record.client_upload, record.duration), (ms(1000), ms(610)));
+    assert_eq!((record.client_upload, record.duration), (ms(1000), ms(600)));
     let offsets = PhaseOffsets {
         connected: at(30),
         request_sent: at(1040),

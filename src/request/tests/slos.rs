@@ -5,6 +5,7 @@ use SloResult::{Error, Met, Slow, Throttled};
 use super::*;
 use crate::config::{Slo, SloTargets};
 use crate::measure::Unmeasured;
+use crate::request::outcome::Blame;
 use crate::request::slo::SloEvaluator;
 
 const ALL_FIVE: &str = "{ttft: 1s, time_to_answer: 2s, tpot: 50ms, max_gap: 1s, duration: 10s}";
@@ -26,13 +27,22 @@ impl Case {
 
     fn answers_at(mut self, at: u64) -> Self {
         let mut emit = |update: Update| self.results.apply(&update);
-        self.evaluator.on_first_token(&self.targets, ms(at), &mut emit);
-        self.evaluator.on_first_answer(&self.targets, ms(at), &mut emit);
+        for slo in [Slo::Ttft, Slo::TimeToAnswer] {
+            self.evaluator.on_value(
+                &self.targets,
+                slo,
+                Sample { value: ms(at), lag: ms(0) },
+                &mut emit,
+            );
+        }
         self
     }
 
     fn waits(mut self, until: u64) -> Self {
-        self.evaluator.on_waiting(&self.targets, ms(until), &mut |it| self.results.apply(&it));
+        for slo in [Slo::Ttft, Slo::TimeToAnswer] {
+            self.evaluator
+                .on_lower_bound(&self.targets, slo, ms(until), &mut |it| self.results.apply(&it));
+        }
         self
     }
 
@@ -46,7 +56,14 @@ impl Case {
             may_be_stream: self.may_be_stream,
             ..record.clone()
         };
-        self.evaluator.finish(&self.targets, &record, &mut |update| self.results.apply(&update));
+        let blame = match (record.outcome, status) {
+            (Outcome::Ok, _) => None,
+            (Outcome::Rejected, _) | (_, 429) => Some(Blame::Refusal),
+            (Outcome::ClientCancelled, _) | (_, 400..500) => Some(Blame::Client),
+            _ => Some(Blame::Service),
+        };
+        self.evaluator
+            .finish(&self.targets, &record, blame, &mut |update| self.results.apply(&update));
         self.results.to_vec()
     }
 
@@ -236,10 +253,10 @@ fn a_request_for_no_stream_has_only_a_duration_and_a_websocket_nothing() {
 #[test]
 fn the_tokenizers_count_decides_the_rate_and_the_goodput() {
     let mut request = TestRequest::new("tokenizer: cl100k_base, slo: {tpot: 50ms}");
-    request.token_count = Some(41);
+    request.token_count = Some(44);
     let record = tokens(request.send(STREAM).head(5, 200), 100, 100)
         .chunk(1100, DONE)
         .end(1100, Event::ResponseEnd);
     assert_eq!((record.tpot, record.token_events), (Some(ms(25)), Some(11)));
-    assert_eq!(request.results.goodput, Some((Met, 41)));
+    assert_eq!(request.results.goodput, Some((Met, 44)));
 }

@@ -1,0 +1,181 @@
+//! Follows each of a response's choices, for the rate of one and the completion of all.
+//!
+//! Some servers put a counter where the choice's index belongs. So a response is taken to have
+//! several choices only if, besides a second index, one index has repeated or two have finished.
+
+use std::time::Duration;
+
+use super::timeline::OutputKind;
+use super::{Arrival, Sample};
+
+/// The most that OpenAI's `n` allows. More indices than this are taken for a counter.
+const MAX_CHOICES: usize = 128;
+/// A rate over a shorter interval is mostly noise.
+const MIN_RATE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The token events of one choice, or of its answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Output {
+    first: Arrival,
+    last: Arrival,
+    events: u64,
+    bytes: u64,
+    first_event_bytes: u64,
+}
+
+impl Output {
+    fn add(&mut self, arrival: Arrival, bytes: u64) {
+        if self.events == 0 {
+            (self.first, self.first_event_bytes) = (arrival, bytes);
+        }
+        self.last = arrival;
+        self.events += 1;
+        self.bytes += bytes;
+    }
+}
+
+#[derive(Clone, Default)]
+struct Choice {
+    /// Its output in the current event.
+    pending: Option<(OutputKind, u64)>,
+    output: Output,
+    /// The output without its reasoning.
+    answer: Output,
+    /// The answer has more than content that might have begun a `<think>`.
+    is_answering: bool,
+    is_finished: bool,
+}
+
+impl Choice {
+    fn add(&mut self, kind: OutputKind, bytes: u64) {
+        let (greatest, total) = self.pending.get_or_insert((kind, 0));
+        (*greatest, *total) = (kind.max(*greatest), *total + bytes);
+    }
+
+    fn end_event(&mut self, arrival: Arrival) -> Option<OutputKind> {
+        let (kind, bytes) = self.pending.take()?;
+        self.output.add(arrival, bytes);
+        if kind != OutputKind::Reasoning {
+            self.answer.add(arrival, bytes);
+            self.is_answering |= kind != OutputKind::Undecided;
+        } else if !self.is_answering {
+            self.answer = Output::default();
+        }
+        Some(kind)
+    }
+}
+
+#[derive(Default)]
+pub struct Choices {
+    /// All of the output, as if it were one choice.
+    combined: Choice,
+    first_index: Option<u64>,
+    /// Empty until a second index appears.
+    by_index: Vec<(u64, Choice)>,
+    /// The position in `by_index` of the choice that is being parsed.
+    selected: usize,
+}
+
+impl Choices {
+    /// What follows belongs to the choice with this index.
+    pub fn select(&mut self, index: u64) {
+        if self.by_index.is_empty() {
+            let first_index = *self.first_index.get_or_insert(index);
+            if index == first_index {
+                return;
+            }
+            self.by_index.push((first_index, self.combined.clone()));
+        }
+        let position = self.by_index.iter().position(|(known, _)| *known == index);
+        self.selected = position.unwrap_or(self.by_index.len());
+        if position.is_none() && self.by_index.len() <= MAX_CHOICES {
+            self.by_index.push((index, Choice::default()));
+        }
+    }
+
+    pub fn add_output(&mut self, kind: OutputKind, bytes: usize) {
+        self.combined.add(kind, bytes as u64);
+        if let Some((_, choice)) = self.by_index.get_mut(self.selected) {
+            choice.add(kind, bytes as u64);
+        }
+    }
+
+    pub fn set_finished(&mut self) {
+        self.combined.is_finished = true;
+        if let Some((_, choice)) = self.by_index.get_mut(self.selected) {
+            choice.is_finished = true;
+        }
+    }
+
+    /// Ends the current event, and returns the greatest kind of output that it held, if any.
+    pub fn end_event(&mut self, arrival: Arrival) -> Option<OutputKind> {
+        let kind = self.combined.end_event(arrival)?;
+        self.by_index.iter_mut().for_each(|(_, choice)| _ = choice.end_event(arrival));
+        Some(kind)
+    }
+
+    /// The choices, if there are several.
+    fn several(&self) -> Option<impl Iterator<Item = &Choice> + Clone> {
+        let choices = self.by_index.iter().map(|(_, choice)| choice);
+        let are_real = self.by_index.len() <= MAX_CHOICES
+            && (choices.clone().any(|choice| choice.output.events > 1)
+                || choices.clone().filter(|choice| choice.is_finished).count() > 1);
+        are_real.then_some(choices)
+    }
+
+    /// `None` unless there are several.
+    pub fn are_all_finished(&self) -> Option<bool> {
+        Some(self.several()?.all(|choice| choice.is_finished))
+    }
+
+    /// An event that holds output for several choices counts once for each.
+    pub fn events(&self) -> u64 {
+        let sum = |choices| Iterator::map(choices, |choice: &Choice| choice.output.events).sum();
+        self.several().map_or(self.combined.output.events, sum)
+    }
+
+    /// For the choice with the most events. `None` if its output took too little time for a rate.
+    pub fn rate_inputs(&self, is_answer_only: bool) -> Option<RateInputs> {
+        let output = |choice: &Choice| if is_answer_only { choice.answer } else { choice.output };
+        let combined = output(&self.combined);
+        let mut inputs =
+            RateInputs { own: combined, all_events: combined.events, all_bytes: combined.bytes };
+        if let Some(choices) = self.several() {
+            inputs.own = choices.clone().map(output).max_by_key(|output| output.events)?;
+            inputs.all_events = choices.map(|choice| output(choice).events).sum();
+        }
+        (inputs.interval().value >= MIN_RATE_INTERVAL).then_some(inputs)
+    }
+}
+
+/// All that a rate needs but the count of tokens, which a tokenizer may give later.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RateInputs {
+    own: Output,
+    all_events: u64,
+    all_bytes: u64,
+}
+
+impl RateInputs {
+    /// From the first token event to the last.
+    pub fn interval(&self) -> Sample {
+        let Output { first, last, .. } = self.own;
+        Sample { value: last.at.saturating_sub(first.at), lag: first.lag.max(last.lag) }
+    }
+
+    /// `all_tokens` is the count for all choices together.
+    ///
+    /// The first event's tokens were generated before the interval began, so they are left out.
+    pub fn tokens_per_second(&self, all_tokens: u64) -> Option<f64> {
+        let Self { own, all_events, all_bytes } = *self;
+        let share = |part: u64, whole: u64| all_tokens as f64 * part as f64 / whole as f64;
+        let tokens = if all_tokens < 2 * all_events {
+            share(own.events, all_events) - 1.0
+        } else if all_bytes > 0 {
+            share(own.bytes - own.first_event_bytes, all_bytes)
+        } else {
+            share(own.events - 1, all_events)
+        };
+        (tokens > 0.0).then(|| tokens / self.interval().value.as_secs_f64())
+    }
+}

@@ -1,0 +1,137 @@
+//! Turns what a generation has gathered into its measurements.
+
+use super::Generation;
+use crate::measure::body::BodyDefect;
+use crate::measure::delivery::{BufferingCause, Delivery, HeaderEvidence, VerdictInputs};
+use crate::measure::dialect::{EndSignal, StreamEnd};
+use crate::measure::measurements::{ContentEnd, Measurements, TokenSource, Usage};
+use crate::measure::text_buffer::TextBuffer;
+use crate::measure::{Arrival, Observation, Unmeasured};
+
+/// How a generation's events were carried.
+#[derive(Clone, Copy)]
+pub struct BodyTraits {
+    pub is_stream: bool,
+    /// Why the rest of the events could not be read, if so.
+    pub error: Option<Unmeasured>,
+    pub defect: Option<BodyDefect>,
+    pub headers: HeaderEvidence,
+}
+
+impl Generation {
+    /// Ends the generation, because its response has ended at time `end`.
+    pub fn finish(
+        &mut self,
+        body: BodyTraits,
+        end: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) -> Measurements {
+        if body.defect != Some(BodyDefect::Empty) {
+            self.confirm_provisional_tokens(observe);
+        }
+        self.timeline.finish(observe);
+
+        let is_stream = body.is_stream && self.was_stream_due();
+        let read_error = body.error.filter(|_| !self.has_end_marker());
+        let is_readable_stream = is_stream && read_error.is_none();
+        let was_not_streamed = self.was_not_streamed();
+        let mut measurements = Measurements {
+            content_end: self.content_end(is_readable_stream, body.defect),
+            end: self.end(),
+            finish_reason: self.state.finish_reason.take(),
+            error: self.state.error.take(),
+            streamed: is_stream,
+            was_no_stream_due: !self.was_stream_due(),
+            dialect: self.detector.dialect().map(|dialect| dialect.name),
+            response_model: self.state.model.take(),
+            client_wait: self.timeline.client_wait,
+            first_token: self.timeline.first_token,
+            first_answer: self.timeline.first_answer,
+            arrivals: std::mem::take(&mut self.timeline.arrivals),
+            usage: self.state.usage,
+            token_source: self.state.usage.output.map(|_| TokenSource::Usage),
+            unmeasured: read_error.or(self.first_skip_reason),
+            ..Measurements::default()
+        };
+        if was_not_streamed {
+            measurements.delivery = Some(Delivery::Buffered);
+            measurements.buffering_cause = Some(BufferingCause::NotStreamed);
+        } else if is_readable_stream {
+            self.count_output(&mut measurements);
+            self.judge_delivery(body.headers, &mut measurements);
+        }
+        measurements.is_buffered = measurements.delivery == Some(Delivery::Buffered);
+        // The gaps in a buffered stream are the buffer's, and say nothing about the model.
+        if is_readable_stream && !measurements.is_buffered {
+            self.add_gaps_and_rate(self.end().unwrap_or(end), &mut measurements);
+        }
+        if !self.flag_buffering && measurements.delivery.is_some() {
+            measurements.delivery = Some(Delivery::Undetermined);
+            measurements.buffering_cause = None;
+        }
+        measurements
+    }
+
+    fn content_end(&self, is_readable_stream: bool, defect: Option<BodyDefect>) -> ContentEnd {
+        let would_show_its_end = is_readable_stream
+            && !self.was_last_event_skipped
+            && self.detector.dialect().is_some_and(|it| it.stream_end != StreamEnd::Unmarked);
+        match (self.end_signal.0, defect) {
+            _ if self.has_failed() => ContentEnd::Failed,
+            _ if self.end().is_some() => ContentEnd::EndMarker,
+            _ if self.is_document => ContentEnd::Finished,
+            (_, Some(BodyDefect::Empty)) => ContentEnd::Empty,
+            (_, Some(BodyDefect::OpenDocument)) => ContentEnd::Unfinished,
+            (EndSignal::FinishReason, _) => ContentEnd::Finished,
+            (EndSignal::None, _) if would_show_its_end => ContentEnd::Unfinished,
+            _ => ContentEnd::Unknown,
+        }
+    }
+
+    /// Counts token events as output tokens, unless the provider has given a final count.
+    fn count_output(&mut self, measurements: &mut Measurements) {
+        measurements.token_events = Some(self.timeline.events);
+        let events = self.state.choices.events();
+        // A stream that was cut short may have only its opening count, or a placeholder of 0.
+        let is_finished = self.end_signal.0 >= EndSignal::FinishReason;
+        let is_stale = |output| output < events && (output == 0 || !is_finished);
+        if measurements.usage.output.is_none_or(is_stale) {
+            measurements.usage.output = Some(events);
+            measurements.usage.reasoning = None;
+            measurements.token_source = Some(TokenSource::Events);
+            let is_text_known = self.detector.detected.is_some() || !self.is_text_unknown;
+            let text = self.state.text.take().filter(|_| is_text_known);
+            measurements.uncounted_text = text.map(TextBuffer::into_last_batch);
+        }
+    }
+
+    fn judge_delivery(&mut self, headers: HeaderEvidence, measurements: &mut Measurements) {
+        let Usage { output, reasoning, .. } = measurements.usage;
+        let hidden_tokens = reasoning.unwrap_or(0).saturating_sub(self.timeline.reasoning_events);
+        let (delivery, cause) = self.buffering.verdict(VerdictInputs {
+            headers,
+            answer_bytes: self.state.answer_bytes,
+            may_answer_in_one_event: self.may_answer_in_one_event
+                || self.detector.dialect().is_some_and(|it| it.may_answer_in_one_event),
+            hidden_reasoning_share: hidden_tokens as f64 / output.unwrap_or(0).max(1) as f64,
+        });
+        (measurements.delivery, measurements.buffering_cause) = (Some(delivery), cause);
+    }
+
+    fn add_gaps_and_rate(&self, end: Arrival, measurements: &mut Measurements) {
+        let timeline = &self.timeline;
+        measurements.max_gap = timeline.max_gap();
+        measurements.final_gap = timeline.final_gap(end);
+        measurements.itl_p50 = timeline.gap_quantile(0.5);
+        measurements.itl_p99 = timeline.gap_quantile(0.99);
+        // The output count then includes tokens that were generated before the first token event.
+        let has_uncounted_hidden_reasoning = self.state.has_reasoned
+            && timeline.reasoning_events == 0
+            && measurements.usage.reasoning.is_none()
+            && measurements.token_source == Some(TokenSource::Usage);
+        if timeline.client_wait.is_zero() && !has_uncounted_hidden_reasoning {
+            let is_answer_only = matches!(measurements.usage.reasoning, Some(1..));
+            measurements.rate_inputs = self.state.choices.rate_inputs(is_answer_only);
+        }
+    }
+}

@@ -1,0 +1,364 @@
+//! The second stage of measuring: from the events of one generation to its numbers.
+//!
+//! Each event goes to its dialect's parser, or to the generic one, which writes what it held to a
+//! [`ParserState`]. If that includes output, the event is a token event, and goes on the timeline.
+
+mod detector;
+mod finish;
+
+use std::time::Duration;
+
+use http::HeaderMap;
+
+pub use finish::BodyTraits;
+
+use super::delivery::{BufferingDetector, HeaderEvidence};
+use super::dialect::generic::{self, GenericEvent};
+use super::dialect::{self, EndSignal, ParserState, StreamEnd, StreamEvent};
+use super::document::Document;
+use super::framing::{BodyFormat, Frame, Framing};
+use super::json::{Json, utf8_lossy};
+use super::provider_error::ProviderError;
+use super::request::RequestInfo;
+use super::text_buffer::TextBuffer;
+use super::timeline::{OutputKind, Timeline};
+use super::{Arrival, Observation, Unmeasured};
+use detector::{DialectDetector, ProvisionalToken};
+
+/// The data of the last event, by a convention that most APIs follow.
+const END_MARKER: &[u8] = b"[DONE]";
+
+#[derive(Clone, Copy, Debug)]
+pub struct MeasureOptions {
+    /// If false, every stream's verdict is `undetermined`.
+    pub flag_buffering: bool,
+    /// Whether to pass the output's text on, for a tokenizer.
+    pub keep_text: bool,
+}
+
+impl Default for MeasureOptions {
+    fn default() -> Self {
+        Self { flag_buffering: true, keep_text: false }
+    }
+}
+
+/// How long an open stream has waited for a token event. Waits for the client are left out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TokenWait {
+    /// Since the last token event, or since the start if there was none.
+    pub current: Duration,
+    /// Whether that is the wait between two token events.
+    pub is_gap: bool,
+    /// A first token or answer that is not yet observed will have taken this long at least.
+    pub first_at_least: Duration,
+}
+
+#[derive(Default)]
+pub struct Generation {
+    flag_buffering: bool,
+    stream_requested: bool,
+    /// Only the path suggests a stream, and the response's type does not. So it is taken for one
+    /// only if it is SSE, or in the path's dialect.
+    is_stream_in_doubt: bool,
+    may_answer_in_one_event: bool,
+    /// Neither the request nor any event so far has named the model.
+    needs_model: bool,
+
+    detector: DialectDetector,
+    /// Events of an unknown dialect had structure, so which part of them was output is unknown.
+    is_text_unknown: bool,
+    state: ParserState,
+    timeline: Timeline,
+    buffering: BufferingDetector,
+    /// The latest end signal, and when it came.
+    end_signal: (EndSignal, Arrival),
+    /// The response was one whole JSON document.
+    is_document: bool,
+    /// Why the first event that could not be read was skipped.
+    first_skip_reason: Option<Unmeasured>,
+    /// The latest event was skipped, so it may have been the end marker.
+    was_last_event_skipped: bool,
+}
+
+impl Generation {
+    pub fn new(request: &RequestInfo, options: MeasureOptions, is_declared_stream: bool) -> Self {
+        let mut generation = Self {
+            flag_buffering: options.flag_buffering,
+            stream_requested: request.stream_requested,
+            is_stream_in_doubt: request.is_stream_assumed && !is_declared_stream,
+            may_answer_in_one_event: request.may_answer_in_one_event,
+            needs_model: request.model.is_none(),
+            detector: DialectDetector::new(request.path_dialect),
+            ..Self::default()
+        };
+        generation.state.text = options.keep_text.then(TextBuffer::default);
+        generation
+    }
+
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    pub fn has_end_marker(&self) -> bool {
+        self.state.has_end_marker()
+    }
+
+    /// When the stream's last event came, if it has.
+    pub fn end(&self) -> Option<Arrival> {
+        let stream_end = self.detector.detected.map(|dialect| dialect.stream_end);
+        match (self.end_signal, stream_end) {
+            ((EndSignal::EndMarker, arrival), _)
+            | ((EndSignal::FinishReason, arrival), Some(StreamEnd::FinishReason)) => Some(arrival),
+            _ => None,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.state.error.is_some()
+    }
+
+    /// `None` if no further token event is expected.
+    pub fn token_wait(&self, now: Duration) -> Option<TokenWait> {
+        if self.end_signal.0 >= EndSignal::FinishReason || self.has_failed() {
+            return None;
+        }
+        // Provisional tokens may be real, and no wait is reported that they could disprove.
+        let provisional = self.detector.provisional_tokens();
+        let time = |token: &ProvisionalToken| token.arrival.at;
+        let since_provisional =
+            now.saturating_sub(provisional.last().map(time).unwrap_or_default());
+        let first = provisional.first().map_or(now, |it| time(it).saturating_sub(it.arrival.lag));
+        let first = if self.is_known_stream() { first } else { Duration::ZERO };
+        Some(TokenWait {
+            current: self.timeline.time_without_token(now).min(since_provisional),
+            is_gap: self.timeline.events > 0,
+            first_at_least: first.saturating_sub(self.timeline.client_wait),
+        })
+    }
+
+    fn is_known_stream(&self) -> bool {
+        !self.is_stream_in_doubt || self.detector.detected == self.detector.suggested
+    }
+
+    /// Whether no further events could make its verdict `buffered`.
+    pub fn cannot_be_buffered(&self, headers: HeaderEvidence) -> bool {
+        self.buffering.cannot_be_buffered(headers)
+    }
+
+    /// Notes a read of `bytes` from the socket, before the events in it.
+    pub fn on_read(&mut self, at: Duration, bytes: usize) {
+        self.buffering.on_read(at, bytes);
+    }
+
+    pub fn add_client_wait(&mut self, wait: Duration) {
+        if self.end().is_none() {
+            self.timeline.add_client_wait(wait);
+        }
+    }
+
+    pub fn on_frame(
+        &mut self,
+        frame: Frame,
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        match frame {
+            _ if self.has_end_marker() => return self.read_late_usage(frame),
+            Frame::UnknownField { name, value } => {
+                if !dialect::parse_sse_error_field(name, value, &mut self.state) {
+                    return;
+                }
+            }
+            Frame::Exception(name) => self.state.fail(ProviderError::from_name(&utf8_lossy(name))),
+            Frame::Event { name: b"error", data } => {
+                self.state.fail_with(Json::new(&utf8_lossy(data)));
+            }
+            Frame::Skipped(reason) => _ = self.first_skip_reason.get_or_insert(reason),
+            Frame::Event { name, data } => match data.trim_ascii() {
+                END_MARKER => self.state.set_end_marker(),
+                b"" if self.detector.dialect().is_some() => {}
+                _ => self.on_event(name, data, arrival, observe),
+            },
+        }
+        self.was_last_event_skipped = matches!(frame, Frame::Skipped(_));
+        if self.state.end_signal() != self.end_signal.0 {
+            self.end_signal = (self.state.end_signal(), arrival);
+        }
+    }
+
+    /// Some gateways add the usage after the end marker. Nothing else there counts.
+    fn read_late_usage(&mut self, frame: Frame) {
+        if let (Frame::Event { data, .. }, None) = (frame, self.state.usage.output) {
+            generic::parse_usage(Json::new(&utf8_lossy(data)).get("usage"), &mut self.state);
+        }
+    }
+
+    fn on_event(
+        &mut self,
+        name: &[u8],
+        data: &[u8],
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        let text = utf8_lossy(data);
+        let event = StreamEvent { name, json: Json::new(&text) };
+        let Some(dialect) = self.detector.detected.or_else(|| self.detect_dialect(event)) else {
+            return self.on_unknown_event(event, data, arrival, observe);
+        };
+        if (dialect.parse_event)(event, &mut self.state).is_none() {
+            self.first_skip_reason.get_or_insert(Unmeasured::MalformedEvent);
+        }
+        self.report_model(observe);
+        self.end_event(arrival, observe);
+    }
+
+    fn detect_dialect(&mut self, event: StreamEvent) -> Option<&'static dialect::Dialect> {
+        let dialect = self.detector.detect(event)?;
+        if self.detector.has_given_up() {
+            // The rest can be parsed, but the events before this were wrongly counted as tokens.
+            self.first_skip_reason.get_or_insert(Unmeasured::UnknownFormat);
+        }
+        self.state.forget_generic_events();
+        Some(dialect)
+    }
+
+    fn on_unknown_event(
+        &mut self,
+        event: StreamEvent,
+        data: &[u8],
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        if dialect::is_preamble(event) {
+            return;
+        }
+        if self.timeline.events == 0 && generic::is_json_rpc(event) {
+            observe(Observation::JsonRpc);
+        }
+        let parsed = generic::parse_event(event, &mut self.state);
+        self.detector.has_foreign_content |= parsed != GenericEvent::InAnyDialect;
+        let (kind, bytes) = match parsed {
+            _ if !self.is_known_stream() => return,
+            GenericEvent::InAnyDialect | GenericEvent::NoOutput => return,
+            GenericEvent::Text if data.is_empty() => return,
+            GenericEvent::Text => (OutputKind::Answer, data.len()),
+            GenericEvent::Output { kind, bytes } => (kind, bytes),
+        };
+        let is_text = parsed == GenericEvent::Text && self.detector.suggested.is_none();
+        self.is_text_unknown |= !is_text;
+        if self.detector.count_unknown_token() {
+            return self.detector.add_provisional_token(ProvisionalToken { arrival, kind, bytes });
+        }
+        self.confirm_provisional_tokens(observe);
+        self.report_model(observe);
+        if is_text {
+            self.add_text(data);
+        } else {
+            self.state.count_parsed_output(kind, bytes);
+        }
+        self.end_event(arrival, observe);
+    }
+
+    /// A read may be the start of plain text.
+    pub fn add_provisional_text(&mut self, arrival: Arrival) {
+        let token = ProvisionalToken { arrival, kind: OutputKind::Answer, bytes: 0 };
+        self.detector.add_provisional_token(token);
+    }
+
+    /// The body's first bytes have shown its format.
+    pub fn on_format(&mut self, format: BodyFormat, observe: &mut impl FnMut(Observation)) {
+        observe(Observation::Format { is_stream: format.is_stream() });
+        self.is_stream_in_doubt &= format != BodyFormat::Events(Framing::Sse);
+        if format == BodyFormat::Text {
+            // Plain text is in no dialect.
+            self.detector.has_foreign_content = true;
+            self.confirm_provisional_tokens(observe);
+        } else {
+            self.detector.take_provisional_tokens();
+        }
+    }
+
+    fn confirm_provisional_tokens(&mut self, observe: &mut impl FnMut(Observation)) {
+        for ProvisionalToken { arrival, kind, bytes } in self.detector.take_provisional_tokens() {
+            self.detector.has_foreign_content = true;
+            self.report_model(observe);
+            self.state.count_parsed_output(kind, bytes);
+            self.end_event(arrival, observe);
+        }
+    }
+
+    /// Adds text to the current event, which [`Self::end_event`] ends.
+    pub fn add_text(&mut self, text: &[u8]) {
+        self.state.add_answer_bytes(text);
+    }
+
+    /// Counts the current event as a token event, if it held any output.
+    pub fn end_event(&mut self, arrival: Arrival, observe: &mut impl FnMut(Observation)) {
+        if let Some(kind) = self.state.choices.end_event(arrival) {
+            self.buffering.on_token(arrival, kind, self.timeline.had_backpressure);
+            self.timeline.add_token(arrival, kind, observe);
+        }
+        if let Some(text) = &mut self.state.text {
+            text.take_full_batches(|batch| observe(Observation::Text(batch)));
+        }
+    }
+
+    fn report_model(&mut self, observe: &mut impl FnMut(Observation)) {
+        if self.needs_model
+            && let Some(model) = &self.state.model
+        {
+            self.needs_model = false;
+            observe(Observation::Model(model.clone()));
+        }
+    }
+
+    /// Takes the headers of a response that is declared as one JSON document.
+    pub fn on_document_headers(&mut self, headers: &HeaderMap) {
+        dialect::parse_headers(headers, &mut self.state);
+    }
+
+    /// Takes a response that was one JSON document.
+    pub fn on_document(
+        &mut self,
+        Document { fields, nested_finish_reason }: Document,
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        let [json_rpc, error] = fields.fields(["jsonrpc", "error"]);
+        if json_rpc.exists() {
+            observe(Observation::JsonRpc);
+        }
+        let suggested = self.detector.suggested;
+        self.detector.detected =
+            dialect::parse_document(fields, nested_finish_reason, suggested, &mut self.state);
+        self.is_document = true;
+        self.report_model(observe);
+        // In an unknown API, a field of this name may be part of a good answer.
+        if error.has_content() && (self.stream_requested || suggested.is_some()) {
+            self.state.fail_with(fields);
+        }
+        if self.was_not_streamed() {
+            self.state.count_output(OutputKind::Answer, 0);
+            self.end_event(arrival, observe);
+        }
+    }
+
+    fn was_stream_due(&self) -> bool {
+        self.is_known_stream() && !self.state.is_not_a_generation
+    }
+
+    /// A stream was requested, and its output came as one JSON document.
+    fn was_not_streamed(&self) -> bool {
+        self.is_document && self.stream_requested && self.was_stream_due() && !self.has_failed()
+    }
+
+    /// Takes the headers of a response with an error status.
+    pub fn on_error_headers(&mut self, headers: &HeaderMap) {
+        self.state.fail(dialect::error_in_headers(headers));
+    }
+
+    /// Takes the body of such a response.
+    pub fn on_error_body(&mut self, body: Json) {
+        self.state.fail_with(body);
+    }
+}

@@ -1,0 +1,176 @@
+//! What a request asks for, read from its head and from its body as that is forwarded.
+
+mod form;
+mod operation;
+
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use percent_encoding::percent_decode_str;
+
+pub use operation::{Operation, OperationClassifier};
+
+use super::decoding::Decoder;
+use super::dialect::{self, Dialect, StreamMode};
+use super::json::{FieldExtractor, Json};
+use super::memory::MemoryBudget;
+use super::{catch_panic, header_bytes, truncate_name};
+use form::FormReader;
+
+/// A compressed body is decoded until it has given this much. Few providers accept more.
+const MAX_DECODED_BYTES: u64 = 32 << 20;
+
+/// The facts of a request that matter for measuring it. A body that cannot be read gives none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RequestInfo {
+    pub model: Option<String>,
+    pub stream_requested: bool,
+    /// Only the path says so, and another API with the same path might not stream.
+    pub is_stream_assumed: bool,
+    /// The body is incomplete or unreadable, and has not said whether it wants a stream.
+    pub is_stream_unknown: bool,
+    pub is_json_rpc: bool,
+    /// The length of the body so far, after decoding.
+    pub body_bytes: u64,
+    pub reasoning_effort: Option<String>,
+    /// The dialect that the path suggests. The response's events may show another.
+    pub(super) path_dialect: Option<&'static Dialect>,
+    /// Whichever the dialect, the provider is one that may send a whole answer as one event.
+    pub(super) may_answer_in_one_event: bool,
+}
+
+/// Reads a request body of any size in bounded memory.
+pub struct RequestScanner {
+    decoder: Option<Box<Decoder>>,
+    content: Content,
+    /// The rest of the body cannot be read.
+    has_stopped: bool,
+    body_bytes: u64,
+}
+
+enum Content {
+    Json(FieldExtractor),
+    Form(Box<FormReader>),
+}
+
+impl Content {
+    fn feed(&mut self, bytes: &[u8]) {
+        match self {
+            Self::Json(extractor) => extractor.feed(bytes),
+            Self::Form(form) => form.feed(bytes),
+        }
+    }
+}
+
+impl RequestScanner {
+    pub fn new(headers: &HeaderMap, budget: &MemoryBudget) -> Self {
+        let is_wanted = |key: &[u8]| {
+            matches!(key, b"model" | b"stream" | b"jsonrpc")
+                || dialect::is_reasoning_effort_field(key)
+        };
+        let decoder = Decoder::new(header_bytes(headers, CONTENT_ENCODING), budget);
+        Self {
+            has_stopped: decoder.is_err(),
+            decoder: decoder.ok().flatten(),
+            content: FormReader::new(header_bytes(headers, CONTENT_TYPE))
+                .map_or_else(|| Content::Json(FieldExtractor::new(is_wanted)), Content::Form),
+            body_bytes: 0,
+        }
+    }
+
+    /// Takes one chunk of the body, as it came over the wire.
+    pub fn feed(&mut self, chunk: &[u8]) {
+        if self.has_stopped {
+            self.body_bytes += chunk.len() as u64;
+        } else if catch_panic(|| self.read(chunk)) != Some(true) {
+            (self.has_stopped, self.decoder) = (true, None);
+        }
+    }
+
+    /// Returns whether the next chunk can be read too.
+    fn read(&mut self, chunk: &[u8]) -> bool {
+        let mut read_decoded = |bytes: &[u8]| {
+            self.content.feed(bytes);
+            self.body_bytes += bytes.len() as u64;
+        };
+        let Some(decoder) = &mut self.decoder else {
+            read_decoded(chunk);
+            return true;
+        };
+        decoder.feed(chunk, read_decoded).is_ok() && self.body_bytes < MAX_DECODED_BYTES
+    }
+
+    /// What is known so far. `path` and `query` are the ones sent upstream.
+    pub fn info(&self, path: &str, query: &str) -> RequestInfo {
+        catch_panic(|| self.parse(path.trim_end_matches('/'), query)).unwrap_or_default()
+    }
+
+    fn parse(&self, path: &str, query: &str) -> RequestInfo {
+        let body = match &self.content {
+            Content::Json(extractor) => BodyFields::from_json(extractor),
+            Content::Form(form) => BodyFields::from_form(form),
+        };
+        let (path_dialect, stream_mode) = dialect::for_path(path).unzip();
+        let is_explicit = stream_mode == Some(StreamMode::Always)
+            || body.stream == Some(true)
+            || query.split('&').any(|pair| pair == "stream=true");
+        // With no model, this is some other API that has the same path.
+        let is_stream_assumed = !is_explicit
+            && stream_mode == Some(StreamMode::ByDefault)
+            && body.stream.is_none()
+            && body.model.is_some();
+        let model = body.model.or_else(|| model_in_path(path));
+        RequestInfo {
+            may_answer_in_one_event: dialect::may_answer_in_one_event(path, model.as_deref()),
+            model,
+            stream_requested: is_explicit || is_stream_assumed,
+            is_stream_assumed,
+            is_stream_unknown: (body.is_incomplete || self.has_stopped) && body.stream.is_none(),
+            is_json_rpc: body.is_json_rpc,
+            body_bytes: self.body_bytes,
+            reasoning_effort: body.reasoning_effort,
+            path_dialect,
+        }
+    }
+}
+
+/// What the body has said so far.
+#[derive(Default)]
+struct BodyFields {
+    model: Option<String>,
+    stream: Option<bool>,
+    reasoning_effort: Option<String>,
+    is_json_rpc: bool,
+    is_incomplete: bool,
+}
+
+impl BodyFields {
+    fn from_json(extractor: &FieldExtractor) -> Self {
+        let fields = extractor.object();
+        let body = Json::new(&fields);
+        let [model, stream, json_rpc] = body.fields(["model", "stream", "jsonrpc"]);
+        // Most requests have nothing else, and are spared a second pass.
+        let has_other_fields =
+            extractor.kept_fields() > usize::from(model.exists()) + usize::from(stream.exists());
+        let effort = if has_other_fields { dialect::reasoning_effort(body) } else { None };
+        Self {
+            model: as_name(&model.unescaped()),
+            stream: stream.as_bool(),
+            reasoning_effort: effort.and_then(|effort| as_name(&effort.unescaped())),
+            is_json_rpc: json_rpc.exists(),
+            is_incomplete: extractor.is_open(),
+        }
+    }
+
+    fn from_form(form: &FormReader) -> Self {
+        let model = form.model.as_deref().and_then(as_name);
+        Self { model, stream: form.stream, ..Self::default() }
+    }
+}
+
+fn as_name(text: &[u8]) -> Option<String> {
+    (!text.is_empty()).then(|| truncate_name(text))
+}
+
+fn model_in_path(path: &str) -> Option<String> {
+    as_name(&percent_decode_str(dialect::model_in_path(path)?).collect::<Vec<_>>())
+}

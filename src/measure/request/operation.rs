@@ -1,0 +1,167 @@
+//! Tells inference from the other traffic that shares its route, such as health checks and MCP.
+//!
+//! The request's head usually decides. Its body or its response may still show that it is JSON-RPC,
+//! or that a GET is answered with a stream. `docs/metrics.md` has the table of rules.
+
+use http::{HeaderMap, Method, request};
+use serde::{Deserialize, Serialize};
+
+use crate::measure::dialect;
+
+/// How the paths end that many servers have, and that run no model. Each dialect adds its own.
+const HOUSEKEEPING_SUFFIXES: [&str; 20] = [
+    "/health",
+    "/healthz",
+    "/healthcheck",
+    "/ping",
+    "/ready",
+    "/readyz",
+    "/readiness",
+    "/live",
+    "/livez",
+    "/liveness",
+    "/metrics",
+    "/version",
+    "/info",
+    "/models",
+    "/tokenize",
+    "/detokenize",
+    "/token_counter",
+    "/cancel",
+    "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/Watch",
+];
+/// The same for path segments, which cover all that is below them.
+const HOUSEKEEPING_SEGMENTS: [&str; 5] = ["health", "metrics", "files", "batches", ".well-known"];
+const EMBED_SUFFIXES: [&str; 10] = [
+    "/embeddings",
+    "/embedding",
+    "/embed",
+    "/embed_all",
+    "/embed_sparse",
+    "/multimodalembeddings",
+    "/pooling",
+    "/rerank",
+    "/reranking",
+    "/score",
+];
+/// Some providers have one path for all kinds of model, so only the model's name tells.
+const EMBED_MODEL_WORDS: [&str; 2] = ["embed", "rerank"];
+
+/// What a request is for.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Operation {
+    #[default]
+    Generate,
+    /// Embeddings and reranking.
+    Embed,
+    /// Not inference. It is counted and logged, but not measured.
+    Other,
+}
+
+impl Operation {
+    pub fn is_inference(self) -> bool {
+        self != Self::Other
+    }
+}
+
+/// One request's operation, as far as it is known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OperationClassifier {
+    /// Nothing in the bodies changes it.
+    Final(Operation),
+    /// This, unless the exchange turns out to be JSON-RPC.
+    Post(Operation),
+    /// A generation if it is answered with a stream that is not JSON-RPC.
+    Get { is_stream: bool },
+}
+
+impl OperationClassifier {
+    /// `upstream_path` is the path that is sent upstream.
+    pub fn new(head: &request::Parts, upstream_path: &str) -> Self {
+        let path = upstream_path.trim_end_matches('/');
+        // A route's prefix may be the very segment, and is then missing from the upstream's path.
+        let is_mcp = has_mcp_header(&head.headers)
+            || [path, head.uri.path().trim_end_matches('/')].iter().any(|it| it.ends_with("/mcp"));
+        match head.method {
+            _ if is_mcp || is_housekeeping(path) => Self::Final(Operation::Other),
+            Method::POST if is_embed(path) => Self::Post(Operation::Embed),
+            Method::POST => Self::Post(Operation::Generate),
+            Method::GET if !dialect::is_stored_response(path) => Self::Get { is_stream: false },
+            _ => Self::Final(Operation::Other),
+        }
+    }
+
+    pub fn operation(self) -> Operation {
+        match self {
+            Self::Final(operation) | Self::Post(operation) => operation,
+            Self::Get { is_stream: true } => Operation::Generate,
+            Self::Get { is_stream: false } => Operation::Other,
+        }
+    }
+
+    /// Whether it is inference, or may yet turn out to be.
+    pub fn may_be_inference(self) -> bool {
+        self != Self::Final(Operation::Other)
+    }
+
+    /// `is_stream` is what the headers declare.
+    pub fn on_response_head(&mut self, headers: &HeaderMap, is_stream: bool) {
+        if has_mcp_header(headers) {
+            self.set_json_rpc();
+        } else if matches!(self, Self::Get { .. }) {
+            *self = Self::Get { is_stream };
+        }
+    }
+
+    /// `is_stream` is what the body's first bytes show.
+    pub fn on_response_format(&mut self, is_stream: bool) {
+        if matches!(self, Self::Get { .. }) {
+            *self = if is_stream { Self::Get { is_stream } } else { Self::Final(Operation::Other) };
+        }
+    }
+
+    pub fn set_json_rpc(&mut self) {
+        if !matches!(self, Self::Final(_)) {
+            *self = Self::Final(Operation::Other);
+        }
+    }
+}
+
+fn has_mcp_header(headers: &HeaderMap) -> bool {
+    headers.keys().any(|name| name.as_str().starts_with("mcp-"))
+}
+
+fn is_housekeeping(path: &str) -> bool {
+    let mut suffixes = HOUSEKEEPING_SUFFIXES.iter().chain(dialect::housekeeping_suffixes());
+    let is_listed = |segment| {
+        HOUSEKEEPING_SEGMENTS
+            .iter()
+            .chain(dialect::housekeeping_segments())
+            .any(|it| *it == segment)
+    };
+    // A deployment, a model or a base path may have any name, so a known endpoint wins over those.
+    suffixes.any(|suffix| path.ends_with(suffix))
+        || (dialect::for_path(path).is_none() && path.split('/').any(is_listed) && !is_embed(path))
+}
+
+fn is_embed(path: &str) -> bool {
+    let is_embed_model = |model: &str| EMBED_MODEL_WORDS.iter().any(|word| model.contains(word));
+    EMBED_SUFFIXES.iter().chain(dialect::embed_suffixes()).any(|suffix| path.ends_with(suffix))
+        || (dialect::for_path(path).is_none()
+            && dialect::model_in_path(path).is_some_and(is_embed_model))
+}

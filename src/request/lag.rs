@@ -1,0 +1,66 @@
+//! How much of one request's times may be due to the proxy's own lag.
+//!
+//! Lag distorts them in two ways. Before the request is sent, it delays the upstream's start, and so
+//! adds to every time that runs from the request's head. After that, it delays only the reads that
+//! were waiting while it lasted.
+
+use std::time::{Duration, Instant};
+
+use crate::measure::Arrival;
+
+/// When an event is handled, and how late the thread that handles it has been running.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    /// The event may have happened up to this much earlier.
+    pub lag: Duration,
+    /// The thread's pauses so far, added up.
+    pub total_lag: Duration,
+}
+
+#[derive(Default)]
+pub struct RequestLag {
+    total_at_start: Duration,
+    /// The thread's pauses since the request began.
+    since_start: Duration,
+    of_current_event: Duration,
+    before_sending: Duration,
+    longest: Duration,
+}
+
+impl RequestLag {
+    pub fn new(start: Now) -> Self {
+        Self { total_at_start: start.total_lag, ..Self::default() }
+    }
+
+    pub fn on_event(&mut self, now: Now) {
+        self.since_start = now.total_lag.saturating_sub(self.total_at_start);
+        // A pause that was over when the request began has delayed nothing of it.
+        self.of_current_event = if self.since_start.is_zero() { Duration::ZERO } else { now.lag };
+    }
+
+    /// The request is not yet sent in full, `elapsed` into its clock.
+    pub fn on_sending(&mut self, elapsed: Duration) {
+        self.before_sending = self.since_start.min(elapsed);
+    }
+
+    /// The current event, at `elapsed` on the request's clock.
+    pub fn arrival(&self, elapsed: Duration) -> Arrival {
+        Arrival { at: elapsed, lag: self.of_current_event.min(elapsed) }
+    }
+
+    /// The same for an event that a time is measured to.
+    pub fn measure_arrival(&mut self, elapsed: Duration) -> Arrival {
+        let arrival = self.arrival(elapsed);
+        self.longest = self.longest.max(arrival.lag);
+        arrival
+    }
+
+    pub fn before_sending(&self) -> Duration {
+        self.before_sending
+    }
+
+    pub fn longest(&self) -> Duration {
+        self.longest.max(self.before_sending)
+    }
+}

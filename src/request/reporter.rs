@@ -1,0 +1,97 @@
+//! Turns the observations of `measure` into updates, for as long as the request is inference.
+
+use std::time::Duration;
+
+use super::event::Update;
+use super::policy::Policy;
+use super::slo::SloEvaluator;
+use crate::config::{Class, Slo};
+use crate::measure::{Observation, Operation, OperationClassifier};
+
+pub struct Reporter {
+    classifier: OperationClassifier,
+    /// The model that the request names has been reported.
+    pub has_request_model: bool,
+    /// It adds to every time that runs from the request's head.
+    pub lag_before_sending: Duration,
+    is_stalled: bool,
+    pub slos: SloEvaluator,
+}
+
+impl Reporter {
+    pub fn new(classifier: OperationClassifier) -> Self {
+        Self {
+            classifier,
+            has_request_model: false,
+            lag_before_sending: Duration::ZERO,
+            is_stalled: false,
+            slos: SloEvaluator::default(),
+        }
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.classifier.operation()
+    }
+
+    pub fn may_be_inference(&self) -> bool {
+        self.classifier.may_be_inference()
+    }
+
+    /// Tells the classifier something, and reports the operation if that has changed it.
+    pub fn classify(
+        &mut self,
+        tell: impl FnOnce(&mut OperationClassifier),
+        emit: &mut impl FnMut(Update),
+    ) {
+        let before = self.operation();
+        tell(&mut self.classifier);
+        if self.operation() != before {
+            self.set_stalled(false, emit);
+            emit(Update::Operation(self.operation()));
+        }
+    }
+
+    pub fn report(
+        &mut self,
+        observation: Observation,
+        class: &Class,
+        emit: &mut impl FnMut(Update),
+    ) {
+        match observation {
+            Observation::Format { is_stream } => {
+                self.classify(|it| it.on_response_format(is_stream), emit);
+            }
+            Observation::JsonRpc => self.classify(OperationClassifier::set_json_rpc, emit),
+            _ if !self.operation().is_inference() => {}
+            Observation::Gap(gap) => {
+                self.set_stalled(false, emit);
+                emit(Update::Gap(gap));
+            }
+            Observation::FirstToken(ttft) => {
+                let ttft = ttft.plus_lag(self.lag_before_sending);
+                self.set_stalled(false, emit);
+                emit(Update::FirstToken(ttft));
+                self.slos.on_value(&class.slos, Slo::Ttft, ttft, emit);
+            }
+            Observation::FirstAnswer(time) => {
+                let time = time.plus_lag(self.lag_before_sending);
+                emit(Update::FirstAnswer(time));
+                self.slos.on_value(&class.slos, Slo::TimeToAnswer, time, emit);
+            }
+            // The request's own name wins, even if its body came after the response's head.
+            Observation::Model(_) if self.has_request_model => {}
+            Observation::Model(model) => {
+                // Only a name in the request selects a class.
+                emit(Update::Model { class: Policy::DEFAULT_CLASS, model: &model });
+                emit(Update::ModelAccepted(&model));
+            }
+            Observation::Text(text) => emit(Update::OutputText(text)),
+        }
+    }
+
+    pub fn set_stalled(&mut self, is_stalled: bool, emit: &mut impl FnMut(Update)) {
+        if std::mem::replace(&mut self.is_stalled, is_stalled) != is_stalled {
+            emit(Update::Stalled(is_stalled));
+        }
+    }
+}
