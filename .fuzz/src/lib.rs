@@ -5,54 +5,70 @@
 #[path = "../../src/measure/mod.rs"]
 mod measure;
 
-use std::time::Duration;
-
 use http::{HeaderMap, HeaderName, HeaderValue};
 use measure::{
-    Arrival, MeasureOptions, Measurements, MemoryBudget, Observation, RequestScanner,
-    ResponseObserver,
+    Arrival, BodyKind, MeasureOptions, Measurements, MemoryBudget, Observation, RequestInfo,
+    RequestScanner, ResponseObserver, Unmeasured,
 };
 
-fn scan(body: &[u8], chunk: usize) -> measure::RequestInfo {
-    let mut scanner = RequestScanner::default();
+pub type Header = (&'static str, &'static str);
+
+pub const FORM: &str = "multipart/form-data; boundary=b";
+pub const ENCODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
+
+fn header_map(headers: &[Header]) -> HeaderMap {
+    let parse = |&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value));
+    headers.iter().map(parse).collect()
+}
+
+fn scan(headers: &[Header], body: &[u8], chunk: usize) -> RequestInfo {
+    let mut scanner = RequestScanner::new(&header_map(headers), &MemoryBudget::default());
     body.chunks(chunk).for_each(|chunk| scanner.feed(chunk));
     scanner.info("/", "")
 }
 
 fn read(
-    header: (&'static str, &'static str),
+    header: Header,
+    kind: BodyKind,
     body: &[u8],
     chunk: usize,
 ) -> (Measurements, Vec<Observation>) {
-    let (name, value) = header;
-    let headers =
-        HeaderMap::from_iter([(HeaderName::from_static(name), HeaderValue::from_static(value))]);
-    let request = scan(br#"{"stream":true}"#, usize::MAX);
+    let (request, headers) = (scan(&[], br#"{"stream":true}"#, usize::MAX), header_map(&[header]));
     let options = MeasureOptions { keep_text: true, ..MeasureOptions::default() };
-    let (mut observer, mut seen) = (
-        ResponseObserver::new(&request, &headers, true, options, MemoryBudget::default()),
-        Vec::new(),
-    );
+    let mut observer =
+        ResponseObserver::new(&request, &headers, kind, options, MemoryBudget::default());
+    let mut seen = Vec::new();
     for chunk in body.chunks(chunk) {
         observer.feed(chunk, Arrival::default(), &mut |observation| seen.push(observation));
     }
-    (observer.finish(true, Duration::ZERO, &mut |observation| seen.push(observation)), seen)
+    let measured =
+        observer.finish(true, Arrival::default(), &mut |observation| seen.push(observation));
+    assert_ne!(measured.unmeasured, Some(Unmeasured::InternalError));
+    (measured, seen)
 }
 
 fn chunk_size(body: &[u8]) -> usize {
     1 + body.len() % 7
 }
 
-pub fn check_request(body: &[u8]) {
-    assert_eq!(scan(body, chunk_size(body)), scan(body, usize::MAX));
+pub fn check_request(content_type: &'static str, body: &[u8]) {
+    let headers = [("content-type", content_type)];
+    assert_eq!(scan(&headers, body, chunk_size(body)), scan(&headers, body, usize::MAX));
 }
 
 pub fn check_framing(content_type: &'static str, body: &[u8]) {
-    let header = ("content-type", content_type);
-    assert_eq!(read(header, body, chunk_size(body)), read(header, body, usize::MAX));
+    let read = |kind, chunk| read(("content-type", content_type), kind, body, chunk);
+    for kind in [BodyKind::Output, BodyKind::Error] {
+        assert_eq!(read(kind, chunk_size(body)), read(kind, usize::MAX));
+    }
 }
 
 /// A split may change how much is decoded before a fault is met, so only panics count here.
 pub fn check_decoding(encoding: &'static str, body: &[u8]) {
-    read(("content-encoding", encoding), body, 8 * chunk_size(body));
+    read(("content-encoding", encoding), BodyKind::Output, body, 8 * chunk_size(body));
+}
+
+/// The same for a request, whose decoding must also stay within its bound.
+pub fn check_request_decoding(headers: &[Header], body: &[u8]) {
+    assert!(scan(headers, body, 8 * chunk_size(body)).body_bytes <= 48 << 20);
 }

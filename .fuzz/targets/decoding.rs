@@ -3,7 +3,7 @@
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     if let [choice, body @ ..] = body {
         streamgauge_fuzz::check_decoding(
-            ["gzip", "deflate", "br", "zstd"][usize::from(choice % 4)],
+            streamgauge_fuzz::ENCODINGS[usize::from(choice % 4)],
             body,
         );
     }
