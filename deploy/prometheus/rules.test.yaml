@@ -126,6 +126,7 @@ tests:
     input_series:
       - {series: 'streamgauge_stalled{route="bad"}', values: 0+0x9 20+0x10}
       - {series: 'streamgauge_in_flight{route="bad"}', values: 50+0x20}
+      - {series: 'streamgauge_in_flight{route="bad", operation="other"}', values: 900+0x20}
       - {series: 'streamgauge_stalled{route="few"}', values: 2+0x20}
       - {series: 'streamgauge_in_flight{route="few"}', values: 2+0x20}
       - {series: 'streamgauge_stalled{route="busy"}', values: 6+0x20}
@@ -140,25 +141,22 @@ tests:
           - labels: 'ALERTS{alertname="StreamgaugeStreamsStalled", alertstate="firing", route="bad", severity="critical"}'
             value: 1
 
-  - name: The upstream's failures and the proxy's refusals are told apart
+  - name: The upstream's failures, the proxy's refusals and the callers' mistakes are told apart
     interval: 1m
     input_series:
-      - {series: 'streamgauge_requests_total{route="bad", outcome="ok"}', values: 0+90x30}
-      - {series: 'streamgauge_requests_total{route="bad", outcome="truncated"}', values: 0+10x30}
-      - {series: 'streamgauge_requests_total{route="bad", outcome="rejected"}', values: 0+0x30}
-      - {series: 'streamgauge_responses_total{route="bad", code="503"}', values: 0+0x30}
-      - {series: 'streamgauge_requests_total{route="full", outcome="ok"}', values: 0+50x30}
-      - {series: 'streamgauge_requests_total{route="full", outcome="truncated"}', values: 0+0x30}
-      - {series: 'streamgauge_requests_total{route="full", outcome="rejected"}', values: 0+50x30}
-      - {series: 'streamgauge_responses_total{route="full", code="503"}', values: 0+50x30}
-      - {series: 'streamgauge_requests_total{route="fine", outcome="ok"}', values: 0+99x30}
-      - {series: 'streamgauge_requests_total{route="fine", outcome="truncated"}', values: 0+1x30}
-      - {series: 'streamgauge_requests_total{route="fine", outcome="rejected"}', values: 0+0x30}
-      - {series: 'streamgauge_responses_total{route="fine", code="503"}', values: 0+0x30}
-      - {series: 'streamgauge_requests_total{route="_unmatched", outcome="ok"}', values: 0+0x30}
-      - {series: 'streamgauge_requests_total{route="_unmatched", outcome="truncated"}', values: 0+0x30}
-      - {series: 'streamgauge_requests_total{route="_unmatched", outcome="rejected"}', values: 0+50x30}
-      - {series: 'streamgauge_responses_total{route="_unmatched", code="503"}', values: 0+0x30}
+      - {series: 'streamgauge_requests_total{route="bad", operation="generate", outcome="ok"}', values: 0+90x30}
+      - {series: 'streamgauge_requests_total{route="bad", operation="generate", outcome="timeout"}', values: 0+10x30}
+      - {series: 'streamgauge_errors_total{route="bad", reason="timeout"}', values: 0+10x30}
+      - {series: 'streamgauge_requests_total{route="bad", operation="other", outcome="ok"}', values: 0+900x30}
+      - {series: 'streamgauge_requests_total{route="full", operation="generate", outcome="ok"}', values: 0+50x30}
+      - {series: 'streamgauge_requests_total{route="full", operation="generate", outcome="rejected"}', values: 0+50x30}
+      - {series: 'streamgauge_errors_total{route="full", reason="proxy"}', values: 0+50x30}
+      - {series: 'streamgauge_requests_total{route="fine", operation="generate", outcome="ok"}', values: 0+69x30}
+      - {series: 'streamgauge_requests_total{route="fine", operation="generate", outcome="http_error"}', values: 0+31x30}
+      - {series: 'streamgauge_errors_total{route="fine", reason="server"}', values: 0+1x30}
+      - {series: 'streamgauge_errors_total{route="fine", reason="bad_request"}', values: 0+30x30}
+      - {series: 'streamgauge_requests_total{route="fine", operation="other", outcome="http_error"}', values: 0+900x30}
+      - {series: 'streamgauge_requests_total{route="_unmatched", operation="generate", outcome="rejected"}', values: 0+50x30}
     promql_expr_test:
       - expr: ALERTS{alertname="StreamgaugeUpstreamErrors", alertstate="firing"}
         eval_time: 3m
@@ -175,6 +173,153 @@ tests:
         eval_time: 20m
         exp_samples:
           - labels: 'ALERTS{alertname="StreamgaugeRejecting", alertstate="firing", route="full", severity="critical"}'
+            value: 1
+    alert_rule_test:
+      - alertname: StreamgaugeUpstreamErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {route: bad, severity: critical}
+            exp_annotations:
+              summary: The upstream of route bad is failing
+              description: 10% of inference requests failed. The commonest reason is timeout.
+              runbook: docs/runbook.md#upstream-errors
+
+  - name: An expired key or spent credit pages, and one caller's wrong key does not
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="expired", operation="generate", outcome="http_error"}', values: 0+30x15 450+0x15}
+      - {series: 'streamgauge_errors_total{route="expired", reason="auth"}', values: 0+30x15 450+0x15}
+      - {series: 'streamgauge_requests_total{route="unpaid", operation="generate", outcome="http_error"}', values: 0+30x30}
+      - {series: 'streamgauge_errors_total{route="unpaid", reason="quota"}', values: 0+30x30}
+      - {series: 'streamgauge_requests_total{route="fine", operation="generate", outcome="ok"}', values: 0+90x30}
+      - {series: 'streamgauge_requests_total{route="fine", operation="generate", outcome="http_error"}', values: 0+10x30}
+      - {series: 'streamgauge_errors_total{route="fine", reason="auth"}', values: 0+10x30}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeAuthFailing", alertstate="firing"}
+        eval_time: 3m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeAuthFailing", alertstate="firing"}
+        eval_time: 15m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeAuthFailing", alertstate="firing", route="expired", severity="critical"}'
+            value: 1
+          - labels: 'ALERTS{alertname="StreamgaugeAuthFailing", alertstate="firing", route="unpaid", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeUpstreamErrors", alertstate="firing"}
+        eval_time: 15m
+        exp_samples: []
+    alert_rule_test:
+      - alertname: StreamgaugeAuthFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {route: unpaid, severity: critical}
+            exp_annotations:
+              summary: The upstream of route unpaid refuses its credentials, or the credit has run out
+              description: 100% of inference requests were refused. The commonest reason is quota.
+              runbook: docs/runbook.md#auth-failing
+
+  - name: A quiet route pages when all of its requests keep failing, and not for one request's retries
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="bad", operation="generate", outcome="ok"}', values: 0+1x10 10+0x50}
+      - {series: 'streamgauge_errors_total{route="bad", reason="network"}', values: 0+0x10 1+1x50}
+      - {series: 'streamgauge_requests_total{route="bad", operation="other", outcome="ok"}', values: 0+60x60}
+      - {series: 'streamgauge_errors_total{route="rare", reason="server"}', values: 0+0x3 1+0x7 2+0x7 3+0x7 4+0x7 5+0x7 6+0x7 7+0x7}
+      - {series: 'streamgauge_errors_total{route="retried", reason="server"}', values: 0+0x10 3+0x50}
+      - {series: 'streamgauge_requests_total{route="flaky", operation="generate", outcome="ok"}', values: 0+0x9 1+0x9 2+0x9 3+0x9 4+0x9 5+0x9}
+      - {series: 'streamgauge_errors_total{route="flaky", reason="server"}', values: 0+1x60}
+      - {series: 'streamgauge_errors_total{route="mistaken", reason="bad_request"}', values: 0+1x60}
+      - {series: 'streamgauge_errors_total{route="_unmatched", reason="proxy"}', values: 0+1x60}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}
+        eval_time: 25m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}
+        eval_time: 31m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing", route="bad", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}
+        eval_time: 55m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing", route="bad", severity="critical"}'
+            value: 1
+          - labels: 'ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing", route="rare", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeUpstreamErrors", alertstate="firing"}
+        eval_time: 55m
+        exp_samples: []
+
+  - name: A healthy namespace does not hide a failing one with the same routes
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{namespace="production", route="r", operation="generate", outcome="http_error"}', values: 0+10x30}
+      - {series: 'streamgauge_errors_total{namespace="production", route="r", reason="server"}', values: 0+5x30}
+      - {series: 'streamgauge_errors_total{namespace="production", route="r", reason="auth"}', values: 0+5x30}
+      - {series: 'streamgauge_requests_total{namespace="staging", route="r", operation="generate", outcome="ok"}', values: 0+900x30}
+      - {series: 'streamgauge_slo_requests_total{namespace="production", route="r", class="c", slo="ttft", result="slow"}', values: 0+5x30}
+      - {series: 'streamgauge_slo_objective_ratio{namespace="production", route="r", class="c", slo="ttft"}', values: 0.99+0x30}
+      - {series: 'streamgauge_slo_requests_total{namespace="staging", route="r", class="c", slo="ttft", result="met"}', values: 0+900x30}
+      - {series: 'streamgauge_slo_objective_ratio{namespace="staging", route="r", class="c", slo="ttft"}', values: 0.9+0x30}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeUpstreamErrors", alertstate="firing"}
+        eval_time: 25m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeUpstreamErrors", alertstate="firing", namespace="production", route="r", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeAuthFailing", alertstate="firing"}
+        eval_time: 25m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeAuthFailing", alertstate="firing", namespace="production", route="r", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}
+        eval_time: 25m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing", namespace="production", route="r", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeTtftOverSlo", alertstate="firing"}
+        eval_time: 25m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeTtftOverSlo", alertstate="firing", namespace="production", route="r", class="c", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeBudgetBurnFast", alertstate="firing"}
+        eval_time: 25m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeBudgetBurnFast", alertstate="firing", namespace="production", route="r", class="c", slo="ttft", severity="critical"}'
+            value: 1
+
+  - name: A live namespace does not hide one whose replicas are down, or gone
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="production", job="streamgauge"}', values: 1+0x9 0+0x9 1+0x9 stale}
+      - {series: 'up{namespace="staging", job="streamgauge"}', values: 1+0x40}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 9m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 15m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", namespace="production", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 25m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 35m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", namespace="production", severity="critical"}'
+            value: 1
+
+  - name: A proxy that has never been scraped pages
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node"}', values: 1+0x9}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 5m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", severity="critical"}'
             value: 1
 
   - name: One replica down warns, and all of them page
@@ -203,12 +348,11 @@ tests:
   - name: A replica that lags, or could not reload, is named
     interval: 1m
     input_series:
-      - {series: 'streamgauge_scheduler_lag_seconds_bucket{instance="a", le="0.01"}', values: 0+900x30}
-      - {series: 'streamgauge_scheduler_lag_seconds_bucket{instance="a", le="0.1"}', values: 0+1000x30}
-      - {series: 'streamgauge_scheduler_lag_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x30}
-      - {series: 'streamgauge_scheduler_lag_seconds_bucket{instance="b", le="0.01"}', values: 0+999x30}
-      - {series: 'streamgauge_scheduler_lag_seconds_bucket{instance="b", le="0.1"}', values: 0+1000x30}
-      - {series: 'streamgauge_scheduler_lag_seconds_bucket{instance="b", le="+Inf"}', values: 0+1000x30}
+      # One pause of 4 s in every 4 minutes, on both threads.
+      - {series: 'streamgauge_paused_seconds_total{instance="a"}', values: 0+0x1 8+0x3 16+0x3 24+0x3 32+0x3 40+0x3}
+      - {series: 'streamgauge_workers{instance="a"}', values: 2+0x30}
+      - {series: 'streamgauge_paused_seconds_total{instance="b"}', values: 0+2x30}
+      - {series: 'streamgauge_workers{instance="b"}', values: 32+0x30}
       - {series: 'streamgauge_config_last_reload_successful{instance="a"}', values: 1+0x9 0+0x20}
     promql_expr_test:
       - expr: ALERTS{alertname="StreamgaugeLagging", alertstate="firing"}
@@ -234,6 +378,7 @@ tests:
       - {series: 'streamgauge_unmeasured_total{route="bad"}', values: 0+20x30}
       - {series: 'streamgauge_requests_total{route="bad"}', values: 0+100x30}
       - {series: 'streamgauge_unmeasured_total{route="fine"}', values: 0+2x30}
+      - {series: 'streamgauge_unmeasured_total{route="fine", reason="proxy_lag"}', values: 0+50x30}
       - {series: 'streamgauge_requests_total{route="fine"}', values: 0+100x30}
     promql_expr_test:
       - expr: ALERTS{alertname="StreamgaugeBlind", alertstate="firing"}

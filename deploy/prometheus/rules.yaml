@@ -1,69 +1,70 @@
 # Thresholds and objectives come from the proxy's own gauges, so these rules need no editing.
 # `severity: critical` is meant to page, and `severity: warning` is not.
+#
+# Every aggregation keeps `namespace`, so that one deployment cannot hide another. The chart narrows
+# the rules to its release by replacing text: `(namespace` must begin each `by` and `on`.
 groups:
   - name: streamgauge
     rules:
       # Recording rules. They are in the alerts' group, so that an alert never reads a stale one.
       - record: route_class_slo:streamgauge_slo_budget:ratio
-        expr: 1 - min by (route, class, slo) (streamgauge_slo_objective_ratio)
+        expr: 1 - min by (namespace, route, class, slo) (streamgauge_slo_objective_ratio)
       - record: route_class_slo:streamgauge_slo_misses:increase5m
-        expr: sum by (route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[5m]))
+        expr: sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[5m]))
       - record: route_class_slo:streamgauge_slo_misses:ratio5m
         expr: |
           route_class_slo:streamgauge_slo_misses:increase5m
-            / sum by (route, class, slo) (increase(streamgauge_slo_requests_total[5m]))
+            / sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total[5m]))
       - record: route_class_slo:streamgauge_slo_misses:increase30m
-        expr: sum by (route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[30m]))
+        expr: sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[30m]))
       - record: route_class_slo:streamgauge_slo_misses:ratio30m
         expr: |
           route_class_slo:streamgauge_slo_misses:increase30m
-            / sum by (route, class, slo) (increase(streamgauge_slo_requests_total[30m]))
+            / sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total[30m]))
       - record: route_class_slo:streamgauge_slo_misses:increase1h
-        expr: sum by (route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[1h]))
+        expr: sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[1h]))
       - record: route_class_slo:streamgauge_slo_misses:ratio1h
         expr: |
           route_class_slo:streamgauge_slo_misses:increase1h
-            / sum by (route, class, slo) (increase(streamgauge_slo_requests_total[1h]))
+            / sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total[1h]))
       - record: route_class_slo:streamgauge_slo_misses:increase6h
-        expr: sum by (route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[6h]))
+        expr: sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total{result!="met"}[6h]))
       - record: route_class_slo:streamgauge_slo_misses:ratio6h
         expr: |
           route_class_slo:streamgauge_slo_misses:increase6h
-            / sum by (route, class, slo) (increase(streamgauge_slo_requests_total[6h]))
+            / sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total[6h]))
       - record: route_class_result:streamgauge_ttft_results:increase10m
-        expr: sum by (route, class, result) (increase(streamgauge_slo_requests_total{slo="ttft", result=~"met|slow"}[10m]))
+        expr: sum by (namespace, route, class, result) (increase(streamgauge_slo_requests_total{slo="ttft", result=~"met|slow"}[10m]))
       - record: route_class:streamgauge_ttft_seconds:p99_10m
-        expr: histogram_quantile(0.99, sum by (route, class, le) (rate(streamgauge_ttft_seconds_bucket[10m])))
+        expr: histogram_quantile(0.99, sum by (namespace, route, class, le) (rate(streamgauge_ttft_seconds_bucket[10m])))
       - record: route_delivery:streamgauge_streams:increase10m
-        expr: sum by (route, delivery) (increase(streamgauge_streams_total{delivery!="undetermined"}[10m]))
+        expr: sum by (namespace, route, delivery) (increase(streamgauge_streams_total{delivery!="undetermined"}[10m]))
       - record: route_cause:streamgauge_buffering:increase10m
-        expr: sum by (route, cause) (increase(streamgauge_buffering_total[10m]))
+        expr: sum by (namespace, route, cause) (increase(streamgauge_buffering_total[10m]))
       - record: route:streamgauge_requests:increase5m
-        expr: sum by (route) (increase(streamgauge_requests_total[5m]))
+        expr: sum by (namespace, route) (increase(streamgauge_requests_total{operation!="other"}[5m]))
       - record: route:streamgauge_rejections:increase5m
-        expr: sum by (route) (increase(streamgauge_requests_total{route!="_unmatched", outcome="rejected"}[5m]))
-      # The proxy's own refusals are 503s too, so they are taken out.
+        expr: sum by (namespace, route) (increase(streamgauge_requests_total{route!="_unmatched", outcome="rejected"}[5m]))
+      - record: route_reason:streamgauge_errors:increase5m
+        expr: sum by (namespace, route, reason) (increase(streamgauge_errors_total[5m]))
       - record: route:streamgauge_upstream_errors:increase5m
-        expr: |
-          sum by (route) (increase(streamgauge_responses_total{code=~"5.."}[5m]))
-            + sum by (route) (increase(streamgauge_requests_total{outcome=~"stream_error|truncated"}[5m]))
-            - route:streamgauge_rejections:increase5m
+        expr: sum by (namespace, route) (route_reason:streamgauge_errors:increase5m{reason=~"server|network|timeout"})
 
       # At an objective of 0.99, "more than 1% were slow" is exactly "p99 is over the threshold".
       - alert: StreamgaugeTtftOverSlo
         expr: |
-          (sum by (route, class) (route_class_result:streamgauge_ttft_results:increase10m{result="slow"}) >= 5)
-            / (sum by (route, class) (route_class_result:streamgauge_ttft_results:increase10m) >= 20)
-            > on (route, class) route_class_slo:streamgauge_slo_budget:ratio{slo="ttft"}
+          (sum by (namespace, route, class) (route_class_result:streamgauge_ttft_results:increase10m{result="slow"}) >= 5)
+            / (sum by (namespace, route, class) (route_class_result:streamgauge_ttft_results:increase10m) >= 20)
+            > on (namespace, route, class) route_class_slo:streamgauge_slo_budget:ratio{slo="ttft"}
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: TTFT is over its SLO on route {{ $labels.route }}, class {{ $labels.class }}
           description: >-
             {{ $value | humanizePercentage }} of streams waited more than
-            {{ with printf "max(streamgauge_slo_threshold_seconds{slo='ttft',route=%q,class=%q})" $labels.route $labels.class | query }}{{ . | first | value | humanizeDuration }}{{ end }}
+            {{ with printf "max(streamgauge_slo_threshold_seconds{slo='ttft',namespace=%q,route=%q,class=%q})" $labels.namespace $labels.route $labels.class | query }}{{ . | first | value | humanizeDuration }}{{ end }}
             for a token.
-            {{ with printf "route_class:streamgauge_ttft_seconds:p99_10m{route=%q,class=%q} > 0" $labels.route $labels.class | query }}The p99 of those that got one is {{ . | first | value | humanizeDuration }}.{{ else }}None got one.{{ end }}
+            {{ with printf "route_class:streamgauge_ttft_seconds:p99_10m{namespace=%q,route=%q,class=%q} > 0" $labels.namespace $labels.route $labels.class | query }}The p99 of those that got one is {{ . | first | value | humanizeDuration }}.{{ else }}None got one.{{ end }}
           runbook: docs/runbook.md#ttft-over-slo
 
       # Spends 2% of a 30-day budget in an hour. The cap keeps it reachable at a low objective.
@@ -96,33 +97,34 @@ groups:
 
       - alert: StreamgaugeBuffering
         expr: |
-          (sum by (route) (route_delivery:streamgauge_streams:increase10m{delivery="buffered"}) >= 10)
-            / sum by (route) (route_delivery:streamgauge_streams:increase10m) > 0.2
+          (sum by (namespace, route) (route_delivery:streamgauge_streams:increase10m{delivery="buffered"}) >= 10)
+            / sum by (namespace, route) (route_delivery:streamgauge_streams:increase10m) > 0.2
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: Tokens arrive all at once on route {{ $labels.route }}
           description: >-
             {{ $value | humanizePercentage }} of streams were buffered. The commonest cause is
-            {{ with printf "topk(1, route_cause:streamgauge_buffering:increase10m{route=%q})" $labels.route | query }}{{ . | first | label "cause" }}{{ end }}.
+            {{ with printf "topk(1, route_cause:streamgauge_buffering:increase10m{namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "cause" }}{{ end }}.
           runbook: docs/runbook.md#buffering
 
       - alert: StreamgaugeBursty
         expr: |
-          (sum by (route) (route_delivery:streamgauge_streams:increase10m{delivery="bursty"}) >= 10)
-            / sum by (route) (route_delivery:streamgauge_streams:increase10m) > 0.5
+          (sum by (namespace, route) (route_delivery:streamgauge_streams:increase10m{delivery="bursty"}) >= 10)
+            / sum by (namespace, route) (route_delivery:streamgauge_streams:increase10m) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Tokens arrive in bursts on route {{ $labels.route }}
           description: >-
             {{ $value | humanizePercentage }} of streams were bursty. The commonest cause is
-            {{ with printf "topk(1, route_cause:streamgauge_buffering:increase10m{route=%q})" $labels.route | query }}{{ . | first | label "cause" }}{{ end }}.
+            {{ with printf "topk(1, route_cause:streamgauge_buffering:increase10m{namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "cause" }}{{ end }}.
           runbook: docs/runbook.md#buffering
 
       - alert: StreamgaugeStreamsStalled
         expr: |
-          (sum by (route) (streamgauge_stalled) >= 5) / sum by (route) (streamgauge_in_flight) > 0.1
+          (sum by (namespace, route) (streamgauge_stalled) >= 5)
+            / sum by (namespace, route) (streamgauge_in_flight{operation!="other"}) > 0.1
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -139,9 +141,40 @@ groups:
         annotations:
           summary: The upstream of route {{ $labels.route }} is failing
           description: >-
-            {{ $value | humanizePercentage }} of requests ended in a 5xx, an error event or a cut.
+            {{ $value | humanizePercentage }} of inference requests failed. The commonest reason is
+            {{ with printf "topk(1, route_reason:streamgauge_errors:increase5m{reason=~'server|network|timeout',namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "reason" }}{{ end }}.
           runbook: docs/runbook.md#upstream-errors
 
+      # The share is higher than for other errors, since one caller's wrong key is no outage.
+      - alert: StreamgaugeAuthFailing
+        expr: |
+          (sum by (namespace, route) (route_reason:streamgauge_errors:increase5m{reason=~"auth|quota"}) >= 10)
+            / route:streamgauge_requests:increase5m > 0.2
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The upstream of route {{ $labels.route }} refuses its credentials, or the credit has run out
+          description: >-
+            {{ $value | humanizePercentage }} of inference requests were refused. The commonest reason is
+            {{ with printf "topk(1, route_reason:streamgauge_errors:increase5m{reason=~'auth|quota',namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "reason" }}{{ end }}.
+          runbook: docs/runbook.md#auth-failing
+
+      # For a route with too few requests for the two alerts above. `for` is longer than the 10-minute
+      # window, so that one request and its retries cannot fire it.
+      - alert: StreamgaugeRouteFailing
+        expr: |
+          sum by (namespace, route) (increase(streamgauge_errors_total{route!="_unmatched", reason!="bad_request"}[30m])) >= 3
+          and sum by (namespace, route) (increase(streamgauge_errors_total{reason!="bad_request"}[10m])) > 0
+          unless sum by (namespace, route) (increase(streamgauge_requests_total{operation!="other", outcome="ok"}[5m])) > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Every request on route {{ $labels.route }} is failing
+          description: >-
+            No inference request has succeeded for 20 minutes, and {{ $value | printf "%.0f" }} have failed in the last 30.
+          runbook: docs/runbook.md#route-failing
+
+      # It counts every operation, since the fault is the proxy's own.
       - alert: StreamgaugeRejecting
         expr: |
           route:streamgauge_rejections:increase5m >= 10
@@ -153,13 +186,15 @@ groups:
             It has reached max_in_flight, or has run out of file descriptors.
           runbook: docs/runbook.md#proxy-rejecting
 
+      # A namespace whose pods are all gone has no `up`, so the last hour tells which should be there.
       - alert: StreamgaugeDown
         expr: |
-          absent(up{job=~".*streamgauge.*"} == 1)
+          (max by (namespace) (max_over_time(up{job=~".*streamgauge.*"}[1h])) unless on (namespace) up{job=~".*streamgauge.*"} == 1)
+          or absent_over_time(up{job=~".*streamgauge.*"}[1h])
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No streamgauge replica is up
+          summary: No streamgauge replica is up{{ with $labels.namespace }} in {{ . }}{{ end }}
           description: >-
             Prometheus cannot scrape any replica, so traffic may be failing unseen.
           runbook: docs/runbook.md#proxy-down
@@ -175,20 +210,22 @@ groups:
             Prometheus cannot scrape it, so its traffic is missing from every number.
           runbook: docs/runbook.md#proxy-down
 
+      # A percentile of the lag would miss rare long pauses, since each is only one sample.
       - alert: StreamgaugeLagging
         expr: |
-          histogram_quantile(0.99, sum by (instance, le) (rate(streamgauge_scheduler_lag_seconds_bucket[5m]))) > 0.025
+          sum by (namespace, instance) (rate(streamgauge_paused_seconds_total[5m]) / streamgauge_workers) > 0.01
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: Replica {{ $labels.instance }} is running late
           description: >-
-            Its p99 lag is {{ $value | humanizeDuration }}, which it adds to tokens and to its own numbers.
+            Its threads were paused for {{ $value | humanizePercentage }} of the time, which delays tokens.
           runbook: docs/runbook.md#proxy-lagging
 
       - alert: StreamgaugeBlind
         expr: |
-          (sum by (route) (increase(streamgauge_unmeasured_total[5m])) >= 5) / route:streamgauge_requests:increase5m > 0.05
+          (sum by (namespace, route) (increase(streamgauge_unmeasured_total{reason!="proxy_lag"}[5m])) >= 5)
+            / route:streamgauge_requests:increase5m > 0.05
         for: 10m
         labels: {severity: warning}
         annotations:

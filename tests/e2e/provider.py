@@ -13,8 +13,8 @@ END = (
 )
 
 
-def ask(ttft=0.02, tokens=10, itl=0.01):
-    return {"model": "m", "stream": True, "ttft": ttft, "tokens": tokens, "itl": itl}
+def ask(ttft=0.02, tokens=10, itl=0.01, status=200):
+    return {"model": "m", "stream": True, "ttft": ttft, "tokens": tokens, "itl": itl, "status": status}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -42,8 +42,18 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Provider(Handler):
+    def answer(self, status, body):
+        self.begin("application/json", status)
+        self.chunk(json.dumps(body).encode())
+        self.chunk(b"")
+
+    def do_GET(self):
+        self.answer(200, {"status": "ok"})
+
     def do_POST(self):
         plan = json.loads(self.read_body())
+        if plan["status"] != 200:
+            return self.answer(plan["status"], {"error": {"type": "server_error"}})
         self.begin("text/event-stream")
         time.sleep(plan["ttft"])
         for _ in range(plan["tokens"] if plan["itl"] else 0):

@@ -81,15 +81,84 @@ def render(*settings):
     return {(item["kind"], item["metadata"]["name"].removeprefix("test-streamgauge")): item for item in documents}
 
 
+def rule_names(rules):
+    return [rule.get("alert") or rule["record"] for rule in rules["groups"][0]["rules"]]
+
+
 def test_the_chart_gives_valid_objects_and_the_shipped_rules_and_dashboard(programs):
     objects = render("serviceMonitor.enabled=true", "prometheusRule.enabled=true", "dashboard.enabled=true")
     built_in = [item for item in objects.values() if not item["apiVersion"].startswith("monitoring.coreos.com")]
     assert (len(built_in), len(objects)) == (6, 8)
     for item in built_in:
         kubernetes_validate.validate(item, "1.33", strict=True)
-    assert objects["PrometheusRule", ""]["spec"] == RULES
+    assert rule_names(objects["PrometheusRule", ""]["spec"]) == rule_names(RULES)
     assert json.loads(objects["ConfigMap", "-dashboard"]["data"]["streamgauge.json"]) == DASHBOARD
     run(BINARY, "check", "--config", programs.write("config.yaml", objects["ConfigMap", ""]["data"]["config.yaml"]))
+
+
+def test_the_charts_rules_see_only_their_own_release(programs):
+    url = "https://wiki.example/runbook"
+    settings = ("serviceMonitor.enabled=true", "prometheusRule.enabled=true", f"prometheusRule.runbookUrl={url}")
+    rules = programs.write("rules.yaml", render(*settings)["PrometheusRule", ""]["spec"])
+    own = {"namespace": "default", "job": "test-streamgauge-admin"}
+    others = {**own, "namespace": "staging"}, {**own, "job": "other-streamgauge-admin"}
+
+    def series(name, target, values, **labels):
+        matchers = ",".join(f'{key}="{value}"' for key, value in {**target, **labels}.items())
+        return {"series": f"{name}{{{matchers}}}", "values": values}
+
+    inputs = [
+        series("streamgauge_requests_total", own, "0+10x30", route="r", outcome="http_error"),
+        series("streamgauge_errors_total", own, "0+10x30", route="r", reason="server"),
+    ]
+    for other in others:
+        inputs += [
+            series("up", other, "1+0x30"),
+            series("streamgauge_config_last_reload_successful", other, "0+0x30"),
+            series("streamgauge_requests_total", other, "0+9000x30", route="r", outcome="ok"),
+            series("streamgauge_errors_total", other, "0+20x30", route="r", reason="network"),
+        ]
+    firing = {"alertstate": "firing", "severity": "critical", **own}
+    expected = [
+        series("ALERTS", firing, "", alertname="StreamgaugeDown"),
+        series("ALERTS", firing, "", alertname="StreamgaugeUpstreamErrors", route="r"),
+    ]
+    annotations = {
+        "summary": "The upstream of route r is failing",
+        "description": "100% of inference requests failed. The commonest reason is server.",
+        "runbook": f"{url}#upstream-errors",
+        "runbook_url": f"{url}#upstream-errors",
+    }
+    samples = [{"labels": each["series"], "value": 1} for each in expected]
+    alerts = [{"exp_labels": {**own, "route": "r", "severity": "critical"}, "exp_annotations": annotations}]
+    test = {
+        "interval": "1m",
+        "input_series": inputs,
+        "promql_expr_test": [{"expr": 'ALERTS{alertstate="firing"}', "eval_time": "10m", "exp_samples": samples}],
+        "alert_rule_test": [{"alertname": "StreamgaugeUpstreamErrors", "eval_time": "10m", "exp_alerts": alerts}],
+    }
+    run("promtool", "test", "rules", programs.write("test.yaml", {"rule_files": [str(rules)], "tests": [test]}))
+
+
+def test_the_charts_rules_pass_the_shipped_rules_tests(programs):
+    rules = render("prometheusRule.enabled=true", "prometheusRule.job=streamgauge")["PrometheusRule", ""]["spec"]
+    target = {"namespace": "default", "job": "streamgauge"}
+
+    def with_target(series):
+        return series.replace('job="streamgauge", ', "").replace("{", '{namespace="default", job="streamgauge", ')
+
+    tests = yaml.safe_load((DEPLOY / "prometheus/rules.test.yaml").read_text())["tests"]
+    tests = [test for test in tests if not re.search(r'namespace=|job="node"', str(test["input_series"]))]
+    assert len(tests) > 10
+    for test in tests:
+        for each in test["input_series"]:
+            each["series"] = with_target(each["series"])
+        for sample in (sample for case in test["promql_expr_test"] for sample in case["exp_samples"]):
+            sample["labels"] = with_target(sample["labels"])
+        for alert in (alert for case in test.get("alert_rule_test", []) for alert in case["exp_alerts"]):
+            alert["exp_labels"] |= target
+    suite = {"rule_files": [str(programs.write("rules.yaml", rules))], "tests": tests}
+    run("promtool", "test", "rules", programs.write("test.yaml", suite))
 
 
 def test_the_chart_outlasts_the_drain_and_restarts_on_a_config_change():

@@ -6,102 +6,21 @@ import random
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlencode
 
 import pytest
-from provider import Handler, ask, serve, traffic
-from rig import CHAT, ROOT, Programs, Proxy, eventually, free_port, get, post, route, run
+from provider import ask, serve, traffic
+from rig import ROOT, Programs, eventually, get, route, run
+from stack import Stack
 
 SLO = {"ttft": "1s", "time_to_answer": "5s", "max_gap": "5s"}
-
-
-def shortened(rules):
-    """Each minute of every window and wait becomes a second."""
-    unit = {"m": "s", "h": "m"}
-    return re.sub(r"(\[|for: )(\d+)([mh])\b", lambda found: found[1] + found[2] + unit[found[3]], rules)
-
-
-class Stack:
-    def __init__(self, programs):
-        self.alerts = alerts = []
-
-        class Webhook(Handler):
-            def do_POST(self):
-                alerts.extend(json.loads(self.read_body())["alerts"])
-                self.begin("text/plain")
-                self.chunk(b"")
-
-        provider = serve(programs)
-        routes = [route(provider, name, path_prefix=name, slo=SLO) for name in ("healthy", "slow", "hung", "held")]
-        routes.append(route(provider, "skewed", path_prefix="skewed"))
-        self.replicas = [Proxy(programs, *routes), Proxy(programs, *routes)]
-        self.port = self.start_prometheus(programs, self.start_alertmanager(programs, serve(programs, Webhook)))
-        eventually("two scrapes", lambda: self.value("count(count_over_time(streamgauge_build_info[1m]) > 2)") == 2)
-
-    @staticmethod
-    def start_alertmanager(programs, webhook):
-        port = free_port()
-        config = {
-            "route": {"receiver": "test", "group_by": ["..."], "group_wait": "0s"},
-            "receivers": [{"name": "test", "webhook_configs": [{"url": f"http://127.0.0.1:{webhook}"}]}],
-        }
-        programs.start(
-            port,
-            "prometheus-alertmanager",
-            f"--config.file={programs.write('alertmanager.yaml', config)}",
-            f"--storage.path={programs.folder}/alerts",
-            f"--web.listen-address=127.0.0.1:{port}",
-            "--cluster.listen-address=",
-        )
-        return port
-
-    def start_prometheus(self, programs, alertmanager):
-        port = free_port()
-        targets = [f"127.0.0.1:{replica.admin}" for replica in self.replicas]
-        rules = programs.write("rules.yaml", shortened((ROOT / "deploy/prometheus/rules.yaml").read_text()))
-        config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(rules)],
-            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager}"]}]}]},
-            "scrape_configs": [{"job_name": "streamgauge", "static_configs": [{"targets": targets}]}],
-        }
-        programs.start(
-            port,
-            "prometheus",
-            f"--config.file={programs.write('prometheus.yaml', config)}",
-            f"--storage.tsdb.path={programs.folder}/data",
-            f"--web.listen-address=127.0.0.1:{port}",
-        )
-        return port
-
-    def query(self, expression):
-        return json.loads(get(self.port, "/api/v1/query?" + urlencode({"query": expression})))["data"]["result"]
-
-    def value(self, expression):
-        return next((float(series["value"][1]) for series in self.query(expression)), None)
-
-    def call(self, name, plan, timeout=60):
-        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, timeout=timeout)
-
-    def delivered(self, alert, name):
-        wanted = {"alertname": alert, "route": name, "severity": "critical"}.items()
-        return eventually(alert, lambda: next((a for a in self.alerts if wanted <= a["labels"].items()), None))
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     with Programs(tmp_path_factory.mktemp("monitoring")) as programs:
-        yield Stack(programs)
-
-
-def test_healthy_traffic_fires_nothing(stack):
-    # Until its first scrape, Prometheus rightly finds no replica up.
-    eventually("the start to pass", lambda: not stack.query("ALERTS"))
-    with traffic(5, lambda: stack.call("healthy", ask())) as results:
-        time.sleep(25)
-    assert len(results) > 200
-    assert stack.query('max_over_time(ALERTS{alertstate="firing"}[25s])') == []
-    assert [alert for alert in stack.alerts if alert["labels"]["alertname"] != "StreamgaugeDown"] == []
+        provider = serve(programs)
+        routes = [route(provider, name, path_prefix=name, slo=SLO) for name in ("healthy", "slow", "hung", "held")]
+        yield Stack(programs, [*routes, route(provider, "skewed", path_prefix="skewed")])
 
 
 def test_a_slow_provider_pages_with_its_p99(stack):
@@ -146,12 +65,14 @@ def test_every_dashboard_query_returns_data(stack):
     for _ in range(3):
         stack.call("healthy", ask())
         stack.call("held", ask(ttft=0.4, tokens=50, itl=0))
+        stack.call("healthy", ask(status=503))
+        get(stack.replicas[0].port, "/healthy/health")
         time.sleep(1)
     dashboard = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
     assert len(queries) > 30
     for query in queries:
-        filled = re.sub(r"\$(route|class|model)", ".+", re.sub(r"\$__(rate_interval|range)", "1h", query))
+        filled = re.sub(r"\$(route|class|model)", ".+", re.sub(r"\$__(rate_interval|interval|range)", "1h", query))
         assert any(series["value"][1] != "NaN" for series in stack.query(filled)), query
     for variable in dashboard["templating"]["list"][1:]:
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()

@@ -24,3 +24,39 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $fixed := dict "listen" ":8484" "admin_listen" ":9484" "drain_timeout" $timeout "drain_delay" $delay -}}
 {{ merge $fixed .Values.config | toYaml }}
 {{- end }}
+
+{{/* The label matchers for this release's series. Annotations hold them too, inside double quotes. */}}
+{{- define "streamgauge.matchers" -}}
+namespace='{{ .Release.Namespace }}',
+{{- if .Values.prometheusRule.job -}}
+job='{{ .Values.prometheusRule.job }}'
+{{- else if .Values.serviceMonitor.enabled -}}
+job='{{ include "streamgauge.name" . }}-admin'
+{{- else -}}
+job=~'.*streamgauge.*'
+{{- end -}}
+{{- end }}
+
+{{/* The shipped rules, reading only this release's series and keeping its `job` in their results. */}}
+{{- define "streamgauge.rules" -}}
+{{- $matchers := printf "{%s}" (include "streamgauge.matchers" .) -}}
+{{- $rules := .Files.Get "files/rules.yaml" | fromYaml -}}
+{{- range $rule := (first $rules.groups).rules -}}
+  {{- $expr := $rule.expr | replace `{job=~".*streamgauge.*"}` $matchers | replace "(namespace" "(namespace, job" -}}
+  {{- $_ := set $rule "expr" (include "streamgauge.narrow" (list $expr $matchers)) -}}
+  {{- with $rule.annotations -}}
+    {{- $_ := set . "description" (include "streamgauge.narrow" (list .description $matchers)) -}}
+    {{- $_ := set $rule.labels "namespace" $.Release.Namespace -}}
+    {{- if $.Values.prometheusRule.runbookUrl -}}
+      {{- $_ := set . "runbook" (replace "docs/runbook.md" $.Values.prometheusRule.runbookUrl .runbook) -}}
+      {{- $_ := set . "runbook_url" .runbook -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{ toYaml $rules }}
+{{- end }}
+
+{{/* Takes a text and matchers, and adds the matchers to each of the proxy's series in the text. */}}
+{{- define "streamgauge.narrow" -}}
+{{ regexReplaceAll `streamgauge_[\w:]+` (first .) (print "${0}" (last .)) | replace (print (last .) "{") (print (last . | trimSuffix "}") ",") }}
+{{- end }}

@@ -9,5 +9,5 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- .Files.Get "files/rules.yaml" | nindent 2 }}
+  {{- include "streamgauge.rules" . | nindent 2 }}
 {{- end }}

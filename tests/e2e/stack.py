@@ -1,0 +1,93 @@
+"""Replicas of the proxy, watched by real Prometheus and Alertmanager with the shipped configs."""
+
+import json
+import random
+import re
+from urllib.parse import urlencode
+
+import yaml
+from provider import Handler, serve
+from rig import CHAT, ROOT, Proxy, eventually, free_port, get, post
+
+
+def shortened(rules):
+    """Each minute of every window and wait becomes a second."""
+    unit = {"m": "s", "h": "m"}
+    return re.sub(r"(\[|for: )(\d+)([mh])\b", lambda found: found[1] + found[2] + unit[found[3]], rules)
+
+
+class Stack:
+    def __init__(self, programs, routes, replicas=2):
+        self.notifications = notifications = []
+
+        class Webhook(Handler):
+            def do_POST(self):
+                notifications.append(json.loads(self.read_body()))
+                self.begin("text/plain")
+                self.chunk(b"")
+
+        self.replicas = [Proxy(programs, *routes) for _ in range(replicas)]
+        self.alertmanager = self.start_alertmanager(programs, serve(programs, Webhook))
+        self.port = self.start_prometheus(programs, self.alertmanager)
+        scraped = "count(count_over_time(streamgauge_build_info[1m]) > 2)"
+        eventually("two scrapes", lambda: self.value(scraped) == replicas)
+        # Until its first scrape, Prometheus rightly finds no replica up.
+        eventually("the start to pass", lambda: not self.query("ALERTS"))
+
+    @staticmethod
+    def start_alertmanager(programs, webhook):
+        port = free_port()
+        config = yaml.safe_load((ROOT / "deploy/alertmanager/alertmanager.yaml").read_text())
+        config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+        for receiver in config["receivers"]:
+            receiver["webhook_configs"] = [{"url": f"http://127.0.0.1:{webhook}", "send_resolved": False}]
+        programs.start(
+            port,
+            "prometheus-alertmanager",
+            f"--config.file={programs.write('alertmanager.yaml', config)}",
+            f"--storage.path={programs.folder}/alerts",
+            f"--web.listen-address=127.0.0.1:{port}",
+            "--cluster.listen-address=",
+        )
+        return port
+
+    def start_prometheus(self, programs, alertmanager):
+        port = free_port()
+        targets = [f"127.0.0.1:{replica.admin}" for replica in self.replicas]
+        rules = programs.write("rules.yaml", shortened((ROOT / "deploy/prometheus/rules.yaml").read_text()))
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(rules)],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager}"]}]}]},
+            "scrape_configs": [{"job_name": "streamgauge", "static_configs": [{"targets": targets}]}],
+        }
+        programs.start(
+            port,
+            "prometheus",
+            f"--config.file={programs.write('prometheus.yaml', config)}",
+            f"--storage.tsdb.path={programs.folder}/data",
+            f"--web.listen-address=127.0.0.1:{port}",
+        )
+        return port
+
+    def query(self, expression):
+        return json.loads(get(self.port, "/api/v1/query?" + urlencode({"query": expression})))["data"]["result"]
+
+    def value(self, expression):
+        return next((float(series["value"][1]) for series in self.query(expression)), None)
+
+    def call(self, name, plan, timeout=60):
+        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, timeout=timeout)
+
+    def alerts(self):
+        return [alert for notification in self.notifications for alert in notification["alerts"]]
+
+    def firing(self, window):
+        return {
+            series["metric"]["alertname"]
+            for series in self.query(f'max_over_time(ALERTS{{alertstate="firing"}}[{window}])')
+        }
+
+    def delivered(self, alert, name):
+        wanted = {"alertname": alert, "route": name, "severity": "critical"}.items()
+        return eventually(alert, lambda: next((a for a in self.alerts() if wanted <= a["labels"].items()), None))
