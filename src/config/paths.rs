@@ -1,4 +1,4 @@
-//! A route's own word on which of its paths are inference.
+//! A route's patterns for which of its paths are inference.
 
 use wildmatch::WildMatch;
 

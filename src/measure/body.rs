@@ -224,11 +224,9 @@ impl BodyParser {
                 framer.finish(&mut |frame| emit(BodyItem::Frame(frame)));
             }
             State::Document(reader) => reader.finish(|document| emit(BodyItem::Document(document))),
-            // The object may be in an array, or in an SSE event.
             State::Error(body) => {
-                let body = body.contents().unwrap_or_default();
-                if let Some(start) = memchr(b'{', body) {
-                    emit(BodyItem::Error(Json::new(&utf8_lossy(&body[start..]))));
+                if let Some(object) = body.contents().ok().and_then(find_error_object) {
+                    emit(BodyItem::Error(Json::new(&utf8_lossy(object))));
                 }
             }
             _ => {}
@@ -243,4 +241,12 @@ impl BodyParser {
             self.state = if was_measurable { State::Unreadable(reason) } else { State::Opaque };
         }
     }
+}
+
+/// The object may be in an array or in an SSE event. One within prose may be quoted from the prompt.
+fn find_error_object(body: &[u8]) -> Option<&[u8]> {
+    let (before, object) = body.split_at(memchr(b'{', body)?);
+    let is_in_prose =
+        before.iter().any(u8::is_ascii_alphabetic) && !before.trim_ascii_end().ends_with(b"data:");
+    (!is_in_prose).then_some(object)
 }

@@ -15,7 +15,7 @@ const MIN_RATE_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The token events of one choice, or of its answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Output {
+struct TokenEvents {
     first: Arrival,
     last: Arrival,
     events: u64,
@@ -23,7 +23,7 @@ struct Output {
     first_event_bytes: u64,
 }
 
-impl Output {
+impl TokenEvents {
     fn add(&mut self, arrival: Arrival, bytes: u64) {
         if self.events == 0 {
             (self.first, self.first_event_bytes) = (arrival, bytes);
@@ -38,9 +38,9 @@ impl Output {
 struct Choice {
     /// Its output in the current event.
     pending: Option<(OutputKind, u64)>,
-    output: Output,
+    output: TokenEvents,
     /// The output without its reasoning.
-    answer: Output,
+    answer: TokenEvents,
     /// The answer has more than content that might have begun a `<think>`.
     is_answering: bool,
     is_finished: bool,
@@ -59,7 +59,7 @@ impl Choice {
             self.answer.add(arrival, bytes);
             self.is_answering |= kind != OutputKind::Undecided;
         } else if !self.is_answering {
-            self.answer = Output::default();
+            self.answer = TokenEvents::default();
         }
         Some(kind)
     }
@@ -151,7 +151,7 @@ impl Choices {
 /// All that a rate needs but the count of tokens, which a tokenizer may give later.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RateInputs {
-    own: Output,
+    own: TokenEvents,
     all_events: u64,
     all_bytes: u64,
 }
@@ -159,7 +159,7 @@ pub struct RateInputs {
 impl RateInputs {
     /// From the first token event to the last.
     pub fn interval(&self) -> Sample {
-        let Output { first, last, .. } = self.own;
+        let TokenEvents { first, last, .. } = self.own;
         Sample { value: last.at.saturating_sub(first.at), lag: first.lag.max(last.lag) }
     }
 
@@ -172,7 +172,8 @@ impl RateInputs {
         let tokens = if all_tokens < 2 * all_events {
             share(own.events, all_events) - 1.0
         } else if all_bytes > 0 {
-            share(own.bytes - own.first_event_bytes, all_bytes)
+            // However short the later events are, each held a token.
+            share(own.bytes - own.first_event_bytes, all_bytes).max((own.events - 1) as f64)
         } else {
             share(own.events - 1, all_events)
         };

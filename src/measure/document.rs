@@ -7,7 +7,6 @@ use super::splitter::Splitter;
 /// A finish reason is nested beside the output, which is too large to keep, so its key is searched
 /// for. The output's text cannot match, since every quote in it is escaped.
 const FINISH_REASON_KEY_START: &[u8] = b"\"finish";
-const FINISH_REASON_KEY_ENDS: [&[u8]; 2] = [b"_reason\"", b"Reason\""];
 /// Enough for the rest of the key and any reason.
 const MAX_FINISH_REASON_BYTES: usize = 96;
 
@@ -16,7 +15,7 @@ const MAX_FINISH_REASON_BYTES: usize = 96;
 pub struct Document<'a> {
     /// An object of the top-level fields that dialects need.
     pub fields: Json<'a>,
-    /// The last finish reason, at any depth.
+    /// A finish reason, at any depth.
     pub nested_finish_reason: Json<'a>,
 }
 
@@ -56,7 +55,12 @@ impl DocumentReader {
 
 /// `part` is what follows [`FINISH_REASON_KEY_START`].
 fn keep_finish_reason(part: &[u8], kept: &mut String) {
-    let after_key = FINISH_REASON_KEY_ENDS.into_iter().find_map(|end| part.strip_prefix(end));
+    // Of several choices, one that failed says the most. But Gemini's own key always wins, since an
+    // earlier match may be among a tool's arguments, which Gemini does not escape.
+    let has_failure = dialect::is_failure_finish_reason(Json::new(kept).as_raw_str());
+    let after_key = part
+        .strip_prefix(b"Reason\"")
+        .or_else(|| part.strip_prefix(b"_reason\"").filter(|_| !has_failure));
     let after_colon = after_key.and_then(|rest| rest.trim_ascii_start().strip_prefix(b":"));
     if let Some(value) = after_colon.and_then(|rest| rest.split(|byte| b",}".contains(byte)).next())
     {

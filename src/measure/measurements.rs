@@ -66,7 +66,7 @@ pub enum TokenSource {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurements {
     pub content_end: ContentEnd,
-    /// When the end marker came.
+    /// When the event came that completed the generation, or the last one if it has failed.
     pub end: Option<Arrival>,
     pub finish_reason: Option<String>,
     pub error: Option<ProviderError>,

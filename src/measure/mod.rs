@@ -69,9 +69,7 @@ pub struct Arrival {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Observation {
     /// The body's first bytes have shown its format.
-    Format {
-        is_stream: bool,
-    },
+    Format(BodyFormat),
     /// The response is JSON-RPC, and so holds no model's output.
     JsonRpc,
     /// The response names its model, and the request did not. It precedes that event's token.

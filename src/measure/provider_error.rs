@@ -3,22 +3,33 @@
 
 use super::json::Json;
 
-/// Longer text is a message, even in the place of a code.
-const MAX_NAME_BYTES: usize = 64;
+/// Longer text is a message, even in the place of a code or a finish reason.
+pub const MAX_CODE_BYTES: usize = 64;
 
 /// Parts of names, in lower case and without separators. The first row with a match decides.
 const STATUS_BY_KEYWORD: [(u16, &[&str]); 6] = [
     (429, &["ratelimit", "throttl", "toomanyrequests", "resourceexhausted", "quota", "usagelimit"]),
     (402, &OUT_OF_CREDIT_KEYWORDS),
-    (401, &["authenticat", "unauthorized", "apikey", "expiredtoken", "unrecognizedclient"]),
+    (
+        401,
+        &[
+            "authenticat",
+            "unauthorized",
+            "apikey",
+            "expiredtoken",
+            "invalidtoken",
+            "unrecognizedclient",
+        ],
+    ),
     (403, &["permission", "accessdenied", "forbidden"]),
-    (500, &["server", "internal", "upstream", "invalidresponse"]),
+    (500, &["server", "internal", "upstream", "invalidresponse", "modeloutput"]),
     (400, &BAD_REQUEST_KEYWORDS),
 ];
-const OUT_OF_CREDIT_KEYWORDS: [&str; 9] = [
+const OUT_OF_CREDIT_KEYWORDS: [&str; 10] = [
     "insufficientquota",
     "insufficientuserquota",
     "exceededcurrentquota",
+    "providerquota",
     "insufficientbalance",
     "budgetexceeded",
     "billing",
@@ -82,9 +93,14 @@ impl ProviderError {
         }
         let letters = name.to_ascii_lowercase().replace(['_', '-', '.'], "");
         let has_any = |keywords: &[&str]| keywords.iter().any(|word| letters.contains(word));
+        let status = match name {
+            // This is how a gateway on Node.js reports a DNS failure of its own.
+            "ENOTFOUND" => Some(502),
+            _ => STATUS_BY_KEYWORD.iter().find(|(_, words)| has_any(words)).map(|row| row.0),
+        };
         Self {
             name: Some(name.to_owned()),
-            status: STATUS_BY_KEYWORD.iter().find(|(_, words)| has_any(words)).map(|row| row.0),
+            status,
             is_out_of_credit: has_any(&OUT_OF_CREDIT_KEYWORDS),
         }
     }
@@ -115,7 +131,7 @@ impl ProviderError {
 
 /// Whether it is an identifier that says more than that there was an error.
 fn is_name(text: &str) -> bool {
-    (1..=MAX_NAME_BYTES).contains(&text.len())
+    (1..=MAX_CODE_BYTES).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
         && !["error", "none", "null"].iter().any(|vague| text.eq_ignore_ascii_case(vague))
 }

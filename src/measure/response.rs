@@ -129,8 +129,8 @@ impl ResponseObserver {
     }
 
     /// As declared, until [`Observation::Format`].
-    pub fn is_stream(&self) -> bool {
-        self.body.format().is_stream()
+    pub fn format(&self) -> BodyFormat {
+        self.body.format()
     }
 
     pub fn has_end_marker(&self) -> bool {
@@ -139,7 +139,7 @@ impl ResponseObserver {
 
     /// Whether the generation is complete or has failed, although the response may still be open.
     pub fn has_generation_ended(&self) -> bool {
-        self.generation.end().is_some() || self.generation.has_failed()
+        self.generation.has_ended()
     }
 
     /// Whether no further events could make its verdict `buffered`.
@@ -154,8 +154,8 @@ impl ResponseObserver {
 
     /// `None` if no further token event is expected, or if one could not be seen.
     pub fn token_wait(&self, now: Duration) -> Option<TokenWait> {
-        let is_watching = self.body.is_parsing() && (self.is_stream() || self.expects_stream);
-        self.generation.token_wait(now).filter(|_| is_watching)
+        let is_stream = self.format().is_stream() || self.expects_stream;
+        self.generation.token_wait(now).filter(|_| is_stream && self.body.is_parsing())
     }
 }
 

@@ -147,7 +147,7 @@ impl BodyAnalyzer {
         };
         let budget = self.policy.memory_budget.clone();
         let observer = ResponseObserver::new(&self.info, &head.headers, kind, options, budget);
-        self.reporter.classify(|it| it.on_response_head(&head.headers, observer.is_stream()), emit);
+        self.reporter.classify(|it| it.on_response_head(&head.headers, observer.format()), emit);
         self.observer = Some(observer);
 
         self.report_model(emit);

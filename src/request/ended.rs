@@ -10,6 +10,8 @@ use super::analyzer::BodyAnalysis;
 use super::clock::Timings;
 use super::event::Update;
 use super::outcome::{Ending, TransportEnd, UpstreamStatus};
+use super::slo::SloEvaluator;
+use crate::config::Slo;
 use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource};
 use crate::record::{
     LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, Timestamp, Transport, UNKNOWN_MODEL,
@@ -66,7 +68,7 @@ impl EndedRequest {
         );
         let status = upstream_status.http.or_else(|| Some(transport_end.error()?.status()));
         let is_websocket = status == Some(StatusCode::SWITCHING_PROTOCOLS);
-        let max_gap = max_gap(&measurements, outcome);
+        let max_gap = max_gap(&measurements, outcome, &analysis.slos);
         let ttft = measurements.ttft().map(|ttft| ttft.plus_lag(analysis.lag_before_sending));
         let (connect, tpot) = (timings.connect_duration, measurements.tpot());
         let (value, lag) = (|it: Sample| it.value, |it: Option<Sample>| it.unwrap_or_default().lag);
@@ -143,9 +145,10 @@ impl EndedRequest {
     }
 }
 
-/// If a stream ended badly, the gap before its end counts too: that may be why the client left.
-fn max_gap(measurements: &Measurements, outcome: Outcome) -> Option<Gap> {
-    let final_gap = measurements.final_gap.filter(|_| outcome != Outcome::Ok);
+/// The gap before a stream's end counts if it may be why the client left, or why the SLO was missed.
+fn max_gap(measurements: &Measurements, outcome: Outcome, slos: &SloEvaluator) -> Option<Gap> {
+    let final_gap =
+        measurements.final_gap.filter(|_| outcome != Outcome::Ok || slos.has_missed(Slo::MaxGap));
     [final_gap, measurements.max_gap].into_iter().flatten().max_by_key(|gap| gap.length.value)
 }
 

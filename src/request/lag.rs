@@ -49,8 +49,8 @@ impl RequestLag {
         Arrival { at: elapsed, lag: self.of_current_event.min(elapsed) }
     }
 
-    /// The same for an event that a time is measured to.
-    pub fn measure_arrival(&mut self, elapsed: Duration) -> Arrival {
+    /// The same for an event that a time is measured to, whose lag counts in [`Self::longest`].
+    pub fn record_arrival(&mut self, elapsed: Duration) -> Arrival {
         let arrival = self.arrival(elapsed);
         self.longest = self.longest.max(arrival.lag);
         arrival

@@ -361,7 +361,7 @@ impl Request {
         self.last_progress = now;
         // An upstream that sends its body was not waiting for the rest of the request after all.
         self.clock.cancel_pause();
-        let arrival = self.lag.measure_arrival(self.clock.elapsed(now));
+        let arrival = self.lag.record_arrival(self.clock.elapsed(now));
         self.analyzer.on_response_chunk(chunk, arrival, emit);
     }
 
@@ -382,7 +382,7 @@ impl Request {
         self.end_client_wait(now);
         self.set_progress(now);
         self.timings.end = self.clock.read(now);
-        let end = self.lag.measure_arrival(self.timings.end.excluding_upload);
+        let end = self.lag.record_arrival(self.timings.end.excluding_upload);
         self.timings.proxy_lag = self.lag.longest();
         self.phase = Phase::Done;
 

@@ -15,6 +15,8 @@ pub struct Reporter {
     /// It adds to every time that runs from the request's head.
     pub lag_before_sending: Duration,
     is_stalled: bool,
+    /// The first token and the first answer of a response that may yet turn out to be inference.
+    deferred: Vec<Observation>,
     pub slos: SloEvaluator,
 }
 
@@ -25,6 +27,7 @@ impl Reporter {
             has_request_model: false,
             lag_before_sending: Duration::ZERO,
             is_stalled: false,
+            deferred: Vec::new(),
             slos: SloEvaluator::default(),
         }
     }
@@ -58,11 +61,10 @@ impl Reporter {
         emit: &mut impl FnMut(Update),
     ) {
         match observation {
-            Observation::Format { is_stream } => {
-                self.classify(|it| it.on_response_format(is_stream), emit);
-            }
+            Observation::Format(format) => self.classify(|it| it.on_response_format(format), emit),
             Observation::JsonRpc => self.classify(OperationClassifier::set_json_rpc, emit),
-            _ if !self.operation().is_inference() => {}
+            _ if !self.may_be_inference() => {}
+            _ if !self.operation().is_inference() => self.defer(observation, class, emit),
             Observation::Gap(gap) => {
                 self.set_stalled(false, emit);
                 emit(Update::Gap(gap));
@@ -86,6 +88,23 @@ impl Reporter {
                 emit(Update::ModelAccepted(&model));
             }
             Observation::Text(text) => emit(Update::OutputText(text)),
+        }
+    }
+
+    fn defer(&mut self, observation: Observation, class: &Class, emit: &mut impl FnMut(Update)) {
+        match observation {
+            Observation::FirstToken(_) | Observation::FirstAnswer(_) => {
+                self.deferred.push(observation);
+            }
+            Observation::Gap(_) => {
+                self.classify(OperationClassifier::on_second_token, emit);
+                for observation in
+                    std::mem::take(&mut self.deferred).into_iter().chain([observation])
+                {
+                    self.report(observation, class, emit);
+                }
+            }
+            _ => {}
         }
     }
 

@@ -15,8 +15,8 @@ use crate::record::RequestRecord;
 #[derive(Default)]
 pub struct SloEvaluator {
     results: EnumMap<Slo, Option<SloResult>>,
-    /// The first miss, unless that was the proxy's lag and another has followed.
-    worst: Option<SloResult>,
+    /// The miss that goodput takes: the first that is not `lagged`, or else `lagged`.
+    goodput_miss: Option<SloResult>,
 }
 
 impl SloEvaluator {
@@ -56,15 +56,15 @@ impl SloEvaluator {
         if record.operation.is_inference() && !record.is_websocket() {
             let by_outcome = self.evaluate_ending(targets, record, blame, emit);
             let has_results = self.results.values().any(Option::is_some);
-            if let Some(result) = self.worst.or(by_outcome).filter(|_| has_results) {
+            if let Some(result) = self.goodput_miss.or(by_outcome).filter(|_| has_results) {
                 emit(Update::Goodput { result, output_tokens: record.output_tokens.unwrap_or(0) });
             }
         }
-        let is_miss = |result: Option<SloResult>| result.is_some_and(|it| it != SloResult::Met);
-        self.results
-            .into_iter()
-            .filter_map(|(slo, result)| is_miss(result).then_some(slo))
-            .collect()
+        self.results.iter().map(|(slo, _)| slo).filter(|slo| self.has_missed(*slo)).collect()
+    }
+
+    pub fn has_missed(&self, slo: Slo) -> bool {
+        self.results[slo].is_some_and(|result| result != SloResult::Met)
     }
 
     /// Returns the result that the outcome alone gives, if any.
@@ -128,8 +128,10 @@ impl SloEvaluator {
     fn set(&mut self, slo: Slo, result: SloResult, emit: &mut impl FnMut(Update)) {
         if self.results[slo].is_none() {
             self.results[slo] = Some(result);
-            if result != SloResult::Met && matches!(self.worst, None | Some(SloResult::Lagged)) {
-                self.worst = Some(result);
+            if result != SloResult::Met
+                && matches!(self.goodput_miss, None | Some(SloResult::Lagged))
+            {
+                self.goodput_miss = Some(result);
             }
             emit(Update::Slo(slo, result));
         }

@@ -32,10 +32,17 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-pub fn matches_event(event: StreamEvent) -> bool {
-    let kind = event.json.get("type").as_raw_str();
-    kind.starts_with("content_block_")
-        || matches!(kind, "message_start" | "message_delta" | "message_stop")
+fn matches_event(event: StreamEvent) -> bool {
+    let [kind, message, delta] = event.json.fields(["type", "message", "delta"]);
+    // Applications use the first two names too, with other contents.
+    match kind.as_raw_str() {
+        "message_start" => {
+            let [kind, usage] = message.fields(["type", "usage"]);
+            kind.as_raw_str() == "message" || usage.get("input_tokens").exists()
+        }
+        "message_delta" => delta.get("stop_reason").exists(),
+        kind => kind.starts_with("content_block_") || kind == "message_stop",
+    }
 }
 
 pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {

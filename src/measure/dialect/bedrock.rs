@@ -90,7 +90,8 @@ fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
         "amazon-bedrock-guardrailAction",
     ])?;
     let event = StreamEvent { name: b"", json };
-    if kind.as_raw_str() == "error" || anthropic::matches_event(event) {
+    let is_anthropic = |start: &&str| kind.as_raw_str().starts_with(start);
+    if ["error", "message_", "content_block_"].iter().any(is_anthropic) {
         anthropic::parse_event(event, state)?;
     } else if choices.exists() {
         openai_chat::parse_event(event, state)?;

@@ -18,12 +18,11 @@ pub static DIALECT: Dialect = Dialect {
 
 fn matches_event(event: StreamEvent) -> bool {
     let [kind, delta] = event.json.fields(["type", "delta"]);
+    // Other protocols use these names too, but with no such delta.
     match kind.as_raw_str() {
-        "message-start" | "message-end" => true,
-        // Other protocols use these names too, but none has a message in the delta.
-        "content-start" | "content-delta" | "tool-plan-delta" | "tool-call-start" => {
-            delta.get("message").is_object()
-        }
+        "message-end" => delta.is_object(),
+        "message-start" | "content-start" | "content-delta" | "tool-plan-delta"
+        | "tool-call-start" => delta.get("message").is_object(),
         _ => false,
     }
 }

@@ -20,8 +20,12 @@ pub static DIALECT: Dialect = Dialect {
 };
 
 fn matches_event(event: StreamEvent) -> bool {
-    let kind = event.json.get("event_type").as_raw_str();
-    kind.starts_with("interaction.") || matches!(kind, "step.start" | "step.delta")
+    let [kind, step, delta] = event.json.fields(["event_type", "step", "delta"]);
+    match kind.as_raw_str() {
+        // Applications use these names too, with other contents.
+        "step.start" | "step.delta" => step.or(delta).get("type").exists(),
+        kind => kind.starts_with("interaction."),
+    }
 }
 
 fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {

@@ -13,7 +13,7 @@ const FAILURE_WORDS: [&str; 2] = ["error", "failed"];
 const PING_WORDS: [&str; 4] = ["ping", "heartbeat", "keepalive", "alive"];
 const CLOSING_WORDS: [&str; 5] = ["end", "finish", "finished", "done", "completed"];
 /// `progress` ends `in_progress`, and `action` ends `requires_action`.
-const PROGRESS_WORDS: [&str; 10] = [
+const PROGRESS_WORDS: [&str; 14] = [
     "start",
     "started",
     "created",
@@ -22,21 +22,38 @@ const PROGRESS_WORDS: [&str; 10] = [
     "action",
     "incomplete",
     "cancelled",
+    "expired",
+    "abort",
+    "aborted",
+    "stop",
     "metadata",
     "usage",
 ];
 /// A closing kind ends the whole generation if it has no other words than these.
 const WHOLE_GENERATION_WORDS: [&str; 7] =
     ["run", "thread", "stream", "response", "conversation", "message", "workflow"];
-/// The keys of strings that are no output, besides those with one of [`METADATA_SUFFIXES`].
-const METADATA_KEYS: [&str; 9] =
-    ["type", "event", "event_type", "id", "object", "model", "role", "p", "obfuscation"];
-const METADATA_SUFFIXES: [&str; 6] = ["_id", "Id", "_version", "_name", "_reason", "Reason"];
+/// The keys of values that are no output, besides those with one of [`METADATA_SUFFIXES`].
+const METADATA_KEYS: [&str; 13] = [
+    "type",
+    "event",
+    "event_type",
+    "id",
+    "index",
+    "object",
+    "model",
+    "role",
+    "created",
+    "timestamp",
+    "sequence_number",
+    "p",
+    "obfuscation",
+];
+const METADATA_SUFFIXES: [&str; 7] = ["_id", "Id", "_at", "_version", "_name", "_reason", "Reason"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum GenericEvent {
-    /// A ping or an error, which says nothing about the stream's dialect.
-    InAnyDialect,
+    /// It says nothing about the stream's dialect, since gateways send these in any.
+    PingOrError,
     NoOutput,
     /// It is no JSON object, so all of it is output.
     Text,
@@ -101,7 +118,7 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> GenericEvent 
         [name, kind.as_raw_str(), event_field.as_raw_str(), event_type.as_raw_str()].map(EventKind);
 
     if kinds.iter().any(|kind| kind.ends_with(&PING_WORDS)) {
-        return GenericEvent::InAnyDialect;
+        return GenericEvent::PingOrError;
     }
     let (usage, finish_reason) = usage_and_finish_reason(event.json);
     let is_summary = usage.is_object() || finish_reason.has_content();
@@ -115,7 +132,7 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> GenericEvent 
     let is_about_tool = kinds.iter().any(|kind| kind.has(&["tool"]));
     if kinds.iter().any(|kind| kind.is_failure()) || (error.has_content() && !is_about_tool) {
         state.fail_with(event.json);
-        return GenericEvent::InAnyDialect;
+        return GenericEvent::PingOrError;
     }
     if kinds.iter().any(|kind| kind.ends_generation(is_summary)) {
         state.set_finished();
@@ -134,7 +151,9 @@ fn find_output(event: Json, kinds: [EventKind; 4], is_summary: bool) -> GenericE
     }
     let bytes = match output_bytes(event) {
         Some(0) => return GenericEvent::NoOutput,
-        None if is_summary || !event.has_content() => return GenericEvent::NoOutput,
+        None if is_summary || output_values(event).next().is_none() => {
+            return GenericEvent::NoOutput;
+        }
         // With no string at all, the output may be numbers, such as token ids.
         None => 0,
         Some(_) if has_word(&["image", "audio", "file"]) => 0,
@@ -150,13 +169,25 @@ fn find_output(event: Json, kinds: [EventKind; 4], is_summary: bool) -> GenericE
     GenericEvent::Output { kind, bytes }
 }
 
-/// The total length of the strings that may be output, or `None` if there is none.
-fn output_bytes(event: Json) -> Option<usize> {
+/// The strings and numbers that may be output.
+fn output_values(event: Json) -> impl Iterator<Item = Json> {
     let is_metadata = |key: &str| {
         METADATA_KEYS.contains(&key) || METADATA_SUFFIXES.iter().any(|end| key.ends_with(end))
     };
-    let lengths = event.strings().filter(|(key, _)| !is_metadata(key)).map(|(_, text)| text.len());
-    lengths.reduce(|sum, length| sum + length)
+    event.scalars().filter(move |(key, _)| !is_metadata(key)).map(|(_, value)| value)
+}
+
+/// The total length of the strings that may be output, or `None` if there is none.
+fn output_bytes(event: Json) -> Option<usize> {
+    let strings = output_values(event).filter(|value| value.is_string());
+    strings.map(|text| text.as_raw_str().len()).reduce(|sum, length| sum + length)
+}
+
+/// Reports the usage and the finish reason of a whole reply in no dialect, such as SGLang's.
+pub fn parse_document(document: Json, state: &mut ParserState) {
+    let meta_info = document.get("meta_info");
+    parse_usage(meta_info, state);
+    state.set_finish_reason(meta_info.get("finish_reason"));
 }
 
 fn usage_and_finish_reason(event: Json) -> (Json, Json) {

@@ -31,7 +31,7 @@ use http::{HeaderMap, HeaderValue};
 pub use endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
 /// What `probe` assumes of a URL that names no known endpoint: that it follows OpenAI.
 pub use openai_chat::{complete_base_path, key_header as default_key_header};
-pub(super) use state::{EndSignal, ParserState};
+pub(super) use state::{EndSignal, ParserState, is_failure_finish_reason};
 
 use super::json::{Json, utf8_lossy};
 use super::provider_error::ProviderError;
@@ -307,7 +307,7 @@ pub(super) fn error_in_headers(headers: &HeaderMap) -> ProviderError {
 
 /// Whether any dialect needs this top-level field of a non-streamed response.
 pub(super) fn is_document_field(key: &[u8]) -> bool {
-    let mut fields = ["model", "error", "error_type", "jsonrpc"]
+    let mut fields = ["model", "error", "error_type", "jsonrpc", "meta_info"]
         .iter()
         .chain(all_of(|dialect| dialect.document_fields));
     fields.any(|name| name.as_bytes() == key)
@@ -322,6 +322,9 @@ pub(super) fn parse_document(
 ) -> Option<&'static Dialect> {
     state.set_model(fields.get("model"));
     let dialect = candidates(suggested).find(|dialect| (dialect.parse_document)(fields, state));
+    if dialect.is_none() {
+        generic::parse_document(fields, state);
+    }
     // In an unknown API, a nested finish reason may be that of some other request.
     if state.finish_reason.is_none() && dialect.or(suggested).is_some() {
         state.set_finish_reason(nested_finish_reason);

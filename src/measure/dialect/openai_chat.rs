@@ -150,8 +150,8 @@ fn parse_reasoning([plain, content, text, details, steps]: [Json; 5], state: &mu
 }
 
 pub fn parse_usage(usage: Json, state: &mut ParserState) {
-    let Some([prompt, completion, total, prompt_details, details, reasoning, audio, cached @ ..]) =
-        usage.try_fields([
+    let Some([prompt, completion, total, prompt_details, details, reasoning, extra @ ..]) = usage
+        .try_fields([
             "prompt_tokens",
             "completion_tokens",
             "total_tokens",
@@ -159,6 +159,7 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
             "completion_tokens_details",
             "reasoning_tokens",
             "prompt_audio_seconds",
+            "cache_creation_input_tokens",
             "prompt_cache_hit_tokens",
             "cached_tokens",
             "num_cached_tokens",
@@ -166,26 +167,38 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
     else {
         return;
     };
+    let [audio, cache_written, cached @ ..] = extra;
+    let [nested_cached, nested_written] =
+        prompt_details.fields(["cached_tokens", "cache_write_tokens"]);
     let mut usage = Usage {
         input: prompt.as_u64(),
-        cached: cached.into_iter().fold(prompt_details.get("cached_tokens"), Json::or).as_u64(),
+        cached: cached.into_iter().fold(nested_cached, Json::or).as_u64(),
         output: completion.as_u64(),
         reasoning: details.get("reasoning_tokens").or(reasoning).as_u64(),
     };
     if let Some(total) = total.as_u64() {
-        add_tokens_only_in_total(&mut usage, total, audio.has_content());
+        let cache_written = cache_written.or(nested_written).as_u64().unwrap_or(0);
+        add_tokens_only_in_total(&mut usage, total, cache_written, audio.has_content());
     }
     state.usage.update(usage);
 }
 
 /// xAI and Gemini leave reasoning out of the completion count. Mistral leaves audio out of the
-/// prompt count, and some gateways leave out cached tokens.
-fn add_tokens_only_in_total(usage: &mut Usage, total: u64, has_audio_input: bool) {
+/// prompt count, and some gateways leave out the tokens read from or written to the cache.
+fn add_tokens_only_in_total(
+    usage: &mut Usage,
+    total: u64,
+    cache_written: u64,
+    has_audio_input: bool,
+) {
     let (Some(input), Some(output)) = (&mut usage.input, &mut usage.output) else {
         return;
     };
     let excess = total.saturating_sub(*input + *output);
-    let is_cached = usage.cached.is_some_and(|cached| cached == excess || cached > *input);
+    let cache_read = usage.cached.unwrap_or(0);
+    let cache_total = cache_read + cache_written;
+    let is_cached =
+        cache_total > *input || [cache_read, cache_written, cache_total].contains(&excess);
     if (has_audio_input || is_cached) && usage.reasoning != Some(excess) {
         *input += excess;
     } else if excess > 0 {

@@ -7,6 +7,7 @@ use super::parse_error;
 use super::think::ThinkTags;
 use crate::measure::choices::Choices;
 use crate::measure::json::Json;
+use crate::measure::provider_error::MAX_CODE_BYTES;
 use crate::measure::text_buffer::TextBuffer;
 use crate::measure::timeline::OutputKind;
 use crate::measure::{ProviderError, Usage, truncate_name};
@@ -163,10 +164,11 @@ impl ParserState {
             return;
         }
         // Of several choices, one that failed says the most.
-        if !self.finish_reason.as_deref().is_some_and(is_failure) && !word.is_empty() {
-            self.finish_reason = Some(truncate_name(word.as_bytes()));
+        let has_failure = self.finish_reason.as_deref().is_some_and(is_failure_finish_reason);
+        if !has_failure && (1..=MAX_CODE_BYTES).contains(&word.len()) {
+            self.finish_reason = Some(word.to_owned());
         }
-        if is_failure(word) {
+        if is_failure_finish_reason(word) {
             self.fail(ProviderError::default());
         }
         self.set_finished();
@@ -220,6 +222,6 @@ impl ParserState {
     }
 }
 
-fn is_failure(finish_reason: &str) -> bool {
+pub fn is_failure_finish_reason(finish_reason: &str) -> bool {
     FAILURE_FINISH_REASONS.iter().any(|failure| finish_reason.eq_ignore_ascii_case(failure))
 }

@@ -57,9 +57,12 @@ impl DialectDetector {
         self.detected
     }
 
-    /// Counts a token in no dialect, and returns whether it is only provisional.
-    pub fn count_unknown_token(&mut self) -> bool {
+    pub fn count_unknown_token(&mut self) {
         self.unknown_tokens = self.unknown_tokens.saturating_add(1);
+    }
+
+    /// Whether tokens in no dialect may yet turn out to be a preamble.
+    pub fn are_tokens_provisional(&self) -> bool {
         self.suggested.is_some() && !self.has_given_up()
     }
 

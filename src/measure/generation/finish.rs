@@ -37,7 +37,7 @@ impl Generation {
         let was_not_streamed = self.was_not_streamed();
         let mut measurements = Measurements {
             content_end: self.content_end(is_readable_stream, body.defect),
-            end: self.end(),
+            end: self.end,
             finish_reason: self.state.finish_reason.take(),
             error: self.state.error.take(),
             streamed: is_stream,
@@ -57,13 +57,13 @@ impl Generation {
             measurements.delivery = Some(Delivery::Buffered);
             measurements.buffering_cause = Some(BufferingCause::NotStreamed);
         } else if is_readable_stream {
-            self.count_output(&mut measurements);
+            self.set_output_count(&mut measurements);
             self.judge_delivery(body.headers, &mut measurements);
         }
         measurements.is_buffered = measurements.delivery == Some(Delivery::Buffered);
         // The gaps in a buffered stream are the buffer's, and say nothing about the model.
         if is_readable_stream && !measurements.is_buffered {
-            self.add_gaps_and_rate(self.end().unwrap_or(end), &mut measurements);
+            self.add_gaps_and_rate(self.end.unwrap_or(end), &mut measurements);
         }
         if !self.flag_buffering && measurements.delivery.is_some() {
             measurements.delivery = Some(Delivery::Undetermined);
@@ -76,9 +76,9 @@ impl Generation {
         let would_show_its_end = is_readable_stream
             && !self.was_last_event_skipped
             && self.detector.dialect().is_some_and(|it| it.stream_end != StreamEnd::Unmarked);
-        match (self.end_signal.0, defect) {
+        match (self.state.end_signal(), defect) {
             _ if self.has_failed() => ContentEnd::Failed,
-            _ if self.end().is_some() => ContentEnd::EndMarker,
+            _ if self.end.is_some() => ContentEnd::EndMarker,
             _ if self.is_document => ContentEnd::Finished,
             (_, Some(BodyDefect::Empty)) => ContentEnd::Empty,
             (_, Some(BodyDefect::OpenDocument)) => ContentEnd::Unfinished,
@@ -89,11 +89,11 @@ impl Generation {
     }
 
     /// Counts token events as output tokens, unless the provider has given a final count.
-    fn count_output(&mut self, measurements: &mut Measurements) {
+    fn set_output_count(&mut self, measurements: &mut Measurements) {
         measurements.token_events = Some(self.timeline.events);
         let events = self.state.choices.events();
         // A stream that was cut short may have only its opening count, or a placeholder of 0.
-        let is_finished = self.end_signal.0 >= EndSignal::FinishReason;
+        let is_finished = self.state.end_signal() >= EndSignal::FinishReason;
         let is_stale = |output| output < events && (output == 0 || !is_finished);
         if measurements.usage.output.is_none_or(is_stale) {
             measurements.usage.output = Some(events);

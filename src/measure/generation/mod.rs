@@ -59,7 +59,7 @@ pub struct Generation {
     stream_requested: bool,
     /// Only the path suggests a stream, and the response's type does not. So it is taken for one
     /// only if it is SSE, or in the path's dialect.
-    is_stream_in_doubt: bool,
+    needs_stream_confirmation: bool,
     may_answer_in_one_event: bool,
     /// Neither the request nor any event so far has named the model.
     needs_model: bool,
@@ -70,8 +70,10 @@ pub struct Generation {
     state: ParserState,
     timeline: Timeline,
     buffering: BufferingDetector,
-    /// The latest end signal, and when it came.
-    end_signal: (EndSignal, Arrival),
+    /// When the event came that completed the generation, or the last one if it has failed.
+    end: Option<Arrival>,
+    /// Some servers put a finish reason on every event, so that it does not mark the end.
+    has_output_after_end: bool,
     /// The response was one whole JSON document.
     is_document: bool,
     /// Why the first event that could not be read was skipped.
@@ -85,7 +87,7 @@ impl Generation {
         let mut generation = Self {
             flag_buffering: options.flag_buffering,
             stream_requested: request.stream_requested,
-            is_stream_in_doubt: request.is_stream_assumed && !is_declared_stream,
+            needs_stream_confirmation: request.is_stream_assumed && !is_declared_stream,
             may_answer_in_one_event: request.may_answer_in_one_event,
             needs_model: request.model.is_none(),
             detector: DialectDetector::new(request.path_dialect),
@@ -103,23 +105,29 @@ impl Generation {
         self.state.has_end_marker()
     }
 
-    /// When the stream's last event came, if it has.
-    pub fn end(&self) -> Option<Arrival> {
+    /// Whether it is complete or has failed, although its response may still be open.
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some() || self.has_failed()
+    }
+
+    fn is_complete(&self) -> bool {
         let stream_end = self.detector.detected.map(|dialect| dialect.stream_end);
-        match (self.end_signal, stream_end) {
-            ((EndSignal::EndMarker, arrival), _)
-            | ((EndSignal::FinishReason, arrival), Some(StreamEnd::FinishReason)) => Some(arrival),
-            _ => None,
+        match self.state.end_signal() {
+            EndSignal::EndMarker => true,
+            EndSignal::FinishReason => {
+                stream_end == Some(StreamEnd::FinishReason) && !self.has_output_after_end
+            }
+            EndSignal::None | EndSignal::OutputAfterFinishReason => false,
         }
     }
 
-    pub fn has_failed(&self) -> bool {
+    fn has_failed(&self) -> bool {
         self.state.error.is_some()
     }
 
     /// `None` if no further token event is expected.
     pub fn token_wait(&self, now: Duration) -> Option<TokenWait> {
-        if self.end_signal.0 >= EndSignal::FinishReason || self.has_failed() {
+        if self.state.end_signal() >= EndSignal::FinishReason || self.has_failed() {
             return None;
         }
         // Provisional tokens may be real, and no wait is reported that they could disprove.
@@ -128,7 +136,7 @@ impl Generation {
         let since_provisional =
             now.saturating_sub(provisional.last().map(time).unwrap_or_default());
         let first = provisional.first().map_or(now, |it| time(it).saturating_sub(it.arrival.lag));
-        let first = if self.is_known_stream() { first } else { Duration::ZERO };
+        let first = if self.is_stream_confirmed() { first } else { Duration::ZERO };
         Some(TokenWait {
             current: self.timeline.time_without_token(now).min(since_provisional),
             is_gap: self.timeline.events > 0,
@@ -136,8 +144,8 @@ impl Generation {
         })
     }
 
-    fn is_known_stream(&self) -> bool {
-        !self.is_stream_in_doubt || self.detector.detected == self.detector.suggested
+    fn is_stream_confirmed(&self) -> bool {
+        !self.needs_stream_confirmation || self.detector.detected == self.detector.suggested
     }
 
     /// Whether no further events could make its verdict `buffered`.
@@ -151,7 +159,7 @@ impl Generation {
     }
 
     pub fn add_client_wait(&mut self, wait: Duration) {
-        if self.end().is_none() {
+        if self.end.is_none() {
             self.timeline.add_client_wait(wait);
         }
     }
@@ -181,9 +189,11 @@ impl Generation {
             },
         }
         self.was_last_event_skipped = matches!(frame, Frame::Skipped(_));
-        if self.state.end_signal() != self.end_signal.0 {
-            self.end_signal = (self.state.end_signal(), arrival);
-        }
+        self.end = if self.is_complete() {
+            self.end.or(Some(arrival))
+        } else {
+            self.has_failed().then_some(arrival)
+        };
     }
 
     /// Some gateways add the usage after the end marker. Nothing else there counts.
@@ -229,24 +239,25 @@ impl Generation {
         arrival: Arrival,
         observe: &mut impl FnMut(Observation),
     ) {
-        if dialect::is_preamble(event) {
-            return;
-        }
         if self.timeline.events == 0 && generic::is_json_rpc(event) {
             observe(Observation::JsonRpc);
         }
         let parsed = generic::parse_event(event, &mut self.state);
-        self.detector.has_foreign_content |= parsed != GenericEvent::InAnyDialect;
+        if dialect::is_preamble(event) {
+            return;
+        }
+        self.detector.has_foreign_content |= parsed != GenericEvent::PingOrError;
         let (kind, bytes) = match parsed {
-            _ if !self.is_known_stream() => return,
-            GenericEvent::InAnyDialect | GenericEvent::NoOutput => return,
+            _ if !self.is_stream_confirmed() => return,
+            GenericEvent::PingOrError | GenericEvent::NoOutput => return,
             GenericEvent::Text if data.is_empty() => return,
             GenericEvent::Text => (OutputKind::Answer, data.len()),
             GenericEvent::Output { kind, bytes } => (kind, bytes),
         };
         let is_text = parsed == GenericEvent::Text && self.detector.suggested.is_none();
         self.is_text_unknown |= !is_text;
-        if self.detector.count_unknown_token() {
+        self.detector.count_unknown_token();
+        if self.detector.are_tokens_provisional() {
             return self.detector.add_provisional_token(ProvisionalToken { arrival, kind, bytes });
         }
         self.confirm_provisional_tokens(observe);
@@ -267,8 +278,8 @@ impl Generation {
 
     /// The body's first bytes have shown its format.
     pub fn on_format(&mut self, format: BodyFormat, observe: &mut impl FnMut(Observation)) {
-        observe(Observation::Format { is_stream: format.is_stream() });
-        self.is_stream_in_doubt &= format != BodyFormat::Events(Framing::Sse);
+        observe(Observation::Format(format));
+        self.needs_stream_confirmation &= format != BodyFormat::Events(Framing::Sse);
         if format == BodyFormat::Text {
             // Plain text is in no dialect.
             self.detector.has_foreign_content = true;
@@ -295,6 +306,7 @@ impl Generation {
     /// Counts the current event as a token event, if it held any output.
     pub fn end_event(&mut self, arrival: Arrival, observe: &mut impl FnMut(Observation)) {
         if let Some(kind) = self.state.choices.end_event(arrival) {
+            self.has_output_after_end |= self.end.take().is_some();
             self.buffering.on_token(arrival, kind, self.timeline.had_backpressure);
             self.timeline.add_token(arrival, kind, observe);
         }
@@ -333,8 +345,9 @@ impl Generation {
             dialect::parse_document(fields, nested_finish_reason, suggested, &mut self.state);
         self.is_document = true;
         self.report_model(observe);
-        // In an unknown API, a field of this name may be part of a good answer.
-        if error.has_content() && (self.stream_requested || suggested.is_some()) {
+        // In an unknown API, an `error` with no message may be part of a good answer.
+        let is_known_api = self.stream_requested || suggested.is_some();
+        if error.has_content() && (is_known_api || error.get("message").has_content()) {
             self.state.fail_with(fields);
         }
         if self.was_not_streamed() {
@@ -344,7 +357,7 @@ impl Generation {
     }
 
     fn was_stream_due(&self) -> bool {
-        self.is_known_stream() && !self.state.is_not_a_generation
+        self.is_stream_confirmed() && !self.state.is_not_a_generation
     }
 
     /// A stream was requested, and its output came as one JSON document.

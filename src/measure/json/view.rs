@@ -74,17 +74,19 @@ impl<'a> Json<'a> {
         self.for_each(|item| visit(item.fields(names)));
     }
 
-    /// Every string value at any depth, with the latest key before it. Neither is unescaped.
-    pub fn strings(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+    /// Every string and number at any depth, with the latest key before it, which is not unescaped.
+    /// A number is given as its digits alone.
+    pub fn scalars(self) -> impl Iterator<Item = (&'a str, Self)> {
         let (mut rest, mut key) = (self.0, "");
         std::iter::from_fn(move || {
             loop {
-                let (string, after) = split_string(rest.split_once('"')?.1)?;
+                rest = &rest[rest.find(|it: char| it == '"' || it.is_ascii_digit())?..];
+                let (scalar, after) = rest.split_at(scalar_length(rest)?);
                 rest = after;
                 if !rest.trim_ascii_start().starts_with(':') {
-                    return Some((key, string));
+                    return Some((key, Self(scalar)));
                 }
-                key = string;
+                key = Self(scalar).as_raw_str();
             }
         })
     }
@@ -126,6 +128,10 @@ impl<'a> Json<'a> {
         self.exists() && !matches!(self.0, "\"\"" | "false" | "{}" | "[]" | "0")
     }
 
+    pub fn is_string(self) -> bool {
+        self.0.starts_with('"')
+    }
+
     pub fn is_object(self) -> bool {
         self.0.starts_with('{')
     }
@@ -144,13 +150,15 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Takes what follows an opening quote, and returns the string and what follows its closing quote.
-fn split_string(text: &str) -> Option<(&str, &str)> {
-    let is_unescaped = |&quote: &usize| {
-        text.as_bytes()[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
+/// The length of the string or the digits that `text` starts with. `None` if it never ends.
+fn scalar_length(text: &str) -> Option<usize> {
+    let Some(string) = text.strip_prefix('"').map(str::as_bytes) else {
+        return text.find(|it: char| !it.is_ascii_digit());
     };
-    let end = memchr::memchr_iter(b'"', text.as_bytes()).find(is_unescaped)?;
-    Some((&text[..end], &text[end + 1..]))
+    let is_unescaped = |&quote: &usize| {
+        string[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0
+    };
+    Some(memchr::memchr_iter(b'"', string).find(is_unescaped)? + 2)
 }
 
 struct FieldsVisitor<'a, 'v> {
@@ -259,9 +267,10 @@ mod tests {
     }
 
     #[test]
-    fn strings_are_found_at_any_depth_and_past_any_escape() {
+    fn scalars_are_found_at_any_depth_and_past_any_escape() {
         let json = Json::new(r#"{"a" : "x\":\\", "n": 1, "b": {"c": ["", "y"]}, "open": "z"#);
-        assert_eq!(Vec::from_iter(json.strings()), [("a", r#"x\":\\"#), ("c", ""), ("c", "y")]);
+        let found = Vec::from_iter(json.scalars().map(|(key, value)| (key, value.as_raw())));
+        assert_eq!(found, [("a", r#""x\":\\""#), ("n", "1"), ("c", r#""""#), ("c", r#""y""#)]);
     }
 
     #[test]

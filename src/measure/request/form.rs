@@ -45,7 +45,8 @@ fn name_and_value(part: &[u8]) -> Option<(&[u8], &[u8])> {
     let (headers, value) = part.split_at(memmem::find(part, b"\r\n\r\n")?);
     let mut lines = headers.split(|&byte| byte == b'\n');
     let disposition = lines.find_map(|line| strip_name(line, b"content-disposition", b":"))?;
-    Some((parameter(disposition, b"name")?, value.trim_ascii()))
+    let is_file = parameter(disposition, b"filename").is_some();
+    Some((parameter(disposition, b"name").filter(|_| !is_file)?, value.trim_ascii()))
 }
 
 /// The value of a header's parameter, without its quotes.

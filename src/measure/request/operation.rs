@@ -6,10 +6,10 @@
 use http::{HeaderMap, Method, request};
 use serde::{Deserialize, Serialize};
 
-use crate::measure::dialect;
+use crate::measure::{BodyFormat, dialect};
 
 /// How the paths end that many servers have, and that run no model. Each dialect adds its own.
-const HOUSEKEEPING_SUFFIXES: [&str; 20] = [
+const HOUSEKEEPING_SUFFIXES: [&str; 23] = [
     "/health",
     "/healthz",
     "/healthcheck",
@@ -26,22 +26,38 @@ const HOUSEKEEPING_SUFFIXES: [&str; 20] = [
     "/models",
     "/tokenize",
     "/detokenize",
+    "/tokenize-text",
     "/token_counter",
+    "/estimate-token-count",
+    "/batch/jobs",
     "/cancel",
     "/grpc.health.v1.Health/Check",
     "/grpc.health.v1.Health/Watch",
 ];
 /// The same for path segments, which cover all that is below them.
 const HOUSEKEEPING_SEGMENTS: [&str; 5] = ["health", "metrics", "files", "batches", ".well-known"];
+/// How the paths of generations end, besides those of the dialects.
+const GENERATE_SUFFIXES: [&str; 9] = [
+    "/chat",
+    "/generate",
+    "/generations",
+    "/invoke",
+    "/invocations",
+    "/predict",
+    "/speech",
+    "/transcriptions",
+    "/translations",
+];
+/// Those with no slash also end longer names, such as `/multimodalembeddings` or `/text-rerank`.
 const EMBED_SUFFIXES: [&str; 10] = [
-    "/embeddings",
-    "/embedding",
+    "embeddings",
+    "embedding",
+    "rerank",
     "/embed",
     "/embed_all",
     "/embed_sparse",
-    "/multimodalembeddings",
     "/pooling",
-    "/rerank",
+    "/ranking",
     "/reranking",
     "/score",
 ];
@@ -119,19 +135,30 @@ impl OperationClassifier {
         self != Self::Final(Operation::Other)
     }
 
-    /// `is_stream` is what the headers declare.
-    pub fn on_response_head(&mut self, headers: &HeaderMap, is_stream: bool) {
+    /// `format` is what the headers declare.
+    pub fn on_response_head(&mut self, headers: &HeaderMap, format: BodyFormat) {
         if has_mcp_header(headers) {
             self.set_json_rpc();
         } else if matches!(self, Self::Get { .. }) {
-            *self = Self::Get { is_stream };
+            *self = Self::Get { is_stream: matches!(format, BodyFormat::Events(_)) };
         }
     }
 
-    /// `is_stream` is what the body's first bytes show.
-    pub fn on_response_format(&mut self, is_stream: bool) {
+    /// `format` is what the body's first bytes show.
+    pub fn on_response_format(&mut self, format: BodyFormat) {
         if matches!(self, Self::Get { .. }) {
-            *self = if is_stream { Self::Get { is_stream } } else { Self::Final(Operation::Other) };
+            *self = match format {
+                BodyFormat::Events(_) => Self::Get { is_stream: true },
+                BodyFormat::Text => Self::Get { is_stream: false },
+                BodyFormat::Document | BodyFormat::Opaque => Self::Final(Operation::Other),
+            };
+        }
+    }
+
+    /// Plain text is a stream only from its second read on, since a chunked `ok` is none.
+    pub fn on_second_token(&mut self) {
+        if let Self::Get { is_stream } = self {
+            *is_stream = true;
         }
     }
 
@@ -156,11 +183,18 @@ fn is_housekeeping(path: &str) -> bool {
     };
     // A deployment, a model or a base path may have any name, so a known endpoint wins over those.
     suffixes.any(|suffix| path.ends_with(suffix))
-        || (dialect::for_path(path).is_none() && path.split('/').any(is_listed) && !is_embed(path))
+        || (path.split('/').any(is_listed) && !is_known_generation(path) && !is_embed(path))
+}
+
+fn is_known_generation(path: &str) -> bool {
+    dialect::for_path(path).is_some() || GENERATE_SUFFIXES.iter().any(|it| path.ends_with(it))
 }
 
 fn is_embed(path: &str) -> bool {
-    let is_embed_model = |model: &str| EMBED_MODEL_WORDS.iter().any(|word| model.contains(word));
+    let is_embed_model = |model: &str| {
+        let model = model.to_ascii_lowercase();
+        EMBED_MODEL_WORDS.iter().any(|word| model.contains(word))
+    };
     EMBED_SUFFIXES.iter().chain(dialect::embed_suffixes()).any(|suffix| path.ends_with(suffix))
         || (dialect::for_path(path).is_none()
             && dialect::model_in_path(path).is_some_and(is_embed_model))

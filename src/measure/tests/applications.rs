@@ -17,6 +17,8 @@ fn any_event_is_a_token_unless_its_kind_or_its_empty_strings_say_otherwise() {
         - {"model_name":"m","response":"","p":"abc"}
         a {"type":"text-delta","id":"0","delta":"b"}
         a {"chunk":1}
+        - {"type":"text-delta","id":"0","index":1,"delta":null,"created_at":1.5}
+        - {"type":"abort","reason":"a"}
         a plain
         t {"type":"TOOL_CALL_ARGS","delta":"{"}
         - {"type":"tool-output-error","errorText":"no such file"}
@@ -95,4 +97,27 @@ fn one_late_image_is_not_a_buffered_answer() {
     let measured =
         TestResponse::to("/images", &[("content-type", SSE)]).read(5000.0, sse(&image)).end();
     assert_eq!((measured.token_events, measured.delivery), (Some(1), Some(Delivery::Undetermined)));
+}
+
+#[test]
+fn an_event_name_alone_does_not_select_a_dialect() {
+    for opening in [
+        r#"{"type":"message_start","message":{"role":"assistant"}}"#,
+        r#"{"type":"message-start","id":"1"}"#,
+        r#"{"event_type":"step.start","step":"plan"}"#,
+    ] {
+        let script = format!("- {opening}\na {}", r#"{"type":"message_delta","delta":"a"}"#);
+        assert_eq!(play_sse("sse", &script).content_end, ContentEnd::Unknown, "{opening}");
+    }
+}
+
+#[test]
+fn a_whole_reply_may_have_its_counts_and_its_finish_reason_in_meta_info() {
+    let reply =
+        r#"{"text":"a","meta_info":{"finish_reason":{"type":"abort"},"completion_tokens":4}}"#;
+    let (request, headers) =
+        (request_info("/generate", "{}"), [("content-type", "application/json")]);
+    let measured =
+        TestResponse::with(&request, &headers, MeasureOptions::default()).read(1.0, reply).end();
+    assert_eq!((measured.content_end, measured.usage.output), (ContentEnd::Failed, Some(4)));
 }

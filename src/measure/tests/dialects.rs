@@ -383,3 +383,22 @@ fn usage_may_come_in_headers() {
     );
     assert_ok(&response.read(1.0, r#"{"generation":"a"}"#).end(), [Some(9), None, Some(12), None]);
 }
+
+#[test]
+fn tokens_that_a_gateway_counts_only_as_cache_writes_are_input() {
+    for written in [
+        r#""cache_creation_input_tokens":50"#,
+        r#""prompt_tokens_details":{"cache_write_tokens":50}"#,
+    ] {
+        let counts_only = r#""prompt_tokens":100,"completion_tokens":5,"total_tokens":155"#;
+        let usage = sse(&format!(r#"{{"choices":[],"usage":{{{counts_only},{written}}}}}"#));
+        let measured = TestResponse::chat().read(1.0, WORD).read(2.0, usage).done();
+        assert_eq!(counts(&measured), [Some(150), None, Some(5), None]);
+    }
+}
+
+#[test]
+fn a_first_event_with_no_choices_may_hold_an_error() {
+    let event = sse(r#"{"choices":[],"error":{"code":503}}"#);
+    assert_eq!(TestResponse::chat().read(1.0, event).done().content_end, ContentEnd::Failed);
+}

@@ -94,7 +94,7 @@ fn max_gap(measured: &Measurements) -> Option<(Duration, GapEndedBy)> {
 
 /// Keeps an observation, unless it is the one that every body has.
 fn keep(observed: &mut Vec<Observation>, observation: Observation) {
-    if !matches!(observation, Observation::Format { .. }) {
+    if !matches!(observation, Observation::Format(_)) {
         observed.push(observation);
     }
 }

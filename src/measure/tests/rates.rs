@@ -27,6 +27,13 @@ fn all_of_the_first_events_tokens_are_left_out() {
 }
 
 #[test]
+fn each_later_event_is_a_token_however_long_the_first_one_is() {
+    let mut response = TestResponse::chat();
+    response.read(0.0, WORD.replace(" word", &" ".repeat(9999))).paced(100.0, 100.0, 10, WORD);
+    assert_eq!(rate(&response.read(1000.0, usage(30, 0)).done()), 10.0);
+}
+
+#[test]
 fn the_first_event_is_one_token_where_events_average_under_two() {
     let mut response = TestResponse::chat();
     response.read(0.0, WORD.replace(" word", " incomprehensible")).paced(100.0, 100.0, 10, WORD);

@@ -109,6 +109,7 @@ fn a_body_that_cannot_be_decoded_may_have_asked_for_a_stream() {
 fn a_forms_fields_are_read_however_its_headers_are_spelled() {
     let form = "preamble\r\n--b\r\ncontent-type: text/plain\r\nCONTENT-DISPOSITION:form-data;Name=model\r\n\r\nm\r\n\
         --b\r\nContent-Disposition: form-data; filename=\"model\"; name=\"file\"\r\n\r\nx\r\n\
+        --b\r\nContent-Disposition: form-data; name=\"model\"; filename=\"a\"\r\n\r\nx\r\n\
         --b\r\nContent-Disposition: form-data; name=\"stream\"\r\n\r\nTrue\r\n--b--";
     for content_type in
         ["multipart/form-data; boundary=b", "Multipart/Form-Data;charset=utf-8; Boundary=\"b\""]

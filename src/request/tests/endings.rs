@@ -41,6 +41,8 @@ fn an_error_status_has_a_reason_and_its_body_has_the_type() {
         (404, r#"{"error":"model x not found"}"#, BadRequest, ""),
         (422, r#"{"error":"a message","error_type":"validation"}"#, BadRequest, "validation"),
         (400, r#"{"error":{"code":"a message, in the wrong place"}}"#, BadRequest, ""),
+        (400, r#"cannot parse {"code":"from_the_prompt"}"#, BadRequest, ""),
+        (400, r#"{"code":"provider_quota_exceeded"}"#, Quota, "provider_quota_exceeded"),
         (408, "", Timeout, ""),
         (
             529,
@@ -69,6 +71,9 @@ fn an_error_event_is_graded_like_the_status_that_it_stands_for() {
         (failed("context_length_exceeded"), BadRequest, "context_length_exceeded", None),
         (failed("rate_limit_exceeded"), RateLimit, "rate_limit_exceeded", Some(Throttled)),
         (failed("insufficient_quota"), Quota, "insufficient_quota", Some(Throttled)),
+        (failed("invalid_token"), Auth, "invalid_token", None),
+        (failed("ENOTFOUND"), Server, "ENOTFOUND", Some(Error)),
+        (failed("invalid_model_output"), Server, "invalid_model_output", Some(Error)),
         (failed("unheard_of"), Server, "unheard_of", Some(Error)),
         (sse(r#"{"error":{"type":"BadRequestError","code":503}}"#), Server, "BadRequestError", Some(Error)),
         ("event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"rate_limit_error\"}}\n\n".into(), RateLimit, "rate_limit_error", Some(Throttled)),
@@ -142,6 +147,27 @@ fn a_finish_reason_may_say_that_the_server_broke_off_in_a_stream_or_a_whole_repl
 }
 
 #[test]
+fn a_whole_reply_fails_by_any_choice_or_by_an_error_but_not_by_a_tools_arguments() {
+    let outcome = |path: &str, body| {
+        let mut request = TestRequest::to(&format!("POST {path}"), "");
+        request.send("{}").json_head(5, 200).chunk(9, body).end(9, Event::ResponseEnd).outcome
+    };
+    let choices = r#"{"choices":[{"finish_reason":"abort"},{"finish_reason":"stop"}]}"#;
+    assert_eq!(outcome("/v1/chat/completions", choices), Outcome::StreamError);
+    assert_eq!(outcome("/v1/embeddings", r#"{"error":{"message":"a"}}"#), Outcome::StreamError);
+    let call = r#"{"candidates":[{"args":{"finish_reason":"error"},"finishReason":"STOP"}]}"#;
+    assert_eq!(outcome("/models/m:generateContent", call), Outcome::Ok);
+}
+
+#[test]
+fn a_message_in_the_place_of_a_finish_reason_is_not_logged() {
+    let mut request = TestRequest::new("");
+    request.send(STREAM).head(5, 200).chunk(9, &FINISH.replace("stop", &"a word ".repeat(10)));
+    let record = request.end(9, Event::ResponseEnd);
+    assert_eq!((record.outcome, record.finish_reason), (Outcome::Ok, None));
+}
+
+#[test]
 fn a_200_with_nothing_or_half_a_document_in_it_is_truncated() {
     let outcome = |line, status, body| {
         let mut request = TestRequest::to(line, "");
@@ -188,6 +214,32 @@ fn nothing_after_the_last_event_changes_the_outcome_or_the_results() {
             assert_eq!(request.results.goodput, Some((Met, 1)));
         }
     }
+}
+
+#[test]
+fn a_finish_reason_on_every_event_does_not_end_the_duration() {
+    let gemini =
+        sse(r#"{"candidates":[{"content":{"parts":[{"text":"a"}]},"finishReason":"STOP"}]}"#);
+    let mut request = TestRequest::new("");
+    request.send(STREAM).head(5, 200).chunk(100, &gemini).chunk(500, &gemini).chunk(900, &gemini);
+    let record = request.end(900, Event::ResponseEnd);
+    assert_eq!((record.outcome, record.duration), (Outcome::Ok, ms(900)));
+}
+
+#[test]
+fn a_stream_that_stays_open_after_an_error_has_ended_with_it() {
+    let mut request = TestRequest::new(TIGHT);
+    request.send(STREAM).head(5, 200).chunk(100, &sse(r#"{"error":{"code":400}}"#));
+    let record = request.end(9000, Event::ResponseEnd);
+    assert_eq!((record.duration, record.stalled, record.slo_missed), (ms(100), false, vec![]));
+}
+
+#[test]
+fn a_wait_for_the_finish_that_missed_the_slo_is_the_max_gap() {
+    let mut request = TestRequest::new(TIGHT);
+    request.send(STREAM).head(5, 200).chunk(100, WORD).on(700, Event::Tick).chunk(900, DONE);
+    let record = request.end(900, Event::ResponseEnd);
+    assert_eq!((record.max_gap, record.slo_missed), (Some(ms(800)), vec![Slo::MaxGap]));
 }
 
 #[test]

@@ -31,6 +31,8 @@ fn housekeeping_is_known_by_its_method_or_its_path() {
         "POST /v1/projects/p/publishers/anthropic/models/count-tokens:rawPredict",
         "POST /model/m/count-tokens",
         "POST /tokenize",
+        "POST /v1/tokenizers/estimate-token-count",
+        "POST /v1/batch/jobs",
         "POST /v1/files",
         "POST /v1/messages/batches",
         "GET /v1/batches/b/results",
@@ -52,6 +54,11 @@ fn a_post_is_a_generation_unless_its_path_is_for_embedding() {
         ("/v1/embeddings", Embed),
         ("/v2/rerank", Embed),
         ("/api/embed", Embed),
+        ("/v1/ranking", Embed),
+        ("/api/v1/services/embeddings/text-embedding/text-embedding", Embed),
+        ("/endpoints/Qwen-Embedding/invocations", Embed),
+        ("/endpoints/health/invocations", Generate),
+        ("/api/assistants/a/chat", Generate),
         ("/v1beta/models/m:batchEmbedContents", Embed),
         ("/model/amazon.titan-embed-text-v2%3A0/invoke", Embed),
         ("/v1/publishers/google/models/text-embedding-005:predict", Embed),
@@ -78,6 +85,20 @@ fn any_other_get_is_a_generation_only_if_it_is_answered_with_a_stream() {
     assert_not_measured(
         get().send("").json_head(5, 200).chunk(9, r#"{"usage":{"completion_tokens":1}}"#),
     );
+}
+
+#[test]
+fn plain_text_in_answer_to_a_get_is_a_stream_only_if_it_comes_in_several_reads() {
+    let get = || {
+        let mut request = TestRequest::to("GET /ask", TIGHT);
+        request.send("").head_with(5, 200, "content-type", "text/plain").chunk(90, "ok");
+        request
+    };
+    assert_not_measured(&mut get());
+    let mut stream = get();
+    let record = stream.chunk(120, "ay").end(120, Event::ResponseEnd);
+    assert_eq!((record.operation, record.ttft, stream.gaps.len()), (Generate, Some(ms(90)), 1));
+    assert_eq!(stream.results.each[Slo::Ttft], Some(SloResult::Met));
 }
 
 #[test]
