@@ -23,7 +23,12 @@ fn header_map(headers: &[Header]) -> HeaderMap {
 
 fn scan(headers: &[Header], body: &[u8], chunk: usize) -> RequestInfo {
     let mut scanner = RequestScanner::new(&header_map(headers), &MemoryBudget::default());
-    body.chunks(chunk).for_each(|chunk| scanner.feed(chunk));
+    for chunk in body.chunks(chunk) {
+        scanner.feed(chunk);
+        while scanner.has_backlog() {
+            scanner.resume();
+        }
+    }
     scanner.info("/", "")
 }
 
@@ -40,6 +45,9 @@ fn read(
     let mut seen = Vec::new();
     for chunk in body.chunks(chunk) {
         observer.feed(chunk, Arrival::default(), &mut |observation| seen.push(observation));
+        while observer.has_backlog() {
+            observer.resume(&mut |observation| seen.push(observation));
+        }
     }
     let measured =
         observer.finish(true, Arrival::default(), &mut |observation| seen.push(observation));

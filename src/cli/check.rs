@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
+
 use super::print_stderr;
 use super::routes::describe_routes;
 use crate::config::Config;
@@ -16,8 +18,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let config = Config::load(&arguments.config)?;
+    config.check_for_loops().with_context(|| arguments.config.display().to_string())?;
+    let warnings = String::from_iter(config.warnings().iter().map(|it| format!("warning: {it}\n")));
     print_stderr(&format!(
-        "{} is valid.\n\n{}",
+        "{warnings}{} is valid.\n\n{}",
         arguments.config.display(),
         describe_routes(&config, config.listen)
     ));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{print_stderr, table};
 use crate::config::{ListenAddress, NonZeroDuration};
 use crate::demo::{self, PROVIDERS};
-use crate::export::{Diagnostics, RecentRequests};
+use crate::export::{Diagnostics, LogFormat, RecentRequests};
 use crate::measure::Delivery;
 use crate::record::{Outcome, Statistics};
 
@@ -30,7 +30,7 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // No warnings: the table already shows which providers buffer.
-    let _diagnostics = Diagnostics::install(tracing::Level::ERROR)?;
+    let _diagnostics = Diagnostics::install(tracing::Level::ERROR, LogFormat::Text)?;
     let address = |given: Option<ListenAddress>| given.map(|ListenAddress(address)| address);
     let server = demo::start(address(arguments.listen), address(arguments.admin_listen))?;
     let admin = super::connectable(server.admin_address);

@@ -12,7 +12,8 @@ use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 /// A reverse proxy that times LLM streams and flags upstream buffering.
 #[derive(Parser)]
@@ -32,6 +33,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Send test requests, measure them as a client, and find the hop that buffers
     Probe(probe::Arguments),
+    /// Print the completion script for a shell
+    Completions { shell: Shell },
 }
 
 /// Runs the `streamgauge` command with the process's arguments.
@@ -41,11 +44,20 @@ pub fn run() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Probe(arguments) => block_on(probe::run(arguments)),
+        Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| {
         print_stderr(&format!("error: {error:#}\n"));
         ExitCode::FAILURE
     })
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<ExitCode> {
+    // Not straight to stdout, since `generate` panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "streamgauge", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

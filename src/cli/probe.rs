@@ -48,7 +48,7 @@ pub struct Arguments {
     key_env: Option<String>,
     /// Certificates to trust besides the system's
     #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    ca_file: Option<String>,
     /// Fail a request after this long with no token
     #[arg(long, value_name = "TIME", default_value = "2m")]
     timeout: NonZeroDuration,

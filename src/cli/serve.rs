@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use tracing::Level;
 
 use super::routes::describe_routes;
 use super::{connectable, print_stderr};
 use crate::config::{Config, ListenAddress};
-use crate::export::Diagnostics;
+use crate::export::{Diagnostics, LogFormat};
 use crate::net::bind;
-use crate::server::{Listeners, Server};
+use crate::server::{ConfigSource, Listeners, ReloadSignal, Server};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("source").required(true))]
@@ -28,6 +29,32 @@ pub struct Arguments {
     /// Where /metrics is served [default: the file's, else 127.0.0.1:9484]
     #[arg(long, value_name = "ADDRESS")]
     admin_listen: Option<ListenAddress>,
+    /// The format of the messages on stderr
+    #[arg(long, value_name = "FORMAT", ignore_case = true, default_value = "text")]
+    log_format: LogFormat,
+    /// The least severe messages to write. `debug` says why each request failed and each connection closed
+    #[arg(long, value_name = "LEVEL", ignore_case = true, default_value = "info")]
+    log_level: LogLevel,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+}
+
+impl From<LogLevel> for Level {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Error => Self::ERROR,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Debug => Self::DEBUG,
+        }
+    }
 }
 
 impl Arguments {
@@ -43,25 +70,44 @@ impl Arguments {
         config.listen = self.listen.map_or(config.listen, |ListenAddress(address)| address);
         config.admin_listen =
             self.admin_listen.map_or(config.admin_listen, |ListenAddress(address)| address);
+        config.check_for_loops()?;
         Ok(config)
     }
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let (signal, format) = (ReloadSignal::listen()?, arguments.log_format);
+    let _diagnostics = Diagnostics::install(arguments.log_level.into(), format)?;
+    match start(arguments, signal) {
+        Ok(server) => server.run(std::future::pending()).await,
+        Err(error) if format == LogFormat::Text => return Err(error),
+        Err(error) => {
+            tracing::error!("{error:#}");
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start(arguments: Arguments, signal: ReloadSignal) -> anyhow::Result<Server> {
     let config = arguments.load()?;
     let listeners = Listeners {
         proxy: bind("listen", config.listen)?,
         admin: bind("admin_listen", config.admin_listen)?,
     };
-    let _diagnostics = Diagnostics::install(tracing::Level::INFO)?;
-    let routes = describe_routes(&config, listeners.proxy.local_addr()?);
-    let server = Server::start(config, Arc::new(move || arguments.load()), listeners)?;
-    print_stderr(&format!(
-        "streamgauge {} is listening on {}\n\n{routes}\n  Live page: http://{admin}/\n  Metrics: http://{admin}/metrics\n\n",
-        env!("CARGO_PKG_VERSION"),
-        server.address,
-        admin = connectable(server.admin_address),
-    ));
-    server.run(std::future::pending()).await;
-    Ok(ExitCode::SUCCESS)
+    let (routes, format) =
+        (describe_routes(&config, listeners.proxy.local_addr()?), arguments.log_format);
+    let source = ConfigSource { signal, load: Arc::new(move || arguments.load()) };
+    let server = Server::start(config, source, listeners)?;
+
+    let (version, listen) = (env!("CARGO_PKG_VERSION"), server.address);
+    if format == LogFormat::Json {
+        tracing::info!(version, %listen, admin_listen = %server.admin_address, "Listening");
+    } else if tracing::enabled!(Level::INFO) {
+        print_stderr(&format!(
+            "streamgauge {version} is listening on {listen}\n\n{routes}\n  Live page: http://{admin}/\n  Metrics: http://{admin}/metrics\n\n",
+            admin = connectable(server.admin_address),
+        ));
+    }
+    Ok(server)
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::values::{Number, Parsed};
+
 const MAX_BOUNDS: usize = 64;
 
 /// From 0.1 to 60 s neighbours differ by a third at most, so that an interpolated p99 is close.
@@ -96,8 +98,16 @@ impl Default for Buckets {
 
 /// The upper bounds of a histogram's buckets, in rising order. Cloning it is cheap.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Vec<f64>")]
+#[serde(try_from = "Vec<Parsed<Number>>")]
 pub struct Bounds(Arc<[f64]>);
+
+impl TryFrom<Vec<Parsed<Number>>> for Bounds {
+    type Error = String;
+
+    fn try_from(given: Vec<Parsed<Number>>) -> Result<Self, String> {
+        Vec::from_iter(given.into_iter().map(|Parsed(Number(bound))| bound)).try_into()
+    }
+}
 
 impl TryFrom<Vec<f64>> for Bounds {
     type Error = String;

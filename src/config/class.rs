@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use super::ValidationError;
 use super::slo::{SloEntry, SloTargets};
-use super::values::{NonZeroDuration, Parsed, non_zero_or, validate_name};
+use super::values::{Flag, NonZeroDuration, Parsed, Text, flag_or, non_zero_or, validate_name};
 use crate::measure::MAX_NAME_BYTES;
 
 #[derive(Clone, Debug)]
@@ -41,17 +41,28 @@ impl Class {
         self.models.iter().map(WildMatch::pattern).filter(|name| !name.contains(['*', '?']))
     }
 
+    /// Whether it is certain that each of its models matches one of the `others`.
+    pub(super) fn is_covered_by(&self, others: &[Self]) -> bool {
+        // A pattern that matches another's text matches all that the other does, unless one of its
+        // `?` has taken the other's `*`.
+        let covers = |wide: &WildMatch, narrow: &str| {
+            wide.matches(narrow) && !(wide.pattern().contains('?') && narrow.contains('*'))
+        };
+        let wide = others.iter().flat_map(|class| &class.models);
+        self.models.iter().all(|own| wide.clone().any(|wide| covers(wide, &own.pattern())))
+    }
+
     /// A copy of this class, with the settings that are given replaced.
     pub(super) fn with_overrides(
         &self,
         slo: Option<SloEntry>,
         stall_after: Option<Parsed<NonZeroDuration>>,
-        flag_buffering: Option<bool>,
+        flag_buffering: Option<Parsed<Flag>>,
     ) -> Self {
         Self {
             slos: slo.map_or(self.slos, SloEntry::targets),
             stall_after: non_zero_or(stall_after, self.stall_after),
-            flag_buffering: flag_buffering.unwrap_or(self.flag_buffering),
+            flag_buffering: flag_or(flag_buffering, self.flag_buffering),
             ..self.clone()
         }
     }
@@ -60,11 +71,11 @@ impl Class {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a class, with a `name` and `models`")]
 pub struct ClassEntry {
-    name: String,
-    models: Vec<String>,
+    name: Text,
+    models: Vec<Text>,
     slo: Option<SloEntry>,
     stall_after: Option<Parsed<NonZeroDuration>>,
-    flag_buffering: Option<bool>,
+    flag_buffering: Option<Parsed<Flag>>,
 }
 
 /// A class inherits from `default` each key that it does not set.
@@ -88,7 +99,7 @@ impl ClassEntry {
             let message = format!("`{name}` is the name of an earlier class too: rename one");
             return Err(ValidationError::at("name", message));
         }
-        let patterns = self.models.iter().map(|pattern| pattern.trim());
+        let patterns = self.models.iter().map(|pattern| &**pattern);
         if self.models.is_empty()
             || patterns.clone().any(|p| p.is_empty() || p.len() > MAX_NAME_BYTES)
         {

@@ -6,7 +6,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 
 use super::UpstreamUrl;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct EgressProxy {
     /// It has no credentials in it, so it may be shown.
     pub uri: Uri,

@@ -3,11 +3,15 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use super::sources::FileVersion;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {error}", file.display())]
 pub struct ConfigError {
     pub file: PathBuf,
     pub error: ValidationError,
+    /// The files that were read until the error was found.
+    pub sources: Vec<FileVersion>,
 }
 
 /// What is wrong with a config, starting with the path of the key.
@@ -31,15 +35,28 @@ impl ValidationError {
 
     /// A parser's error, with a likely fix where the parser gives none.
     pub(super) fn from_yaml(error: &serde_yaml::Error, text: &str) -> Self {
-        let message = error.to_string();
         let line = error.location().and_then(|at| text.lines().nth(at.line().saturating_sub(1)));
+        Self::with_hint(error.to_string(), line.unwrap_or_default())
+    }
+
+    /// The same for text that is not the user's own, whose line numbers would mislead.
+    pub(super) fn from_generated_yaml(error: &serde_yaml::Error) -> Self {
+        let mut message = error.to_string();
+        message.truncate(message.rfind(" at line ").unwrap_or(message.len()));
+        Self::with_hint(message, "")
+    }
+
+    fn with_hint(message: String, line: &str) -> Self {
         let hint =
             closest_key(&message).map(|key| format!("did you mean `{key}`?")).or_else(|| {
-                let hint = match line.unwrap_or_default() {
+                let hint = match line {
                     _ if message.contains("missing field") => "add it",
                     line if line.starts_with("```") => "remove the Markdown fence, ```",
                     line if line.trim_start_matches(' ').starts_with('\t') => {
                         "indent with spaces, not tabs"
+                    }
+                    line if line.contains("${") && message.contains("while parsing a flow") => {
+                        "put quotes around a variable that is within `{}` or `[]`"
                     }
                     line if line.contains("[::") => "put quotes around an IPv6 address",
                     line if line.contains('\u{a0}') => "the line holds a no-break space; retype it",

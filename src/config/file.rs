@@ -1,51 +1,47 @@
-//! The file as written: its encoding, its top-level keys and their defaults.
+//! The file as written: its top-level keys and their defaults.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::route::{RouteEntry, routes};
-use super::tls::TlsEntry;
+use super::sources::Sources;
+use super::tls::{self, IdentityEntry};
 use super::values::{
-    HumanDuration, ListenAddress, NonZeroDuration, Parsed, duration_or, non_zero_or,
+    Count, Flag, HumanDuration, ListenAddress, NonZeroDuration, Parsed, Text, count_or,
+    duration_or, flag_or, non_zero_or,
 };
-use super::{Buckets, Config, LogDestination, UpstreamUrl, ValidationError};
+use super::{Buckets, Config, LogDestination, UpstreamUrl, ValidationError, yaml};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping of keys such as `routes`")]
 pub struct ConfigFile {
     listen: Option<Parsed<ListenAddress>>,
     admin_listen: Option<Parsed<ListenAddress>>,
-    request_log: Option<String>,
-    tls: Option<TlsEntry>,
+    request_log: Option<Text>,
+    tls: Option<IdentityEntry>,
+    watch_files: Option<Parsed<Flag>>,
     drain_timeout: Option<Parsed<HumanDuration>>,
     drain_delay: Option<Parsed<HumanDuration>>,
     client_timeout: Option<Parsed<NonZeroDuration>>,
-    max_in_flight: Option<NonZeroUsize>,
-    max_models: Option<usize>,
+    max_in_flight: Option<Parsed<Count<1>>>,
+    max_models: Option<Parsed<Count<0>>>,
     buckets: Option<Buckets>,
     routes: Option<Vec<RouteEntry>>,
 }
 
 impl ConfigFile {
     pub fn parse(bytes: &[u8]) -> Result<Self, ValidationError> {
-        let text = decode(bytes).ok_or_else(|| {
-            ValidationError::new("is not text in UTF-8: save it in that encoding")
-        })?;
-        let text = text.trim_start_matches('\u{feff}');
-        let file: Option<Self> =
-            serde_yaml::from_str(text).map_err(|error| ValidationError::from_yaml(&error, text))?;
-        Ok(file.unwrap_or_default())
+        Ok(yaml::parse(bytes)?.unwrap_or_default())
     }
 
     pub fn for_upstream(upstream: UpstreamUrl) -> Self {
         Self { routes: Some(vec![RouteEntry::for_upstream(upstream)]), ..Self::default() }
     }
 
-    pub fn validate(self, folder: &Path) -> Result<Config, ValidationError> {
+    pub fn validate(self, sources: &Sources) -> Result<Config, ValidationError> {
         let address = |given: Option<Parsed<ListenAddress>>, port| {
             given.map_or(
                 SocketAddr::from((Ipv4Addr::LOCALHOST, port)),
@@ -62,36 +58,27 @@ impl ConfigFile {
         Ok(Config {
             listen,
             admin_listen,
-            request_log: log_target(self.request_log.as_deref(), folder)?,
+            request_log: log_target(self.request_log.as_deref(), &sources.folder)?,
             tls: self
                 .tls
-                .map(|tls| tls.load(folder))
+                .map(|identity| identity.load(sources).map(tls::server_config))
                 .transpose()
                 .map_err(|error| error.within("tls"))?,
             drain_timeout: duration_or(self.drain_timeout, Duration::from_mins(10)),
             drain_delay: duration_or(self.drain_delay, Duration::from_secs(1)),
             client_timeout: non_zero_or(self.client_timeout, Duration::from_mins(15)),
-            max_in_flight: self.max_in_flight.map_or(20_000, usize::from),
-            max_models: self.max_models.unwrap_or(50),
+            max_in_flight: count_or(self.max_in_flight, 20_000),
+            max_models: count_or(self.max_models, 50),
             buckets: self.buckets.unwrap_or_default(),
-            routes: routes(self.routes.unwrap_or_default(), folder)?,
+            routes: routes(self.routes.unwrap_or_default(), sources)?,
+            watch_files: flag_or(self.watch_files, false),
+            sources: sources.versions(),
         })
     }
 }
 
-/// UTF-8, or the UTF-16 that Windows PowerShell writes.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).ok()
-}
-
 fn log_target(given: Option<&str>, folder: &Path) -> Result<LogDestination, ValidationError> {
-    let given = given.unwrap_or("stdout").trim();
+    let given = given.unwrap_or("stdout");
     let path = match given.to_ascii_lowercase().as_str() {
         "stdout" | "-" | "on" | "true" | "yes" => return Ok(LogDestination::Stdout),
         "off" | "false" | "no" | "none" => return Ok(LogDestination::Off),

@@ -2,18 +2,23 @@
 
 mod buckets;
 mod class;
+mod connection;
 mod egress;
 mod error;
 mod file;
 mod paths;
 mod route;
 mod slo;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod tokenizer;
 mod upstream;
 mod values;
+mod variables;
+mod warnings;
+mod yaml;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -22,13 +27,19 @@ use std::time::Duration;
 
 pub use buckets::{Bounds, Buckets};
 pub use class::Class;
+pub use connection::{ConnectionSettings, host_and_port, reaches_listener};
 pub use egress::EgressProxy;
 pub use error::{ConfigError, ValidationError};
 pub use paths::PathRules;
 pub use slo::{Slo, SloTargets};
+pub use sources::FileVersion;
+pub use tls::UpstreamTls;
 pub use tokenizer::Tokenizer;
-pub use upstream::UpstreamUrl;
+pub use upstream::{HostHeader, UpstreamUrl};
 pub use values::{ListenAddress, NonZeroDuration};
+
+use file::ConfigFile;
+use sources::Sources;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -45,6 +56,9 @@ pub struct Config {
     pub max_models: usize,
     pub buckets: Buckets,
     pub routes: Vec<Route>,
+    pub watch_files: bool,
+    /// The files that it was read from.
+    pub sources: Vec<FileVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,14 +76,9 @@ pub struct Route {
     /// Lower case, with no port.
     pub host: Option<String>,
     pub upstream: UpstreamUrl,
-    /// Present for an `https` upstream.
-    pub tls: Option<Arc<rustls::ClientConfig>>,
-    pub egress_proxy: Option<EgressProxy>,
-    pub http2: bool,
-    pub connect_timeout: Duration,
+    pub host_header: HostHeader,
+    pub connection: Arc<ConnectionSettings>,
     pub idle_timeout: Duration,
-    pub pool_idle_timeout: Duration,
-    pub pool_max_age: Duration,
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub path_rules: PathRules,
     /// The first that matches a model wins.
@@ -87,21 +96,42 @@ impl Route {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let sources = Sources::new(path.parent().unwrap_or(Path::new("")));
+        sources.add(path);
         let read = || {
             let bytes = std::fs::read(path)
                 .map_err(|error| ValidationError::new(format!("cannot be read: {error}")))?;
-            Self::parse(&bytes, path.parent().unwrap_or(Path::new("")))
+            ConfigFile::parse(&bytes)?.validate(&sources)
         };
-        read().map_err(|error| ConfigError { file: path.to_owned(), error })
+        read().map_err(|error| ConfigError {
+            file: path.to_owned(),
+            error,
+            sources: sources.versions(),
+        })
     }
 
     /// Relative paths in `bytes` start at `folder`.
     pub fn parse(bytes: &[u8], folder: &Path) -> Result<Self, ValidationError> {
-        file::ConfigFile::parse(bytes)?.validate(folder)
+        ConfigFile::parse(bytes)?.validate(&Sources::new(folder))
     }
 
     /// The defaults, with one route, `default`, that takes everything.
     pub fn for_upstream(upstream: UpstreamUrl) -> Result<Self, ValidationError> {
-        file::ConfigFile::for_upstream(upstream).validate(Path::new(""))
+        ConfigFile::for_upstream(upstream).validate(&Sources::default())
+    }
+
+    /// Refuses an upstream that is plainly the proxy itself. This is a step of its own, because a
+    /// flag may replace `listen` after the file is read.
+    pub fn check_for_loops(&self) -> Result<(), ValidationError> {
+        let is_own = |address| reaches_listener(address, self.listen, None);
+        let is_loop = |route: &Route| route.connection.literal_address().is_some_and(is_own);
+        self.routes.iter().position(is_loop).map_or(Ok(()), |index| {
+            let message = format!(
+                "is the proxy's own `listen` address, {}, so each request would come back without \
+                 end: name the model's server",
+                self.listen
+            );
+            Err(ValidationError::at(format!("routes[{index}].upstream"), message))
+        })
     }
 }

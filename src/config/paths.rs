@@ -3,6 +3,7 @@
 use wildmatch::WildMatch;
 
 use super::ValidationError;
+use super::values::Text;
 use crate::measure::Operation;
 
 #[derive(Clone, Debug, Default)]
@@ -12,7 +13,7 @@ pub struct PathRules {
 }
 
 impl PathRules {
-    pub(super) fn new(ignore: &[String], generate: &[String]) -> Result<Self, ValidationError> {
+    pub(super) fn new(ignore: &[Text], generate: &[Text]) -> Result<Self, ValidationError> {
         Ok(Self {
             ignore: patterns("ignore_paths", ignore)?,
             generate: patterns("generate_paths", generate)?,
@@ -32,8 +33,8 @@ impl PathRules {
     }
 }
 
-fn patterns(key: &str, given: &[String]) -> Result<Vec<WildMatch>, ValidationError> {
-    let parse = |pattern: &String| match pattern.trim() {
+fn patterns(key: &str, given: &[Text]) -> Result<Vec<WildMatch>, ValidationError> {
+    let parse = |pattern: &Text| match &**pattern {
         path if path.starts_with(['/', '*']) => Ok(WildMatch::new(path.trim_end_matches('/'))),
         other => Err(ValidationError::at(
             key,

@@ -1,6 +1,5 @@
 //! Routes as written: their keys, their defaults, and the rules that span several of them.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,35 +8,45 @@ use serde::Deserialize;
 
 use super::class::{Class, ClassEntry, classes};
 use super::slo::SloEntry;
-use super::tls::{self, SystemRoots};
+use super::sources::Sources;
+use super::tls::{self, IdentityEntry, SystemRoots};
+use super::upstream::TlsName;
 use super::values::{
-    HumanDuration, NonZeroDuration, Parsed, duration_or, non_zero_or, validate_name,
+    Flag, HumanDuration, NonZeroDuration, Parsed, Text, duration_or, flag_or, non_zero_or,
+    validate_name,
 };
-use super::{EgressProxy, PathRules, Route, Tokenizer, UpstreamUrl, ValidationError};
+use super::{
+    ConnectionSettings, EgressProxy, HostHeader, PathRules, Route, Tokenizer, UpstreamTls,
+    UpstreamUrl, ValidationError,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a route, with a `name` and an `upstream`")]
 pub struct RouteEntry {
-    name: String,
+    name: Text,
     upstream: Option<Parsed<UpstreamUrl>>,
-    path_prefix: Option<String>,
-    host: Option<String>,
-    ca_file: Option<PathBuf>,
+    path_prefix: Option<Text>,
+    host: Option<Text>,
+    host_header: Option<Text>,
+    ca_file: Option<Text>,
+    client_tls: Option<IdentityEntry>,
+    server_name: Option<Parsed<TlsName>>,
     connect_timeout: Option<Parsed<NonZeroDuration>>,
     idle_timeout: Option<Parsed<NonZeroDuration>>,
     pool_idle_timeout: Option<Parsed<HumanDuration>>,
     pool_max_age: Option<Parsed<HumanDuration>>,
-    http2: Option<bool>,
-    tokenizer: Option<String>,
-    ignore_paths: Option<Vec<String>>,
-    generate_paths: Option<Vec<String>>,
+    http2: Option<Parsed<Flag>>,
+    http2_ping_interval: Option<Parsed<HumanDuration>>,
+    tokenizer: Option<Text>,
+    ignore_paths: Option<Vec<Text>>,
+    generate_paths: Option<Vec<Text>>,
     slo: Option<SloEntry>,
     stall_after: Option<Parsed<NonZeroDuration>>,
-    flag_buffering: Option<bool>,
+    flag_buffering: Option<Parsed<Flag>>,
     classes: Option<Vec<ClassEntry>>,
 }
 
-pub fn routes(entries: Vec<RouteEntry>, folder: &Path) -> Result<Vec<Route>, ValidationError> {
+pub fn routes(entries: Vec<RouteEntry>, sources: &Sources) -> Result<Vec<Route>, ValidationError> {
     if entries.is_empty() {
         return Err(ValidationError::at(
             "routes",
@@ -48,7 +57,7 @@ pub fn routes(entries: Vec<RouteEntry>, folder: &Path) -> Result<Vec<Route>, Val
     let mut routes: Vec<Route> = Vec::new();
     for (index, entry) in entries.into_iter().enumerate() {
         let key = format!("routes[{index}]");
-        let route = entry.validate(folder, &roots).map_err(|error| error.within(&key))?;
+        let route = entry.validate(sources, &roots).map_err(|error| error.within(&key))?;
         if routes.iter().any(|earlier| earlier.name == route.name) {
             let message =
                 format!("`{}` is the name of an earlier route too: rename one", route.name);
@@ -73,48 +82,54 @@ impl Route {
     /// A route with the default settings, for `probe`.
     pub fn with_defaults(
         upstream: UpstreamUrl,
-        ca_file: Option<&Path>,
+        ca_file: Option<&str>,
     ) -> Result<Self, ValidationError> {
         let entry = RouteEntry {
-            ca_file: ca_file.map(Path::to_owned),
+            ca_file: ca_file.map(|path| Text(path.to_owned())),
             ..RouteEntry::for_upstream(upstream)
         };
-        entry.validate(Path::new(""), &SystemRoots::default())
+        entry.validate(&Sources::default(), &SystemRoots::default())
     }
 }
 
 impl RouteEntry {
     pub fn for_upstream(upstream: UpstreamUrl) -> Self {
-        Self { name: "default".into(), upstream: Some(Parsed(upstream)), ..Self::default() }
+        Self { name: Text("default".into()), upstream: Some(Parsed(upstream)), ..Self::default() }
     }
 
-    fn validate(self, folder: &Path, roots: &SystemRoots) -> Result<Route, ValidationError> {
-        let Parsed(upstream) = self.upstream.ok_or_else(|| {
+    fn validate(
+        mut self,
+        sources: &Sources,
+        roots: &SystemRoots,
+    ) -> Result<Route, ValidationError> {
+        let Parsed(upstream) = self.upstream.take().ok_or_else(|| {
             ValidationError::at("upstream", "is missing: add one like `http://127.0.0.1:8000`")
         })?;
-        let ca_file = self.ca_file.map(|path| folder.join(path));
-        let tls = match ca_file.as_deref() {
-            ca_file if upstream.is_https() => roots.client(ca_file).map(Some),
-            Some(path) => tls::certificates(path).map(|_| None),
-            None => Ok(None),
+        let ping_interval = duration_or(self.http2_ping_interval, Duration::from_secs(10));
+        let connection = ConnectionSettings {
+            origin: upstream.origin.clone(),
+            tls: self.load_tls(&upstream, sources, roots)?,
+            egress_proxy: EgressProxy::from_environment(&upstream)
+                .map_err(|message| ValidationError::at("upstream", message))?,
+            connect_timeout: non_zero_or(self.connect_timeout, Duration::from_secs(10)),
+            http2: flag_or(self.http2, false),
+            http2_ping_interval: Some(ping_interval).filter(|interval| !interval.is_zero()),
+            // uvicorn, and so vLLM, closes an idle connection after 5 s.
+            pool_idle_timeout: duration_or(self.pool_idle_timeout, Duration::from_secs(4)),
+            pool_max_age: duration_or(self.pool_max_age, Duration::from_mins(5)),
         };
-        let tokenizer = self.tokenizer.map(|given| Tokenizer::load(&given, folder).map(Arc::new));
+        let tokenizer = self.tokenizer.map(|given| Tokenizer::load(&given, sources).map(Arc::new));
         let default_class =
             Class::default().with_overrides(self.slo, self.stall_after, self.flag_buffering);
         Ok(Route {
             name: validate_name(&self.name)?,
             path_prefix: path_prefix(self.path_prefix.as_deref().unwrap_or_default())?,
             host: self.host.as_deref().map(host).transpose()?,
-            egress_proxy: EgressProxy::from_environment(&upstream)
-                .map_err(|message| ValidationError::at("upstream", message))?,
+            host_header: HostHeader::new(self.host_header.as_deref(), &upstream)
+                .map_err(|message| ValidationError::at("host_header", message))?,
             upstream,
-            http2: self.http2.unwrap_or(false),
-            tls: tls.map_err(|message| ValidationError::at("ca_file", message))?,
-            connect_timeout: non_zero_or(self.connect_timeout, Duration::from_secs(10)),
+            connection: Arc::new(connection),
             idle_timeout: non_zero_or(self.idle_timeout, Duration::from_mins(15)),
-            // uvicorn, and so vLLM, closes an idle connection after 5 s.
-            pool_idle_timeout: duration_or(self.pool_idle_timeout, Duration::from_secs(4)),
-            pool_max_age: duration_or(self.pool_max_age, Duration::from_mins(5)),
             tokenizer: tokenizer
                 .transpose()
                 .map_err(|message| ValidationError::at("tokenizer", message))?,
@@ -126,10 +141,35 @@ impl RouteEntry {
             default_class,
         })
     }
+
+    /// Takes the keys for TLS. `None` is for an `http` upstream.
+    fn load_tls(
+        &mut self,
+        upstream: &UpstreamUrl,
+        sources: &Sources,
+        roots: &SystemRoots,
+    ) -> Result<Option<UpstreamTls>, ValidationError> {
+        let at_ca_file = |message| ValidationError::at("ca_file", message);
+        let ca_file = self.ca_file.take().map(|path| tls::certificates(&sources.resolve(&path)));
+        let ca_certificates = ca_file.transpose().map_err(at_ca_file)?.unwrap_or_default();
+        if !upstream.is_https() {
+            let message = "has no effect on an `http` upstream: remove it, or use `https`";
+            return match (&self.client_tls, &self.server_name) {
+                (Some(_), _) => Err(ValidationError::at("client_tls", message)),
+                (_, Some(_)) => Err(ValidationError::at("server_name", message)),
+                (None, None) => Ok(None),
+            };
+        }
+        let identity = self.client_tls.take().map(|identity| identity.load(sources));
+        let identity = identity.transpose().map_err(|error| error.within("client_tls"))?;
+        let name = self.server_name.take().map(|Parsed(TlsName(name))| name);
+        let name = name.unwrap_or_else(|| upstream.server_name.clone());
+        UpstreamTls::new(name, roots, ca_certificates, identity).map(Some).map_err(at_ca_file)
+    }
 }
 
 fn path_prefix(given: &str) -> Result<String, ValidationError> {
-    let segments = given.trim().trim_matches('/');
+    let segments = given.trim_matches('/');
     let prefix = if segments.is_empty() { String::new() } else { format!("/{segments}") };
     let is_plain = prefix.is_empty() || prefix.parse::<PathAndQuery>().is_ok();
     if !is_plain
@@ -145,7 +185,7 @@ fn path_prefix(given: &str) -> Result<String, ValidationError> {
 }
 
 fn host(given: &str) -> Result<String, ValidationError> {
-    match given.trim().parse::<Authority>() {
+    match given.parse::<Authority>() {
         Ok(authority) if !given.contains(['*', '@']) => {
             Ok(authority.host().trim_end_matches('.').to_ascii_lowercase())
         }

@@ -122,10 +122,7 @@ impl<'de> Visitor<'de> for SloTargetVisitor {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<FullSloTarget, E> {
-        Ok(FullSloTarget {
-            threshold: Parsed(text.trim().parse().map_err(E::custom)?),
-            objective: None,
-        })
+        Ok(FullSloTarget { threshold: Parsed::new(text).map_err(E::custom)?, objective: None })
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<FullSloTarget, E> {

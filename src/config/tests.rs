@@ -22,14 +22,17 @@ fn a_file_is_read_as_people_type_it() {
     let route = &config.routes[0];
     assert_eq!(
         [config.listen, config.admin_listen].map(|at| at.to_string()),
-        ["0.0.0.0:8000", "127.0.0.1:9000"]
+        ["[::]:8000", "127.0.0.1:9000"]
     );
     assert_eq!(
         (route.path_prefix.as_str(), route.upstream.base_path.as_str()),
         ("/openai", "/base")
     );
     assert_eq!(route.host.as_deref(), Some("llm.test"));
-    assert_eq!([route.connect_timeout, route.idle_timeout], [Duration::from_millis(1500); 2]);
+    assert_eq!(
+        [route.connection.connect_timeout, route.idle_timeout],
+        [Duration::from_millis(1500); 2]
+    );
 }
 
 #[test]
@@ -80,7 +83,7 @@ fn each_error_names_the_key_and_the_fix() {
         (String::new(), "routes", "add one"),
         (top("listen: 8484"), "listen", "localhost:8484"),
         (top("listen: localhost:9484"), "admin_listen", "its own port"),
-        (top("max_in_flight: 0"), "max_in_flight", "nonzero"),
+        (top("max_in_flight: 0"), "max_in_flight", "1 or more"),
         (top("client_timeout: 0s"), "client_timeout", "more than zero"),
         (top("drain_timeout: 30"), "drain_timeout", "`30s`"),
         (top("request_log: nowhere/log"), "request_log", "create it"),
@@ -106,11 +109,103 @@ fn each_error_names_the_key_and_the_fix() {
             "routes[0].classes[0].models",
             "list names",
         ),
+        (with_route("http2: maybe"), "routes[0].http2", "`true` or `false`"),
+        (with_route("host: '${STREAMGAUGE_UNSET}'"), "routes[0].host", "STREAMGAUGE_UNSET is not"),
+        (with_route("host: ${HOST}"), "did not find", "put quotes around a variable"),
+        (with_route("host_header: 'a/b'"), "routes[0].host_header", "or `keep`"),
+        (with_route("server_name: 'a:1'"), "routes[0].server_name", "with no port"),
+        (with_route("server_name: a"), "routes[0].server_name", "use `https`"),
+        (with_route("client_tls: {cert: a, key: b}"), "routes[0].client_tls", "use `https`"),
+        (with_route("<<: {idle_timout: 1s}"), "routes[0]", "did you mean `idle_timeout`"),
         (two("name: b, upstream: 'localhost:80'"), "routes[1].upstream", "`http://localhost:80`"),
         (two("name: a, upstream: 'http://b', host: b"), "routes[1].name", "rename"),
         (two("name: b, upstream: 'http://b'"), "routes[1]", "`path_prefix`"),
     ] {
         let message = parse(&text).unwrap_err().to_string();
         assert!(message.starts_with(key) && message.contains(fix), "{text}: {message}");
+    }
+}
+
+#[test]
+fn a_variable_can_stand_for_a_value_of_any_type_and_its_text_is_never_yaml() {
+    let text = "
+max_in_flight: ${STREAMGAUGE_UNSET:-7}
+watch_files: ${STREAMGAUGE_UNSET:-true}
+buckets: {itl_seconds: ['${STREAMGAUGE_UNSET:-0.5}', 1]}
+routes:
+  - name: '${STREAMGAUGE_UNSET:-a: [b] #c}'
+    upstream: http://localhost:${STREAMGAUGE_UNSET:-81}
+    slo: {ttft: '${STREAMGAUGE_UNSET:-2}s'}
+    classes: [{name: 007, models: [4.10, '$${x}']}]";
+    let config = parse(text).unwrap();
+    let route = &config.routes[0];
+    assert_eq!((config.max_in_flight, config.watch_files), (7, true));
+    assert_eq!(*config.buckets.itl_seconds, [0.5, 1.0]);
+    assert_eq!((&*route.name, &*route.upstream.to_string()), ("a: [b] #c", "http://localhost:81"));
+    assert_eq!(route.default_class.slos[Slo::Ttft].unwrap().threshold, Duration::from_secs(2));
+    assert_eq!(route.classes[0].name, "007");
+    assert_eq!(route.classes[0].exact_models().collect::<Vec<_>>(), ["4.10", "${x}"]);
+}
+
+#[test]
+fn merge_keys_can_be_chained_and_listed_and_a_mappings_own_keys_win() {
+    let text = "
+x-base: &base {upstream: 'http://a', idle_timeout: 1s, connect_timeout: 1s}
+x-slow: &slow {<<: *base, idle_timeout: 2s}
+x-other: &other {<<: {stall_after: 4s}, idle_timeout: 9s}
+routes:
+  - {<<: [*slow, *other], name: r, connect_timeout: 3s}";
+    let route = parse(text).unwrap().routes.remove(0);
+    let times =
+        [route.idle_timeout, route.connection.connect_timeout, route.default_class.stall_after];
+    assert_eq!(times.map(|time| time.as_secs()), [2, 3, 4]);
+
+    let message = parse(&text.replace("2s", "2")).unwrap_err().to_string();
+    assert!(
+        message.starts_with("routes[0].idle_timeout") && !message.contains("line"),
+        "{message}"
+    );
+}
+
+#[test]
+fn an_upstream_that_is_plainly_the_proxy_is_refused() {
+    let check = |listen: &str, upstream: &str| {
+        let text = format!("{{listen: '{listen}', routes: [{{name: r, upstream: '{upstream}'}}]}}");
+        parse(&text).unwrap().check_for_loops().map_err(|error| error.to_string())
+    };
+    assert!(
+        check("localhost:81", "http://LOCALHOST:81/a").unwrap_err().starts_with("routes[0].up")
+    );
+    assert!(check(":80", "http://[::1]").is_err());
+    assert_eq!(
+        [check(":80", "http://vllm"), check(":80", "http://127.0.0.1:81")],
+        [Ok(()), Ok(())]
+    );
+}
+
+#[test]
+fn an_upstream_that_ends_in_v1_gets_a_warning_unless_the_prefix_does_too() {
+    let warnings = |keys: &str| {
+        parse(&format!("routes: [{{name: r, upstream: 'http://a/v1/', {keys}}}]"))
+            .unwrap()
+            .warnings()
+    };
+    assert!(warnings("")[0].starts_with("routes[0].upstream: it ends in `/v1`"));
+    assert!(warnings("path_prefix: /a/v1").is_empty());
+}
+
+#[test]
+fn a_class_gets_a_warning_only_if_earlier_ones_take_all_of_its_models() {
+    for (earlier, later, is_unreachable) in [
+        ("'*'", "'o3*', a", true),
+        ("'gpt-*', 'o?'", "'gpt-5*', o3, 'o?'", true),
+        ("'gpt-*'", "'gpt-5*', o3", false),
+        ("'gpt-5*'", "'gpt-*'", false),
+        ("'o?'", "'o*'", false),
+    ] {
+        let classes = format!("[{{name: a, models: [{earlier}]}}, {{name: b, models: [{later}]}}]");
+        let warnings = parse(&with_route(&format!("classes: {classes}"))).unwrap().warnings();
+        let is_warned = warnings.iter().any(|it| it.starts_with("routes[0].classes[1]: `b` can"));
+        assert_eq!((is_warned, warnings.len() < 2), (is_unreachable, true), "{classes}");
     }
 }

@@ -5,19 +5,21 @@ use std::path::Path;
 
 use tiktoken_rs::CoreBPE;
 
+use super::sources::Sources;
+
 pub enum Tokenizer {
     BuiltIn(&'static CoreBPE),
     File(Box<tokenizers::Tokenizer>),
 }
 
 impl Tokenizer {
-    /// `given` is the name of a built-in encoding, or a path that starts at `folder`.
-    pub(super) fn load(given: &str, folder: &Path) -> Result<Self, String> {
-        match given.trim() {
+    /// `given` is the name of a built-in encoding, or a path.
+    pub(super) fn load(given: &str, sources: &Sources) -> Result<Self, String> {
+        match given {
             "o200k_base" => Ok(Self::BuiltIn(tiktoken_rs::o200k_base_singleton())),
             "cl100k_base" => Ok(Self::BuiltIn(tiktoken_rs::cl100k_base_singleton())),
             path => {
-                let path = folder.join(path);
+                let path = sources.resolve(path);
                 Self::from_file(&path).map_err(|error| {
                     format!(
                         "cannot load {} ({error}): write `o200k_base`, `cl100k_base` or the path of a tokenizer.json",

@@ -1,10 +1,10 @@
-//! The URL of an upstream.
+//! The URL of an upstream, and the other names that it may go by.
 
 use std::fmt;
 use std::str::FromStr;
 
-use http::Uri;
 use http::uri::{Authority, Scheme};
+use http::{HeaderValue, Uri};
 use rustls::pki_types::ServerName;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,5 +77,40 @@ impl fmt::Display for UpstreamUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let scheme = if self.is_https() { "https" } else { "http" };
         write!(f, "{scheme}://{}{}", self.authority, self.base_path)
+    }
+}
+
+/// The name that an upstream's certificate is to have.
+pub struct TlsName(pub ServerName<'static>);
+
+impl FromStr for TlsName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into().map(Self).map_err(|_| {
+            format!("`{text}` is not a host name: write one like `llm.example.com`, with no port")
+        })
+    }
+}
+
+/// The `Host` that an upstream is sent.
+#[derive(Clone, Debug)]
+pub struct HostHeader {
+    /// Sent unless the client's is kept, or if the client sent none.
+    pub value: HeaderValue,
+    pub keep_clients: bool,
+}
+
+impl HostHeader {
+    /// `given` is `keep` or a host.
+    pub(super) fn new(given: Option<&str>, upstream: &UpstreamUrl) -> Result<Self, String> {
+        let keep_clients = given.is_some_and(|given| given.eq_ignore_ascii_case("keep"));
+        let host = given.filter(|_| !keep_clients).unwrap_or(upstream.authority.as_str());
+        match (host.parse::<Authority>(), host.parse()) {
+            (Ok(_), Ok(value)) if !host.contains(['*', '@']) => Ok(Self { value, keep_clients }),
+            _ => {
+                Err(format!("`{host}` is not a host: write one like `llm.example.com`, or `keep`"))
+            }
+        }
     }
 }

@@ -1,14 +1,17 @@
 //! Single values, as people type them.
+//!
+//! Every value in a config is a [`Parsed`] or a [`Text`], which expand its variables.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-use super::ValidationError;
+use super::{ValidationError, variables};
 
 /// Keeps every sum of a time and a duration far from overflow.
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -16,6 +19,12 @@ const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// A value that is parsed inside the deserialiser, so that an error has a key and a line.
 #[derive(Clone, Copy)]
 pub struct Parsed<T>(pub T);
+
+impl<T: FromStr<Err = String>> Parsed<T> {
+    pub fn new(text: &str) -> Result<Self, String> {
+        variables::expand(text)?.trim().parse().map(Self)
+    }
+}
 
 impl<'de, T: FromStr<Err = String>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -33,7 +42,7 @@ impl<T: FromStr<Err = String>> Visitor<'_> for ScalarVisitor<T> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        text.trim().parse().map(Parsed).map_err(E::custom)
+        Parsed::new(text).map_err(E::custom)
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
@@ -50,6 +59,68 @@ impl<T: FromStr<Err = String>> Visitor<'_> for ScalarVisitor<T> {
 
     fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Self::Value, E> {
         self.visit_str(&flag.to_string())
+    }
+}
+
+/// A string. Unlike a [`Parsed`], it keeps the spelling of what YAML takes for a number.
+#[derive(Default)]
+pub struct Text(pub String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(ScalarVisitor(PhantomData)).map(|Parsed(text)| text)
+    }
+}
+
+impl FromStr for Text {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+pub struct Flag(bool);
+
+impl FromStr for Flag {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(Self(true)),
+            "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(format!("`{text}` is not a switch: write `true` or `false`")),
+        }
+    }
+}
+
+/// A whole number that is at least `MIN`.
+pub struct Count<const MIN: usize>(usize);
+
+impl<const MIN: usize> FromStr for Count<MIN> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let count = text.parse().ok().filter(|&count| count >= MIN);
+        count.map(Self).ok_or_else(|| format!("`{text}` is not a whole number of {MIN} or more"))
+    }
+}
+
+pub struct Number(pub f64);
+
+impl FromStr for Number {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self).map_err(|_| format!("`{text}` is not a number like `0.25`"))
     }
 }
 
@@ -115,13 +186,12 @@ impl FromStr for ListenAddress {
                 "`{port}` is only a port: write `localhost:{port}`, or `:{port}` for every interface"
             ));
         }
-        let on =
-            |ip: Ipv4Addr, port: &str| port.parse().ok().map(|port| SocketAddr::from((ip, port)));
+        let on = |ip: IpAddr, port: &str| port.parse().ok().map(|port| SocketAddr::new(ip, port));
         let plain = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
         let address = match plain.rsplit_once(':') {
-            Some(("" | "*", port)) => on(Ipv4Addr::UNSPECIFIED, port),
+            Some(("" | "*", port)) => on(Ipv6Addr::UNSPECIFIED.into(), port),
             Some((host, port)) if host.eq_ignore_ascii_case("localhost") => {
-                on(Ipv4Addr::LOCALHOST, port)
+                on(Ipv4Addr::LOCALHOST.into(), port)
             }
             _ => plain.parse().ok(),
         };
@@ -129,6 +199,14 @@ impl FromStr for ListenAddress {
             format!("`{text}` is not an IP address and a port: write one like `127.0.0.1:8484`, `localhost:8484` or `:8484`")
         })
     }
+}
+
+pub fn flag_or(given: Option<Parsed<Flag>>, default: bool) -> bool {
+    given.map_or(default, |Parsed(Flag(flag))| flag)
+}
+
+pub fn count_or<const MIN: usize>(given: Option<Parsed<Count<MIN>>>, default: usize) -> usize {
+    given.map_or(default, |Parsed(Count(count))| count)
 }
 
 pub fn duration_or(given: Option<Parsed<HumanDuration>>, default: Duration) -> Duration {
@@ -141,7 +219,6 @@ pub fn non_zero_or(given: Option<Parsed<NonZeroDuration>>, default: Duration) ->
 
 /// A `name`, which becomes a metric label. Those that start with `_` are the proxy's own.
 pub fn validate_name(name: &str) -> Result<String, ValidationError> {
-    let name = name.trim();
     if name.is_empty()
         || name.len() > 64
         || name.starts_with('_')

@@ -14,7 +14,7 @@ pub use providers::PROVIDERS;
 
 use crate::config::Config;
 use crate::net::{BindError, bind};
-use crate::server::{Listeners, Server};
+use crate::server::{ConfigSource, Listeners, ReloadSignal, Server};
 
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
@@ -29,7 +29,10 @@ pub fn start(
         proxy: bind_or_any("listen", listen, config.listen)?,
         admin: bind_or_any("admin_listen", admin_listen, config.admin_listen)?,
     };
-    let server = Server::start(config.clone(), Arc::new(move || Ok(config.clone())), listeners)?;
+    let same = config.clone();
+    let source =
+        ConfigSource { signal: ReloadSignal::listen()?, load: Arc::new(move || Ok(same.clone())) };
+    let server = Server::start(config, source, listeners)?;
     tokio::spawn(upstream::serve(providers));
     traffic::start(server.address);
     Ok(server)

@@ -2,16 +2,26 @@
 
 use std::io;
 
-use super::writer::{Destination, Line, NonBlockingWriter};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::destination::Destination;
+use super::writer::{Line, NonBlockingWriter};
 
 /// The most that may wait to be written.
 const MAX_QUEUED_MESSAGES: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
 
 /// Sends `tracing` events to stderr, and writes out the last ones on drop.
 pub struct Diagnostics(NonBlockingWriter<Message>);
 
 impl Diagnostics {
-    pub fn install(level: tracing::Level) -> io::Result<Self> {
+    pub fn install(level: tracing::Level, format: LogFormat) -> io::Result<Self> {
         let writer = NonBlockingWriter::start(
             "diagnostics",
             Destination::Stderr,
@@ -19,10 +29,18 @@ impl Diagnostics {
             None,
         )?;
         let queue = writer.clone();
-        tracing_subscriber::fmt()
-            .with_max_level(level)
+        let output = tracing_subscriber::fmt::layer()
             .with_target(false)
-            .with_writer(move || MessageWriter(queue.clone()))
+            .with_writer(move || MessageWriter(queue.clone()));
+        let output = match format {
+            LogFormat::Text => output.boxed(),
+            LogFormat::Json => output.json().flatten_event(true).boxed(),
+        };
+        // Only our own events, since those of libraries may hold a request's headers.
+        let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+        tracing_subscriber::registry()
+            .with(output)
+            .with(filter)
             .try_init()
             .map_err(io::Error::other)?;
         // A panic's message may quote a request, and the default hook may block on stderr.

@@ -5,6 +5,7 @@
 //! drops.
 
 mod buffering_warnings;
+mod destination;
 mod diagnostics;
 mod recent;
 mod request_log;
@@ -14,7 +15,7 @@ mod writer;
 use std::io;
 use std::sync::Arc;
 
-pub use diagnostics::Diagnostics;
+pub use diagnostics::{Diagnostics, LogFormat};
 pub use recent::RecentRequests;
 pub use throttle::Throttle;
 

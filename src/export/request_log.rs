@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::writer::{Destination, Line, NonBlockingWriter};
+use super::destination::Destination;
+use super::writer::{Line, NonBlockingWriter};
 use crate::config::LogDestination;
 use crate::metrics::Metrics;
 use crate::record::RequestRecord;

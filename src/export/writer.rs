@@ -2,15 +2,14 @@
 //!
 //! That thread also formats them, which is quicker for many in a row than for one at a time.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use memchr::memchr_iter;
+use memchr::{memchr, memchr_iter};
 use parking_lot::{Condvar, Mutex};
 
+use super::destination::Destination;
 use super::throttle::Throttle;
 
 /// The thread checks for lines this often. A wake for each would cost a system call.
@@ -19,29 +18,6 @@ const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const LINES_PER_WRITE: usize = 64;
 /// How long a flush waits for a destination that may never take another byte.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
-
-pub enum Destination {
-    Stdout,
-    Stderr,
-    File(File),
-}
-
-impl Destination {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::options().create(true).append(true).open(path);
-        file.map(Self::File).map_err(|error| {
-            io::Error::other(format!("request_log: cannot open {}: {error}", path.display()))
-        })
-    }
-
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Stdout => io::stdout().write(bytes),
-            Self::Stderr => io::stderr().write(bytes),
-            Self::File(file) => file.write(bytes),
-        }
-    }
-}
 
 /// Something that is written as one line.
 pub trait Line: Send + 'static {
@@ -137,9 +113,8 @@ impl<T: Line> WriterThread<T> {
             self.shared.changed.wait_for(&mut queue, WRITE_INTERVAL);
             std::mem::swap(&mut queue.pending, &mut batch);
             queue.is_writing = true;
-            let next_destination = queue.next_destination.take();
             drop(queue);
-            self.destination = next_destination.unwrap_or(self.destination);
+            self.follow_redirect();
             for lines in batch.chunks(LINES_PER_WRITE) {
                 lines.iter().for_each(|line| line.format(&mut output));
                 self.write(&output);
@@ -147,6 +122,14 @@ impl<T: Line> WriterThread<T> {
             }
             batch.clear();
         }
+    }
+
+    /// Returns whether it now writes to another path.
+    fn follow_redirect(&mut self) -> bool {
+        let Some(next) = self.shared.queue.lock().next_destination.take() else {
+            return false;
+        };
+        std::mem::replace(&mut self.destination, next).path() != self.destination.path()
     }
 
     fn write(&mut self, mut lines: &[u8]) {
@@ -161,9 +144,14 @@ impl<T: Line> WriterThread<T> {
                     lines = &lines[written..];
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                // The parent process may have given us a non-blocking pipe.
+                // A pipe is full. Its reader may never come back, so a reload must be able to end this.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    std::thread::sleep(WRITE_INTERVAL / 10)
+                    std::thread::sleep(WRITE_INTERVAL / 10);
+                    if self.follow_redirect() && std::mem::take(&mut self.is_mid_line) {
+                        let rest_of_line = memchr(b'\n', lines).map_or(lines.len(), |end| end + 1);
+                        self.drop_lines(&lines[..rest_of_line], &error);
+                        lines = &lines[rest_of_line..];
+                    }
                 }
                 Err(error) => return self.drop_lines(lines, &error),
             }

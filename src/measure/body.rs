@@ -6,9 +6,10 @@ use memchr::memchr;
 
 use super::decoding::Decoder;
 use super::document::{Document, DocumentReader};
+use super::event_buffer::EventBuffer;
 use super::framing::{BodyFormat, FormatHints, Frame, Framer, Sniffer};
 use super::json::{Json, utf8_lossy};
-use super::memory::{EventBuffer, MemoryBudget};
+use super::memory::MemoryBudget;
 use super::{Unmeasured, dialect, header_bytes};
 
 /// What a [`BodyParser`] finds.
@@ -125,6 +126,11 @@ impl BodyParser {
     /// Whether later bytes could still give an item.
     pub fn is_parsing(&self) -> bool {
         !matches!(self.state, State::Opaque | State::Unreadable(_))
+    }
+
+    /// Whether some of what it was fed has yet to be decoded. Feeding it nothing makes it go on.
+    pub fn has_backlog(&self) -> bool {
+        self.decoder.as_ref().is_some_and(|decoder| decoder.has_backlog())
     }
 
     pub fn is_plain_text(&self) -> bool {

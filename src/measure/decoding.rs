@@ -1,6 +1,8 @@
 //! Decompresses a copy of a body, with bounded work and memory.
 //!
-//! Output is limited by a token bucket, so that a decompression bomb cannot occupy a worker.
+//! A token bucket limits the output in total, so that a decompression bomb cannot use a worker up.
+//! The work of one call is limited too, so that a bomb cannot delay the worker's other streams: the
+//! input that is left over is a backlog, which the next call goes on with.
 
 use std::io::Write;
 
@@ -16,6 +18,8 @@ use super::memory::{MAX_EVENT_BYTES, MemoryBudget, Reservation};
 const MAX_OUTPUT_PER_READ: usize = 2 * MAX_EVENT_BYTES;
 /// The output that each compressed byte adds to the bucket. Real streams use about a fifth of it.
 const MAX_RATIO: usize = 256;
+/// Decoding pauses after this much input and output. Measuring it takes about a millisecond.
+pub const MAX_BYTES_PER_TURN: usize = 64 << 10;
 /// Output comes in chunks of this size at most.
 const CHUNK_BYTES: usize = 16 << 10;
 /// The largest zstd window that HTTP allows (RFC 9659), as a power of two.
@@ -25,6 +29,10 @@ pub struct Decoder {
     codec: Codec,
     output_budget: usize,
     decoded: usize,
+    /// Input and output since the last pause.
+    work: usize,
+    /// Present during a pause. It may be empty, since a codec holds input of its own.
+    backlog: Option<Vec<u8>>,
     window: Reservation,
 }
 
@@ -42,22 +50,38 @@ impl Decoder {
             b"zstd" => Codec::zstd().map_err(|_| Unmeasured::InternalError)?,
             _ => return Err(Unmeasured::UnknownEncoding),
         };
-        let window = Reservation::new(budget.clone());
-        Ok(Some(Box::new(Self { codec, output_budget: MAX_OUTPUT_PER_READ, decoded: 0, window })))
+        Ok(Some(Box::new(Self {
+            codec,
+            output_budget: MAX_OUTPUT_PER_READ,
+            decoded: 0,
+            work: 0,
+            backlog: None,
+            window: Reservation::new(budget.clone()),
+        })))
+    }
+
+    /// Whether it has paused. Feeding it nothing makes it go on.
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.is_some()
     }
 
     /// Calls `emit` with the decoded bytes. After an error, the decoder must not be used.
-    pub fn feed(
-        &mut self,
-        mut input: &[u8],
-        mut emit: impl FnMut(&[u8]),
-    ) -> Result<(), Unmeasured> {
+    pub fn feed(&mut self, input: &[u8], emit: impl FnMut(&[u8])) -> Result<(), Unmeasured> {
         let refill = input.len().saturating_mul(MAX_RATIO);
         self.output_budget = self.output_budget.saturating_add(refill).min(MAX_OUTPUT_PER_READ);
+        let Some(mut backlog) = self.backlog.take() else {
+            return self.decode(input, emit);
+        };
+        backlog.extend_from_slice(input);
+        self.decode(&backlog, emit)
+    }
+
+    fn decode(&mut self, mut input: &[u8], mut emit: impl FnMut(&[u8])) -> Result<(), Unmeasured> {
         let mut output = [0; CHUNK_BYTES];
-        loop {
+        while self.work < MAX_BYTES_PER_TURN {
             let step = self.codec.step(input, &mut output).ok_or(Unmeasured::CorruptEncoding)?;
             input = &input[step.read..];
+            self.work += step.read + step.written;
             self.output_budget =
                 self.output_budget.checked_sub(step.written).ok_or(Unmeasured::DecodeLimit)?;
             // A window takes real memory only as output fills it.
@@ -70,6 +94,8 @@ impl Decoder {
                 return Ok(());
             }
         }
+        (self.work, self.backlog) = (0, Some(input.to_vec()));
+        Ok(())
     }
 }
 
@@ -78,7 +104,12 @@ pub fn decode_prefix(encoding: &[u8], body: &[u8], limit: usize) -> Vec<u8> {
     let mut prefix = Vec::new();
     let mut keep = |chunk: &[u8]| prefix.extend(chunk.iter().take(limit - prefix.len()));
     match Decoder::new(encoding, &MemoryBudget::default()) {
-        Ok(Some(mut decoder)) => _ = decoder.feed(body, keep),
+        Ok(Some(mut decoder)) => {
+            let mut input = body;
+            while decoder.feed(input, &mut keep).is_ok() && decoder.has_backlog() {
+                input = &[];
+            }
+        }
         Ok(None) => keep(body),
         Err(_) => {}
     }

@@ -72,12 +72,31 @@ impl ResponseObserver {
     /// Takes one chunk of the body, as it came over the wire.
     pub fn feed(&mut self, chunk: &[u8], arrival: Arrival, observe: &mut impl FnMut(Observation)) {
         self.last_arrival = arrival;
-        let Self { body, generation, .. } = self;
+        self.parse(Some(chunk), observe);
+    }
+
+    /// Whether the last chunk was too much work for one call. It must be resumed until it is done.
+    pub fn has_backlog(&self) -> bool {
+        self.body.has_backlog()
+    }
+
+    /// Measures more of the last chunk. Its events all get that chunk's time.
+    pub fn resume(&mut self, observe: &mut impl FnMut(Observation)) {
+        if self.has_backlog() {
+            self.parse(None, observe);
+        }
+    }
+
+    fn parse(&mut self, chunk: Option<&[u8]>, observe: &mut impl FnMut(Observation)) {
+        let Self { body, generation, last_arrival: arrival, .. } = self;
         let parse = || {
-            generation.on_read(arrival.at, chunk.len());
-            body.feed(chunk, &mut |item| dispatch(item, generation, arrival, observe));
-            if body.is_plain_text() {
-                generation.end_event(arrival, observe);
+            if let Some(chunk) = chunk {
+                generation.on_read(arrival.at, chunk.len());
+            }
+            let mut emit = |item: BodyItem| dispatch(item, generation, *arrival, observe);
+            body.feed(chunk.unwrap_or_default(), &mut emit);
+            if body.is_plain_text() && !body.has_backlog() {
+                generation.end_event(*arrival, observe);
             }
         };
         if catch_panic(parse).is_none() {

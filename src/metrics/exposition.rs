@@ -82,7 +82,17 @@ fn histogram_value(counts: &BucketCounts) -> proto::Histogram {
 #[cfg(target_os = "linux")]
 fn process_families() -> Vec<MetricFamily> {
     use prometheus::core::Collector;
-    prometheus::process_collector::ProcessCollector::for_self().collect()
+    let mut families = prometheus::process_collector::ProcessCollector::for_self().collect();
+    // The collector rounds this down to whole seconds, which makes its rate jump at low load.
+    let cpu = families.iter_mut().find(|family| family.name() == "process_cpu_seconds_total");
+    if let Some(metric) = cpu.and_then(|family| family.mut_metric().first_mut())
+        && let Ok(stat) = procfs::process::Process::myself().and_then(|process| process.stat())
+    {
+        let mut value = proto::Counter::default();
+        value.set_value((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64);
+        metric.set_counter(value);
+    }
+    families
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -101,6 +101,12 @@ impl SeriesGroup {
         self.gauges.get(&gauge).copied()
     }
 
+    /// Whether any counter or histogram is above 0.
+    pub(super) fn has_counts(&self) -> bool {
+        self.counters.values().any(|&count| count > 0)
+            || self.histograms.values().any(|counts| counts.count() > 0)
+    }
+
     /// The open inference requests.
     pub fn in_flight(&self) -> u64 {
         self.sum_gauges(|gauge| matches!(gauge, Gauge::InFlight(it, _) if it.is_inference()))

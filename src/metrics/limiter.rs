@@ -87,6 +87,17 @@ impl ModelLimiter {
         })
     }
 
+    /// The model's series in a class that is gone have been removed.
+    pub fn forget(&self, class: &str, model: &str) {
+        let mut models = self.models.write();
+        if let Some(entry) = models.get_mut(model) {
+            entry.classes.retain(|(name, _)| name != class);
+            if entry.classes.is_empty() {
+                models.remove(model);
+            }
+        }
+    }
+
     /// Removes the models that have been unused for [`EXPIRY`], and their series.
     pub fn expire(&self, now: Instant) {
         let mut models = self.models.write();

@@ -9,12 +9,12 @@ mod exposition;
 mod group;
 mod limiter;
 mod model;
+mod registry;
 mod request;
 mod route;
 mod snapshot;
 mod store;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,7 @@ pub use snapshot::Snapshot;
 
 use crate::config::{Buckets, Class, Config};
 use catalogue::Counter;
-use limiter::ModelLimiter;
+use registry::RouteRegistry;
 use store::{SharedSeriesGroup, Store};
 
 /// The `route` label of requests that were refused before any route took them.
@@ -39,8 +39,7 @@ pub struct Metrics {
     store: Arc<Store>,
     /// The series with no route.
     global: SharedSeriesGroup,
-    /// By route name. They outlive a reload, as the counts do.
-    limiters: Mutex<BTreeMap<String, Arc<ModelLimiter>>>,
+    registry: Mutex<RouteRegistry>,
 }
 
 /// The metrics of each route of one config.
@@ -61,18 +60,14 @@ impl Metrics {
         series.increment(Counter::Paused, 0);
         series.histogram_mut(Histogram::SchedulerLag);
         drop(series);
-        Self { store, global, limiters: Mutex::default() }
+        Self { store, global, registry: Mutex::default() }
     }
 
     /// Creates the series that a config calls for. The counts of earlier configs stay.
     pub fn configure(&self, config: &Config) -> ConfiguredRoutes {
-        let mut limiters = self.limiters.lock();
+        let mut registry = self.registry.lock();
         let mut configure = |name: &str, classes: &[&Class]| {
-            let limiter = limiters
-                .entry(name.to_owned())
-                .or_insert_with(|| Arc::new(ModelLimiter::new(name, self.store.clone())));
-            let limiter = limiter.clone();
-            Arc::new(RouteMetrics::new(&self.store, name, classes, limiter, config.max_models))
+            registry.add(&self.store, name, classes, config.max_models)
         };
         let routes = config.routes.iter();
         let routes =
@@ -87,9 +82,9 @@ impl Metrics {
         Snapshot::from_iter(self.store.copy_all())
     }
 
-    /// Removes the series of models that have gone unused. Call it every few seconds.
+    /// Removes the series of unused models, and of removed routes and classes. Call it every few seconds.
     pub fn expire_labels(&self, now: Instant) {
-        self.limiters.lock().values().for_each(|limiter| limiter.expire(now));
+        self.registry.lock().expire(&self.store, now);
     }
 
     pub fn observe_scheduler_lag(&self, lag: Duration) {

@@ -131,7 +131,7 @@ impl ClassMetrics {
 }
 
 /// Exports the thresholds and objectives of this config, and of no earlier one. A class that is
-/// gone keeps its counts, but must not be alerted on.
+/// gone keeps its counts for a while, but must not be alerted on.
 pub(super) fn set_slo_gauges(store: &Store, config: &Config) {
     for (labels, series) in store.handles() {
         let (Some(route), Some(class), None) =

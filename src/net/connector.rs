@@ -1,21 +1,33 @@
 //! Opens a transport to an upstream: DNS, TCP, any egress proxy, and TLS.
 
+use std::convert::Infallible;
 use std::error::Error;
-use std::io;
+use std::future::{Ready, ready};
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use hyper_util::client::legacy::connect::HttpConnector;
+use http::Uri;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
-use super::transport::{TCP_KEEPALIVE_INTERVAL, TCP_KEEPALIVE_TIME, Transport};
-use crate::config::Route;
+use super::descriptors::DescriptorBudget;
+use super::tcp::{self, TcpError};
+use super::transport::Transport;
+use crate::config::{ConnectionSettings, EgressProxy, host_and_port, reaches_listener};
 use crate::request::RequestError;
 
-/// `ENFILE` and `EMFILE`, for which `io::ErrorKind` has no name.
-const OUT_OF_DESCRIPTORS: [i32; 2] = [23, 24];
+const EGRESS_PREFIX: &str = "through HTTPS_PROXY: ";
+
+#[derive(Default)]
+pub struct Connector {
+    pub descriptors: Arc<DescriptorBudget>,
+    /// The proxy's own listener, to which no connection is made.
+    pub own_listener: Option<SocketAddr>,
+}
 
 pub struct Connected {
     pub transport: Transport,
@@ -24,58 +36,87 @@ pub struct Connected {
     pub is_http2: bool,
 }
 
-/// Without TLS there is no negotiation, so `prefer_http2` then means that HTTP/2 is used.
-pub async fn connect(route: &Route, prefer_http2: bool) -> Result<Connected, RequestError> {
-    let socket = connect_tcp(route).await?;
-    let peer = socket.peer_addr().ok().filter(|_| route.egress_proxy.is_none());
-    let Some(tls) = &route.tls else {
-        return Ok(Connected { transport: Transport::Plain(socket), peer, is_http2: prefer_http2 });
-    };
-    let protocols = prefer_http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]);
-    let connector = TlsConnector::from(tls.clone());
-    let name = route.upstream.server_name.clone();
-    let handshake = Box::pin(connector.with_alpn(protocols.collect()).connect(name, socket));
-    let stream =
-        handshake.await.map_err(|error| RequestError::UpstreamTls(describe_error(&error)))?;
-    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    Ok(Connected { transport: Transport::Tls(Box::new(stream.into())), peer, is_http2 })
-}
-
-async fn connect_tcp(route: &Route) -> Result<TcpStream, RequestError> {
-    let mut connector = HttpConnector::new();
-    connector.enforce_http(false);
-    connector.set_nodelay(true);
-    connector.set_keepalive(Some(TCP_KEEPALIVE_TIME));
-    connector.set_keepalive_interval(Some(TCP_KEEPALIVE_INTERVAL));
-
-    let origin = route.upstream.origin.clone();
-    let io = match &route.egress_proxy {
-        None => connector.call(origin).await.map_err(|error| connect_error("", &error))?,
-        Some(egress) => {
-            let mut tunnel = Tunnel::new(egress.uri.clone(), connector);
-            if let Some(authorization) = &egress.authorization {
-                tunnel = tunnel.with_auth(authorization.clone());
-            }
-            tunnel
-                .call(origin)
-                .await
-                .map_err(|error| connect_error("through HTTPS_PROXY: ", &error))?
+impl Connector {
+    /// Without TLS there is no negotiation, so `prefer_http2` then means that HTTP/2 is used.
+    pub async fn connect(
+        &self,
+        settings: &ConnectionSettings,
+        prefer_http2: bool,
+    ) -> Result<Connected, RequestError> {
+        let egress = settings.egress_proxy.as_ref();
+        let (host, port) = host_and_port(egress.map_or(&settings.origin, |egress| &egress.uri));
+        let (mut socket, permit) =
+            tcp::connect(host, port, &self.descriptors).await.map_err(|error| {
+                tcp_error(if egress.is_some() { EGRESS_PREFIX } else { "" }, &error)
+            })?;
+        if self.is_loop(&socket) {
+            return Err(RequestError::LoopDetected);
         }
-    };
-    Ok(io.into_inner())
+        if let Some(egress) = egress {
+            socket = open_tunnel(socket, egress, settings.origin.clone()).await?;
+        }
+        let peer = socket.peer_addr().ok().filter(|_| egress.is_none());
+        let Some(tls) = &settings.tls else {
+            let transport = Transport::plain(socket, permit);
+            return Ok(Connected { transport, peer, is_http2: prefer_http2 });
+        };
+        let protocols =
+            prefer_http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]);
+        let connector = TlsConnector::from(tls.config.clone());
+        let name = tls.server_name.clone();
+        let handshake = Box::pin(connector.with_alpn(protocols.collect()).connect(name, socket));
+        let stream =
+            handshake.await.map_err(|error| RequestError::UpstreamTls(describe_error(&error)))?;
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok(Connected { transport: Transport::tls(stream.into(), permit), peer, is_http2 })
+    }
+
+    /// A connection to one of this machine's addresses comes from that same address.
+    fn is_loop(&self, socket: &TcpStream) -> bool {
+        let own_ip = socket.local_addr().ok().map(|address| address.ip());
+        let ends = socket.peer_addr().ok().zip(self.own_listener);
+        ends.is_some_and(|(peer, listener)| reaches_listener(peer, listener, own_ip))
+    }
 }
 
-fn connect_error(prefix: &str, error: &(dyn Error + 'static)) -> RequestError {
-    let code = sources(error).find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
-    if code.is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) {
-        return RequestError::OutOfDescriptors;
+fn tcp_error(prefix: &str, error: &TcpError) -> RequestError {
+    match error {
+        TcpError::OutOfDescriptors => RequestError::OutOfDescriptors,
+        TcpError::Unresolved(_) => RequestError::UpstreamUnresolved(format!("{prefix}{error}")),
+        TcpError::Unreachable(_) => RequestError::UpstreamUnreachable(format!("{prefix}{error}")),
     }
-    let message = format!("{prefix}{}", describe_error(error));
-    // hyper-util's error has no kind, and so only its message tells.
-    if sources(error).any(|cause| cause.to_string() == "dns error") {
-        return RequestError::UpstreamUnresolved(message);
+}
+
+/// Sends `CONNECT` on a connection to the egress proxy.
+async fn open_tunnel(
+    socket: TcpStream,
+    egress: &EgressProxy,
+    origin: Uri,
+) -> Result<TcpStream, RequestError> {
+    let mut tunnel = Tunnel::new(egress.uri.clone(), AlreadyConnected(Some(socket)));
+    if let Some(authorization) = &egress.authorization {
+        tunnel = tunnel.with_auth(authorization.clone());
     }
-    RequestError::UpstreamUnreachable(message)
+    tunnel.call(origin).await.map(TokioIo::into_inner).map_err(|error| {
+        RequestError::UpstreamUnreachable(format!("{EGRESS_PREFIX}{}", describe_error(&error)))
+    })
+}
+
+/// Gives hyper-util's `Tunnel` a socket in place of a connector.
+struct AlreadyConnected(Option<TcpStream>);
+
+impl Service<Uri> for AlreadyConnected {
+    type Response = TokioIo<TcpStream>;
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Uri) -> Self::Future {
+        ready(Ok(TokioIo::new(self.0.take().expect("each tunnel is opened once"))))
+    }
 }
 
 /// Why a request that was sent got no response.
@@ -88,43 +129,6 @@ pub fn response_error(error: &hyper::Error) -> RequestError {
 
 /// An error with its causes, since the outermost one seldom says what went wrong.
 pub fn describe_error(error: &(dyn Error + 'static)) -> String {
-    sources(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-fn sources<'a>(
-    error: &'a (dyn Error + 'static),
-) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use socket2::SockRef;
-
-    use super::*;
-    use crate::net::listener::{accept, bind};
-
-    /// A label over 63 bytes cannot be put in a query, so no name server is asked.
-    #[tokio::test]
-    async fn a_name_that_does_not_resolve_is_told_from_a_refused_connection() {
-        let url = format!("http://{}.invalid", "a".repeat(64));
-        let error = HttpConnector::new().call(url.parse().unwrap()).await.unwrap_err();
-        assert_eq!(connect_error("", &error).cause(), "dns");
-    }
-
-    /// The kernel runs this timer, so only its setting can be checked.
-    #[tokio::test]
-    async fn both_sides_use_tcp_keepalive_after_thirty_seconds() {
-        let listener = bind("listen", "127.0.0.1:0".parse().unwrap()).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let route = Route::with_defaults(url.parse().unwrap(), None).unwrap();
-        let connected = connect_tcp(&route).await.unwrap();
-        let accepted = accept(&listener.try_into().unwrap()).await;
-        for socket in [SockRef::from(&connected), SockRef::from(&accepted)] {
-            assert!(socket.keepalive().unwrap() && socket.tcp_nodelay().unwrap());
-            assert_eq!(socket.tcp_keepalive_time().unwrap(), Duration::from_secs(30));
-        }
-    }
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

@@ -15,14 +15,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use crate::request::Now;
+use crate::request::{MIN_LAG, Now};
 
 /// Short enough to notice any pause in which a burst of tokens could queue up.
 const TICK_INTERVAL: Duration = Duration::from_millis(10);
 /// Everything is checked once in a round, so a timeout is noticed at most 250 ms late.
 const TICKS_PER_ROUND: usize = 25;
-/// Less than this is the ordinary imprecision of timers.
-const MIN_LAG: Duration = Duration::from_millis(10);
 /// After a pause, a tick that is less late than this shows that no backlog is left.
 const CAUGHT_UP: Duration = Duration::from_millis(3);
 

@@ -1,14 +1,14 @@
 //! Listening sockets.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::transport::{TCP_KEEPALIVE_INTERVAL, TCP_KEEPALIVE_TIME};
+use super::tcp::set_options;
 use crate::export::Throttle;
 
 /// The usual 128 drops connections when a load balancer shifts traffic. The kernel may cap this.
@@ -42,20 +42,33 @@ impl BindError {
     }
 }
 
-/// Binds the address that the config has under `key`.
+/// Binds the address that the config has under `key`. `[::]` stands for every interface, with or
+/// without IPv6.
 pub fn bind(key: &'static str, address: SocketAddr) -> Result<std::net::TcpListener, BindError> {
-    let listen = || {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        socket.set_reuse_address(true)?;
-        socket.set_nonblocking(true)?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG)?;
-        Ok(socket.into())
+    let lacks_ipv6 = |error: &io::Error| {
+        matches!(error.raw_os_error(), Some(libc::EAFNOSUPPORT | libc::EADDRNOTAVAIL))
     };
-    listen().map_err(|cause| BindError { key, address, cause })
+    match listen(address) {
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && lacks_ipv6(&error) => {
+            bind(key, (Ipv4Addr::UNSPECIFIED, address.port()).into())
+        }
+        result => result.map_err(|cause| BindError { key, address, cause }),
+    }
 }
 
-/// The next connection. After an error, such as running out of descriptors, it waits and retries.
+fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+/// The next connection. After an error, it waits and retries.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     static WARNINGS: LazyLock<Throttle> = LazyLock::new(Throttle::default);
     loop {
@@ -72,23 +85,12 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-/// Closes the listener, and returns the connections that the kernel had already accepted.
-pub fn close_listener(listener: TcpListener) -> Vec<TcpStream> {
-    let Ok(listener) = listener.into_std() else {
-        return Vec::new();
-    };
-    let waiting = listener.incoming().take(BACKLOG as usize).map_while(Result::ok);
-    let register = |socket: std::net::TcpStream| {
+/// Closes the listener, once the connections that the kernel has already accepted are taken.
+pub fn close_listener(listener: TcpListener) -> impl Iterator<Item = TcpStream> {
+    let listener = listener.into_std().ok();
+    let waiting = std::iter::from_fn(move || listener.as_ref()?.accept().ok());
+    let register = |(socket, _): (std::net::TcpStream, _)| {
         socket.set_nonblocking(true).and_then(|()| TcpStream::from_std(socket)).ok()
     };
-    waiting.filter_map(register).map(set_options).collect()
-}
-
-fn set_options(socket: TcpStream) -> TcpStream {
-    let keepalive =
-        TcpKeepalive::new().with_time(TCP_KEEPALIVE_TIME).with_interval(TCP_KEEPALIVE_INTERVAL);
-    // These fail only on a socket that is already dead, which its first read will show.
-    let _ = socket.set_nodelay(true);
-    let _ = SockRef::from(&socket).set_tcp_keepalive(&keepalive);
-    socket
+    waiting.take(BACKLOG as usize).filter_map(register).map(set_options)
 }

@@ -1,11 +1,23 @@
-//! Sockets, TLS and the lag monitor, for the proxy, the admin listener, `probe` and `demo`.
+//! Sockets, their descriptors, TLS and the lag monitor, for every listener and client here.
 
 mod connector;
+mod descriptors;
 mod lag;
 mod listener;
+mod tcp;
 mod transport;
 
-pub use connector::{Connected, connect, describe_error, response_error};
+use std::pin::pin;
+use std::task::{Context, Poll};
+
+pub use connector::{Connected, Connector, describe_error, response_error};
+pub use descriptors::{DescriptorBudget, DescriptorPermit};
 pub use lag::{LagMonitor, Tick};
 pub use listener::{BindError, accept, bind, close_listener};
 pub use transport::{MAX_BUFFER_BYTES, Transport};
+
+/// Pending, and wakes the task once the runtime has checked its sockets and run its other tasks.
+/// A task that only wakes itself would run dozens of times between two such checks.
+pub fn poll_yield(cx: &mut Context) -> Poll<()> {
+    pin!(tokio::task::yield_now()).poll(cx)
+}

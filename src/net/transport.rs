@@ -3,15 +3,12 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsStream;
 
-/// Well under the few minutes after which a NAT forgets a silent connection.
-pub const TCP_KEEPALIVE_TIME: Duration = Duration::from_secs(30);
-pub const TCP_KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
+use super::descriptors::DescriptorPermit;
 
 /// Caps each read and write buffer of an HTTP connection, and with it the size of a head.
 pub const MAX_BUFFER_BYTES: usize = 64 << 10;
@@ -19,19 +16,34 @@ pub const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// short keeps a stream that began with a large prompt from holding a large buffer.
 const MAX_READ_BYTES: u64 = (16 << 10) - 1;
 
-pub enum Transport {
+pub struct Transport {
+    stream: Stream,
+    _permit: DescriptorPermit,
+}
+
+enum Stream {
     Plain(TcpStream),
     Tls(Box<TlsStream<TcpStream>>),
 }
 
+impl Transport {
+    pub fn plain(socket: TcpStream, permit: DescriptorPermit) -> Self {
+        Self { stream: Stream::Plain(socket), _permit: permit }
+    }
+
+    pub fn tls(stream: TlsStream<TcpStream>, permit: DescriptorPermit) -> Self {
+        Self { stream: Stream::Tls(Box::new(stream)), _permit: permit }
+    }
+}
+
 macro_rules! delegate {
     ($transport:expr, $stream:ident => $call:expr) => {
-        match $transport.get_mut() {
-            Transport::Plain(plain) => {
+        match &mut $transport.get_mut().stream {
+            Stream::Plain(plain) => {
                 let $stream = Pin::new(plain);
                 $call
             }
-            Transport::Tls(tls) => {
+            Stream::Tls(tls) => {
                 let $stream = Pin::new(tls);
                 $call
             }

@@ -17,7 +17,7 @@ use tokio::time::{timeout, timeout_at};
 use super::config::ProbeConfig;
 use super::target::Target;
 use crate::measure::{self, dialect};
-use crate::net::{self, LagMonitor};
+use crate::net::{self, Connector, LagMonitor};
 use crate::record::{Outcome, RequestRecord};
 use crate::request::{Event, Policy, Request, RequestError, Update};
 
@@ -46,7 +46,8 @@ pub async fn send(
 ) -> anyhow::Result<Attempt> {
     let message = target.request(&config.options)?;
     let connect_start = Instant::now();
-    let connected = timeout(target.route.connect_timeout, net::connect(&target.route, false)).await;
+    let (connector, settings) = (Connector::default(), &target.route.connection);
+    let connected = timeout(settings.connect_timeout, connector.connect(settings, false)).await;
     let connected = connected.map_err(|_| anyhow!("{}: connecting timed out", target.url))?;
     let transport = connected.map_err(|error| anyhow!("{}: {error}", target.url))?.transport;
     let (sender, connection) = http1::handshake(TokioIo::new(transport)).await?;
@@ -151,6 +152,9 @@ impl<'a> ProbeDriver<'a> {
                 Err(_) => break Event::Error(timed_out),
             };
             self.report(Event::ResponseChunk(&chunk));
+            while self.request.has_backlog() {
+                self.report(Event::Resume);
+            }
             body_start.extend(chunk.iter().take(MAX_BODY_BYTES - body_start.len()));
             if self.request.has_end_marker() {
                 break Event::ResponseEnd;

@@ -1,11 +1,12 @@
 //! A URL to probe, and the request to send to it.
 
-use std::path::Path;
+use std::collections::HashMap;
 
 use anyhow::{Context, anyhow, bail};
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, Uri};
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::prompt::{Prompt, nonce};
 use crate::config::{Route, UpstreamUrl};
@@ -35,7 +36,7 @@ pub struct Target {
 impl Target {
     pub fn new(
         given: &str,
-        ca_file: Option<&Path>,
+        ca_file: Option<&str>,
         options: &RequestOptions,
     ) -> anyhow::Result<Self> {
         let (url, query) = given.split_at(given.find('?').unwrap_or(given.len()));
@@ -114,15 +115,50 @@ impl Target {
         let Some(model) = options.model.as_deref().filter(|_| has_model_in_body) else {
             return Ok(given);
         };
-        let mut fields: Map<String, Value> = serde_json::from_str(&given)
-            .context("--model cannot be set in --body, which is not a JSON object")?;
-        fields.insert("model".into(), model.into());
-        Ok(Value::from(fields).to_string())
+        with_model(&given, model)
+            .context("--model cannot be set in --body, which is not a JSON object")
     }
+}
+
+/// Sets `model` and changes no other byte. A model fills a schema's properties in their order.
+fn with_model(body: &str, model: &str) -> serde_json::Result<String> {
+    let fields: HashMap<String, &RawValue> = serde_json::from_str(body)?;
+    let model = Value::from(model);
+    Ok(match fields.get("model").map(|old| old.get()) {
+        Some(old) => {
+            let start = old.as_ptr().addr() - body.as_ptr().addr();
+            format!("{}{model}{}", &body[..start], &body[start + old.len()..])
+        }
+        None => {
+            let comma = if fields.is_empty() { "" } else { "," };
+            let (start, end) = body.split_at(body.trim_end().len() - "}".len());
+            format!("{start}{comma}\"model\":{model}{end}")
+        }
+    })
 }
 
 fn requests_stream(body: &str, path: &str) -> bool {
     let mut scanner = RequestScanner::new(&HeaderMap::new(), &MemoryBudget::default());
     scanner.feed(body.replace("{{nonce}}", "0").as_bytes());
     scanner.info(path, "").stream_requested
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_model;
+
+    #[test]
+    fn setting_the_model_leaves_the_rest_of_a_body_as_it_is() {
+        for (body, expected) in [
+            (
+                r#"{"z": {"model": 1.0}, "model": "a", "b": 1}"#,
+                r#"{"z": {"model": 1.0}, "model": "m", "b": 1}"#,
+            ),
+            ("{\"z\":1e2,\"a\":2}\r\n", "{\"z\":1e2,\"a\":2,\"model\":\"m\"}\r\n"),
+            (" {}", r#" {"model":"m"}"#),
+        ] {
+            assert_eq!(with_model(body, "m").unwrap(), expected);
+        }
+        assert!(with_model("[]", "m").is_err());
+    }
 }

@@ -5,13 +5,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Instant, SystemTime};
 
-use http::request;
-use http::uri::PathAndQuery;
 use slab::Slab;
 
 use super::downstream::Client;
@@ -21,7 +20,8 @@ use super::token_counter::TokenCount;
 use crate::export::Sinks;
 use crate::metrics::{RequestMetrics, RouteMetrics};
 use crate::net::{LagMonitor, Tick};
-use crate::request::{EndedRequest, Event, Phase, Policy, Request, RequestError, Update};
+use crate::record::Outcome;
+use crate::request::{EndedRequest, Event, Now, Phase, Policy, Request, RequestError, Update};
 
 /// What the requests of one route on one worker are judged by, and counted into.
 pub struct RouteContext {
@@ -48,19 +48,17 @@ impl OpenRequests {
         }
     }
 
-    /// Starts a request whose head has just arrived. `target` is what will be sent upstream.
+    /// Tracks a request whose head has just arrived, and which `start` creates.
     pub fn open(
         self: &Rc<Self>,
         context: Rc<RouteContext>,
         client: Client,
-        head: &request::Parts,
-        target: PathAndQuery,
+        start: impl FnOnce(Rc<Policy>, Now, SystemTime) -> Request,
     ) -> RequestGuard {
         let now = Instant::now();
         self.lag_monitor.wake(now);
         client.connection.on_request_start();
-        let (policy, now) = (context.policy.clone(), self.lag_monitor.at(now));
-        let request = Request::new(policy, head, target, now, SystemTime::now());
+        let request = start(context.policy.clone(), self.lag_monitor.at(now), SystemTime::now());
         let metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
         let handle = RequestHandle(Rc::new(RefCell::new(RequestDriver {
             request,
@@ -83,7 +81,11 @@ impl OpenRequests {
         let requests = self.requests.borrow();
         for request in tick.slots_to_check(requests.capacity()).filter_map(|key| requests.get(key))
         {
-            request.0.borrow_mut().on_tick(tick.due);
+            // A request that panics would do so on every tick, and has no timeouts left.
+            if catch_unwind(AssertUnwindSafe(|| request.0.borrow_mut().on_tick(tick.due))).is_err()
+            {
+                request.0.borrow().client.abort();
+            }
         }
     }
 
@@ -166,6 +168,11 @@ impl RequestHandle {
     pub fn poll_error(&self, cx: &Context) -> Poll<RequestError> {
         self.0.borrow_mut().upload_task.clone_from(cx.waker());
         self.error().map_or(Poll::Pending, Poll::Ready)
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        let request = &self.0.borrow().request;
+        request.has_backlog() && request.phase() != Phase::Done
     }
 
     pub fn is_uploaded(&self) -> bool {
@@ -280,7 +287,20 @@ impl Resources {
 
 /// Builds a request's record, and gives it to the metrics and then to the sinks.
 fn export(ended: EndedRequest, mut metrics: RequestMetrics, sinks: &Sinks) {
+    let error = ended.error().cloned();
     let record = ended.into_record(&mut |update| metrics.apply(&update));
+    if record.outcome != Outcome::Ok {
+        tracing::debug!(
+            route = record.route,
+            path = record.path,
+            model = record.model,
+            status = record.status,
+            outcome = <&str>::from(record.outcome),
+            error_type = record.error_type,
+            reason = error.map(|error| error.to_string()),
+            "A request did not succeed"
+        );
+    }
     metrics.count_record(&record);
     sinks.export(record);
 }

@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, EXPECT};
+use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Request, Response, StatusCode, request};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 
@@ -18,7 +19,7 @@ use super::headers;
 use super::relay::{ResponseBody, Tunnel};
 use super::router::{Router, WorkerRoute};
 use super::upstream::{self, PooledConnection, RequestBody};
-use crate::request::{Event, RequestError};
+use crate::request::{self, Event, RequestError};
 
 /// The response, and the tunnel that its connection is to become if that is a WebSocket's.
 pub type Handled = (Response<Either<ResponseBody, Full<Bytes>>>, Option<Box<Tunnel>>);
@@ -55,7 +56,15 @@ impl Handler {
 
     /// Open requests keep the route that they started with.
     pub fn set_router(&self, router: Router) {
-        self.router.replace(Rc::new(router)).close_pools();
+        self.router.replace(Rc::new(router)).close_pools_not_in(&self.router());
+    }
+
+    /// Counts and logs a request whose head hyper has refused.
+    pub fn record_unparsed(&self, client: Client, error: RequestError) {
+        let context = self.router().unmatched.clone();
+        let guard = self.requests.open(context, client, request::Request::unparsed);
+        guard.handle.report(Event::RequestBodyClosed);
+        guard.handle.report(Event::Error(error));
     }
 
     pub async fn handle(&self, client: Client, request: Request<Incoming>) -> Handled {
@@ -73,7 +82,9 @@ impl Handler {
                 respond_with_error(&guard.failed().await)
             }
         };
-        let is_last = connection.has_unread_body.get() || self.stage.get() != DrainStage::Serving;
+        let is_last = connection.is_closing.get()
+            || connection.has_unread_body.get()
+            || self.stage.get() != DrainStage::Serving;
         if is_last && !connection.is_http2() && tunnel.is_none() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -84,7 +95,7 @@ impl Handler {
     fn admit(
         &self,
         client: Client,
-        head: &request::Parts,
+        head: &Parts,
     ) -> (RequestGuard, Result<(Rc<WorkerRoute>, PathAndQuery), RequestError>) {
         let router = self.router.borrow();
         let found = router.find(head);
@@ -95,7 +106,9 @@ impl Handler {
                 (router.unmatched.clone(), target.unwrap_or(PathAndQuery::from_static("/")))
             }
         };
-        let guard = self.requests.open(context, client, head, target);
+        let guard = self.requests.open(context, client, |policy, now, wall_clock| {
+            request::Request::new(policy, head, target, now, wall_clock)
+        });
         let admitted =
             found.and_then(|found| guard.admit(router.config().max_in_flight).map(|()| found));
         (guard, admitted)
@@ -104,7 +117,7 @@ impl Handler {
 
 async fn forward(
     route: &WorkerRoute,
-    mut head: request::Parts,
+    mut head: Parts,
     target: PathAndQuery,
     body: Box<RequestBody>,
     client: &Rc<ClientConnection>,
@@ -112,12 +125,20 @@ async fn forward(
 ) -> Handled {
     let is_websocket = headers::is_websocket_request(&head);
     let has_unsized_body = !body.is_end_stream() && body.size_hint().exact().is_none();
-    headers::prepare_request(&mut head, target, route.pool.host(), has_unsized_body);
+    headers::prepare_request(
+        &mut head,
+        target,
+        &route.shared_route.config.host_header,
+        has_unsized_body,
+    );
 
     // If `send` fails, it reports that to the request, and so the first branch completes.
     let (response, connection) = tokio::select! {
         biased;
-        error = guard.failed() => return warn_and_respond(route, &error),
+        error = guard.failed() => {
+            client.is_closing.set(error == RequestError::OutOfDescriptors);
+            return warn_and_respond(route, &error);
+        }
         Some(sent) = upstream::send(&route.pool, Request::from_parts(head, body), &guard.handle) => sent,
     };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {

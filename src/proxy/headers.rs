@@ -7,6 +7,7 @@ use http::header::{
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, request, response};
 
+use crate::config::HostHeader;
 use crate::measure::BodyFormat;
 
 const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
@@ -14,19 +15,24 @@ const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering
 pub fn prepare_request(
     head: &mut request::Parts,
     target: PathAndQuery,
-    host: &HeaderValue,
+    host: &HostHeader,
     has_unsized_body: bool,
 ) {
     let accepts_trailers = header_lists(&head.headers, TE, b"trailers");
     let transfer_coding = head.headers.get(TRANSFER_ENCODING).cloned();
     let is_websocket = is_websocket_request(head);
+    let host = host
+        .keep_clients
+        .then(|| clients_host(head))
+        .flatten()
+        .unwrap_or_else(|| host.value.clone());
     strip_hop_by_hop(&mut head.headers);
     if head.version == Version::HTTP_2 {
         join_cookies(&mut head.headers);
     }
     head.uri = target.into();
     head.version = Version::HTTP_11;
-    head.headers.insert(HOST, host.clone());
+    head.headers.insert(HOST, host);
     if accepts_trailers {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
         head.headers.insert(CONNECTION, HeaderValue::from_static("te"));
@@ -40,6 +46,14 @@ pub fn prepare_request(
             TRANSFER_ENCODING,
             transfer_coding.unwrap_or(HeaderValue::from_static("chunked")),
         );
+    }
+}
+
+/// An authority in the target overrides the header (RFC 9112, 3.2.2).
+fn clients_host(head: &request::Parts) -> Option<HeaderValue> {
+    match head.uri.authority() {
+        Some(authority) => authority.as_str().rsplit('@').next()?.parse().ok(),
+        None => head.headers.get(HOST).cloned(),
     }
 }
 

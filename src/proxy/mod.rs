@@ -19,6 +19,8 @@ mod router;
 
 mod upstream;
 
+mod work_limit;
+
 mod driver;
 
 mod downstream;
@@ -28,18 +30,21 @@ mod snapshot;
 mod token_counter;
 
 mod deferred_drop;
+mod heartbeat;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
+pub use heartbeat::Heartbeat;
+
 use crate::config::Config;
-use crate::export::Sinks;
+use crate::export::{Sinks, Throttle};
 use crate::metrics::Metrics;
-use crate::net;
+use crate::net::{self, Connector, DescriptorPermit};
 use deferred_drop::DropThread;
 use handler::DrainStage;
 use shared::Shared;
@@ -57,18 +62,28 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn start(config: Config, metrics: Arc<Metrics>, sinks: Arc<Sinks>) -> io::Result<Self> {
+    pub fn start(
+        config: Config,
+        metrics: Arc<Metrics>,
+        sinks: Arc<Sinks>,
+        connector: Connector,
+    ) -> io::Result<Self> {
         let drop_thread = DropThread::start()?;
         let snapshot = ConfigSnapshot::new(config, &metrics, &drop_thread);
         let worker_config =
             watch::Sender::new(WorkerConfig { snapshot, stage: DrainStage::Serving });
-        let shared = Arc::new(Shared::new(metrics, sinks)?);
+        let shared = Arc::new(Shared::new(metrics, sinks, connector)?);
         // This respects CPU affinity and a container's CPU limit.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         shared.metrics.set_workers(cores);
         let start = |index| WorkerHandle::start(index, shared.clone(), worker_config.subscribe());
         let workers = (0..cores).map(start).collect::<io::Result<_>>()?;
         Ok(Self { shared, workers, worker_config, drop_thread })
+    }
+
+    /// One for each worker.
+    pub fn heartbeats(&self) -> Vec<Heartbeat> {
+        self.workers.iter().map(|worker| worker.heartbeat.clone()).collect()
     }
 
     /// Reads a value from the current config.
@@ -84,14 +99,32 @@ impl Proxy {
 
     /// Accepts connections until the future is dropped.
     pub async fn serve(&self, listener: &TcpListener) {
-        loop {
-            self.dispatch(net::accept(listener).await).await;
-        }
+        let (descriptors, warnings) = (&self.shared.connector.descriptors, Throttle::default());
+        let accept = async {
+            loop {
+                let permit = descriptors.acquire_for_client().await;
+                self.dispatch(net::accept(listener).await, permit).await;
+            }
+        };
+        let warn = async {
+            loop {
+                descriptors.shortage().await;
+                if warnings.allows(Instant::now()) {
+                    tracing::warn!(
+                        "File descriptors are running out, so idle connections are being closed: \
+                         raise the hard limit"
+                    );
+                }
+            }
+        };
+        // Polled first, so that it is waiting by the time that `accept` finds a shortage.
+        tokio::join!(biased; warn, accept);
     }
 
-    async fn dispatch(&self, socket: TcpStream) {
-        if let Some(worker) = self.workers.iter().min_by_key(|worker| worker.connections()) {
-            worker.dispatch(socket).await;
+    async fn dispatch(&self, socket: TcpStream, permit: DescriptorPermit) {
+        let running = self.workers.iter().filter(|worker| worker.is_running());
+        if let Some(worker) = running.min_by_key(|worker| worker.connections()) {
+            worker.dispatch(socket, permit).await;
         }
     }
 
@@ -102,8 +135,10 @@ impl Proxy {
 
     /// Stops accepting, and completes when the last connection has closed.
     pub async fn graceful_shutdown(&self, listener: TcpListener) {
-        for socket in net::close_listener(listener) {
-            self.dispatch(socket).await;
+        let permits =
+            std::iter::from_fn(|| self.shared.connector.descriptors.try_acquire_for_client());
+        for (permit, socket) in permits.zip(net::close_listener(listener)) {
+            self.dispatch(socket, permit).await;
         }
         self.worker_config.send_modify(|config| config.stage = DrainStage::ClosingIdle);
         while self.workers.iter().any(|worker| worker.connections() > 0) {

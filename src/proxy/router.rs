@@ -4,12 +4,11 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
-use http::Method;
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::PathAndQuery;
+use http::{Method, Version};
 use percent_encoding::percent_decode;
 
 use super::deferred_drop::DeferredDrop;
@@ -38,7 +37,12 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn new(snapshot: Arc<DeferredDrop<ConfigSnapshot>>, shared: &Arc<Shared>) -> Self {
+    /// It takes over those of the `previous` router's pools that still fit their routes.
+    pub fn new(
+        snapshot: Arc<DeferredDrop<ConfigSnapshot>>,
+        shared: &Arc<Shared>,
+        previous: Option<&Self>,
+    ) -> Self {
         let context = |policy, metrics, route| {
             Rc::new(RouteContext {
                 shared: shared.clone(),
@@ -50,10 +54,13 @@ impl Router {
         let route = |route: &SharedRoute| {
             let budget = shared.memory_budget.clone();
             let policy = Policy::for_route(&route.config, snapshot.config.client_timeout, budget);
+            let kept = previous.and_then(|it| it.pools().find(|pool| pool.is_for(&route.config)));
             Rc::new(WorkerRoute {
                 shared_route: route.clone(),
                 context: context(policy, route.metrics.clone(), Some(route.clone())),
-                pool: Rc::new(Pool::new(route.clone())),
+                pool: kept
+                    .cloned()
+                    .unwrap_or_else(|| Pool::new(&route.config, shared.clone()).into()),
             })
         };
         let mut routes: Vec<_> = snapshot.routes.iter().map(route).collect();
@@ -81,6 +88,9 @@ impl Router {
         if request.method == Method::CONNECT {
             return Err(RequestError::ConnectMethod);
         }
+        if !has_valid_host(request) {
+            return Err(RequestError::BadHost);
+        }
         if !path.starts_with('/') || has_path_traversal(path) {
             return Err(RequestError::BadPath);
         }
@@ -102,14 +112,22 @@ impl Router {
         Ok((route.clone(), target.try_into().map_err(|_| RequestError::BadPath)?))
     }
 
-    pub fn close_pools(&self) {
-        self.routes.iter().for_each(|route| route.pool.close());
+    pub fn pools(&self) -> impl Iterator<Item = &Rc<Pool>> {
+        self.routes.iter().map(|route| &route.pool)
     }
 
-    pub fn remove_expired_connections(&self, now: Instant) {
-        for route in &self.routes {
-            route.pool.remove_expired(now);
-        }
+    pub fn close_pools_not_in(&self, next: &Self) {
+        let is_kept = |pool: &&Rc<Pool>| next.pools().any(|kept| Rc::ptr_eq(kept, pool));
+        self.pools().filter(|pool| !is_kept(pool)).for_each(|pool| pool.close());
+    }
+}
+
+/// With two, the route could be chosen by another host than a server in front of us checked.
+fn has_valid_host(request: &Parts) -> bool {
+    match request.headers.get_all(HOST).iter().count() {
+        0 if request.version == Version::HTTP_2 => request.uri.authority().is_some(),
+        0 => request.version == Version::HTTP_10,
+        count => count == 1,
     }
 }
 

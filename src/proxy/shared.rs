@@ -8,23 +8,32 @@ use super::token_counter::TokenCounter;
 use crate::export::Sinks;
 use crate::measure::MemoryBudget;
 use crate::metrics::Metrics;
+use crate::net::Connector;
+
+/// For the copies of all requests that an HTTP/2 upstream has yet to accept.
+const REPLAY_BUDGET_BYTES: usize = 64 << 20;
 
 pub struct Shared {
     pub metrics: Arc<Metrics>,
     pub sinks: Arc<Sinks>,
     pub token_counter: TokenCounter,
+    pub connector: Connector,
+    /// For measuring.
     pub memory_budget: MemoryBudget,
+    pub replay_budget: MemoryBudget,
     /// The requests that count towards `max_in_flight`.
     in_flight: AtomicUsize,
 }
 
 impl Shared {
-    pub fn new(metrics: Arc<Metrics>, sinks: Arc<Sinks>) -> io::Result<Self> {
+    pub fn new(metrics: Arc<Metrics>, sinks: Arc<Sinks>, connector: Connector) -> io::Result<Self> {
         Ok(Self {
             metrics,
             sinks,
             token_counter: TokenCounter::start()?,
+            connector,
             memory_budget: MemoryBudget::default(),
+            replay_budget: MemoryBudget::new(REPLAY_BUDGET_BYTES),
             in_flight: AtomicUsize::new(0),
         })
     }

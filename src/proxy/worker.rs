@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use slab::Slab;
 use tokio::net::TcpStream;
@@ -18,15 +19,20 @@ use tokio::sync::{mpsc, watch};
 
 use super::connection;
 use super::deferred_drop::DeferredDrop;
-use super::downstream::ClientConnection;
+use super::downstream::{ClientConnection, CloseReason};
 use super::handler::{DrainStage, Handler};
+use super::heartbeat::{Heartbeat, Supervisor};
 use super::router::Router;
 use super::shared::Shared;
 use super::snapshot::ConfigSnapshot;
-use crate::net::Tick;
+use crate::net::{DescriptorPermit, Tick, describe_error};
 
 /// Accepted connections that a worker has yet to pick up. Further ones wait in the kernel.
 const MAX_QUEUED_CONNECTIONS: usize = 1024;
+/// While descriptors are short, one in this many idle connections is closed at a time.
+const EVICTION_SHARE: usize = 8;
+/// The least time between two of those passes over all connections.
+const EVICTION_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What the main thread tells the workers. They exit when its sender is dropped.
 #[derive(Clone)]
@@ -37,10 +43,13 @@ pub struct WorkerConfig {
 
 /// A worker, as the main thread sees it.
 pub struct WorkerHandle {
-    sockets: mpsc::Sender<(std::net::TcpStream, ConnectionGuard)>,
+    pub heartbeat: Heartbeat,
+    sockets: mpsc::Sender<Accepted>,
     connections: Arc<AtomicUsize>,
     thread: JoinHandle<()>,
 }
+
+type Accepted = (std::net::TcpStream, DescriptorPermit, ConnectionGuard);
 
 /// Counts one connection in its worker's total, until it is dropped.
 struct ConnectionGuard(Arc<AtomicUsize>);
@@ -59,12 +68,14 @@ impl WorkerHandle {
     ) -> io::Result<Self> {
         let (sockets, incoming) = mpsc::channel(MAX_QUEUED_CONNECTIONS);
         let (report, started) = std::sync::mpsc::channel();
+        let heartbeat = Heartbeat::new(Instant::now());
+        let supervisor = Supervisor::new(heartbeat.clone());
         let main = move || {
             let mut builder = tokio::runtime::Builder::new_current_thread();
             match builder.enable_all().build_local(LocalOptions::default()) {
                 Ok(runtime) => {
                     let _ = report.send(Ok(()));
-                    runtime.block_on(run(shared, config, incoming));
+                    runtime.block_on(run(shared, config, incoming, supervisor));
                     // Drops every task, but does not wait for a name lookup that hangs.
                     runtime.shutdown_background();
                 }
@@ -73,7 +84,7 @@ impl WorkerHandle {
         };
         let thread = std::thread::Builder::new().name(format!("worker-{index}")).spawn(main)?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { sockets, connections: Arc::default(), thread })
+        Ok(Self { heartbeat, sockets, connections: Arc::default(), thread })
     }
 
     /// Its open client connections.
@@ -81,10 +92,15 @@ impl WorkerHandle {
         self.connections.load(Relaxed)
     }
 
-    pub async fn dispatch(&self, socket: TcpStream) {
+    pub fn is_running(&self) -> bool {
+        !self.sockets.is_closed()
+    }
+
+    pub async fn dispatch(&self, socket: TcpStream, permit: DescriptorPermit) {
         if let Ok(socket) = socket.into_std() {
             self.connections.fetch_add(1, Relaxed);
-            let _ = self.sockets.send((socket, ConnectionGuard(self.connections.clone()))).await;
+            let guard = ConnectionGuard(self.connections.clone());
+            let _ = self.sockets.send((socket, permit, guard)).await;
         }
     }
 
@@ -100,15 +116,29 @@ struct Worker {
     connections: RefCell<Slab<Rc<ClientConnection>>>,
 }
 
+/// A connection's place in its worker's table, which is freed even if its task panics.
+struct Registration<'a> {
+    worker: &'a Worker,
+    key: usize,
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        self.worker.connections.borrow_mut().remove(self.key);
+    }
+}
+
 async fn run(
     shared: Arc<Shared>,
     mut config: watch::Receiver<WorkerConfig>,
-    mut incoming: mpsc::Receiver<(std::net::TcpStream, ConnectionGuard)>,
+    mut incoming: mpsc::Receiver<Accepted>,
+    supervisor: Supervisor,
 ) {
     let WorkerConfig { snapshot, stage } = config.borrow_and_update().clone();
-    let handler = Rc::new(Handler::new(Router::new(snapshot, &shared), stage));
+    let handler = Rc::new(Handler::new(Router::new(snapshot, &shared, None), stage));
     let worker = Rc::new(Worker { shared, handler, connections: RefCell::default() });
-    tokio::task::spawn_local(worker.clone().run_ticks());
+    tokio::task::spawn_local(worker.clone().run_ticks(supervisor));
+    tokio::task::spawn_local(worker.clone().run_evictions());
     loop {
         tokio::select! {
             biased;
@@ -116,9 +146,9 @@ async fn run(
                 Ok(()) => worker.apply(config.borrow_and_update().clone()),
                 Err(_) => break,
             },
-            Some((socket, guard)) = incoming.recv() => {
+            Some((socket, permit, guard)) = incoming.recv() => {
                 if let Ok(socket) = TcpStream::from_std(socket) {
-                    tokio::task::spawn_local(worker.clone().serve(socket, guard));
+                    tokio::task::spawn_local(worker.clone().serve(socket, permit, guard));
                 }
             }
         }
@@ -129,23 +159,40 @@ async fn run(
 impl Worker {
     fn apply(&self, WorkerConfig { snapshot, stage }: WorkerConfig) {
         self.handler.stage.set(stage);
-        if !self.handler.router().is_for(&snapshot) {
-            self.handler.set_router(Router::new(snapshot, &self.shared));
+        let current = self.handler.router();
+        if !current.is_for(&snapshot) {
+            self.handler.set_router(Router::new(snapshot, &self.shared, Some(&current)));
         }
     }
 
-    async fn serve(self: Rc<Self>, socket: TcpStream, _guard: ConnectionGuard) {
+    async fn serve(
+        self: Rc<Self>,
+        socket: TcpStream,
+        permit: DescriptorPermit,
+        _guard: ConnectionGuard,
+    ) {
+        let is_logged = tracing::enabled!(tracing::Level::DEBUG);
+        let client = is_logged.then(|| socket.peer_addr().ok()).flatten().map(Box::new);
         let connection = Rc::new(ClientConnection::new());
         let key = self.connections.borrow_mut().insert(connection.clone());
-        tokio::select! {
+        let _registration = Registration { worker: &self, key };
+        let ending = tokio::select! {
             biased;
-            () = connection::serve(&self.handler, &connection, socket) => {}
-            () = connection.force_close_requested() => {}
-        }
-        self.connections.borrow_mut().remove(key);
+            result = connection::serve(&self.handler, &connection, socket, permit) => Ok(result),
+            reason = connection.force_close_requested() => Err(reason),
+        };
+        tracing::debug!(
+            client = client.map(tracing::field::display),
+            reason = match ending {
+                Ok(Ok(())) => "the client closed it, or its last response had ended".to_owned(),
+                Ok(Err(error)) => describe_error(&*error),
+                Err(reason) => reason.to_string(),
+            },
+            "Closed a client connection"
+        );
     }
 
-    async fn run_ticks(self: Rc<Self>) {
+    async fn run_ticks(self: Rc<Self>, mut supervisor: Supervisor) {
         let requests = &self.handler.requests;
         loop {
             let tick = requests.lag_monitor.next_tick(requests.is_empty()).await;
@@ -153,7 +200,10 @@ impl Worker {
             if let Some(pause) = tick.pause() {
                 self.shared.metrics.count_pause(pause);
             }
-            self.check_timeouts(&tick);
+            if tick.starts_round() {
+                supervisor.end_round(Instant::now());
+            }
+            supervisor.run(|| self.check_timeouts(&tick));
         }
     }
 
@@ -169,7 +219,27 @@ impl Worker {
             connection.check_timeouts(tick.due, router.config().client_timeout, is_closing_idle);
         }
         if tick.starts_round() {
-            router.remove_expired_connections(tick.due);
+            router.pools().for_each(|pool| pool.remove_expired(tick.due));
+        }
+    }
+
+    async fn run_evictions(self: Rc<Self>) {
+        loop {
+            self.shared.connector.descriptors.shortage().await;
+            self.evict_idle_connections(Instant::now());
+            tokio::time::sleep(EVICTION_INTERVAL).await;
+        }
+    }
+
+    /// Those that have been idle for longest go first.
+    fn evict_idle_connections(&self, now: Instant) {
+        self.handler.router().pools().for_each(|pool| pool.evict_idle(EVICTION_SHARE));
+        let connections = self.connections.borrow();
+        let idle = connections.iter().filter_map(|(_, it)| Some((it.evictable_since(now)?, it)));
+        let mut idle = Vec::from_iter(idle);
+        idle.sort_unstable_by_key(|&(since, _)| since);
+        for (_, connection) in &idle[..idle.len().div_ceil(EVICTION_SHARE)] {
+            connection.close(CloseReason::Evicted);
         }
     }
 }

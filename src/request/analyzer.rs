@@ -175,6 +175,22 @@ impl BodyAnalyzer {
         }
     }
 
+    /// Whether a chunk of either body is only partly measured.
+    pub fn has_backlog(&self) -> bool {
+        self.observer.as_ref().is_some_and(ResponseObserver::has_backlog)
+            || self.scanner.as_deref().is_some_and(|(scanner, _)| scanner.has_backlog())
+    }
+
+    pub fn resume(&mut self, emit: &mut impl FnMut(Update)) {
+        if let Some((scanner, _)) = self.scanner.as_deref_mut() {
+            scanner.resume();
+        }
+        if let Some(observer) = &mut self.observer {
+            let class = &self.policy.classes[self.class];
+            observer.resume(&mut |found| self.reporter.report(found, class, emit));
+        }
+    }
+
     pub fn add_client_wait(&mut self, wait: Duration) {
         if let Some(observer) = &mut self.observer {
             observer.add_client_wait(wait);

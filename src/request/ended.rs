@@ -8,6 +8,7 @@ use http::StatusCode;
 
 use super::analyzer::BodyAnalysis;
 use super::clock::Timings;
+use super::error::RequestError;
 use super::event::Update;
 use super::outcome::{Ending, TransportEnd, UpstreamStatus};
 use super::slo::SloEvaluator;
@@ -42,6 +43,11 @@ pub struct EndedRequest {
 }
 
 impl EndedRequest {
+    /// The error with which the proxy ended it, if any. The record has only its type.
+    pub fn error(&self) -> Option<&RequestError> {
+        self.transport_end.error()
+    }
+
     /// The last batch of the output, if the provider gave no usage and a tokenizer should count.
     pub fn take_uncounted_text(&mut self) -> Option<String> {
         self.analysis.measurements.uncounted_text.take()

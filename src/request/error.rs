@@ -9,6 +9,12 @@ use humantime::format_duration;
 #[derive(Clone, Debug, PartialEq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum RequestError {
+    #[error("the request's head is malformed")]
+    BadHead,
+    #[error("the request's head is too large, or has too many fields")]
+    HeadTooLarge,
+    #[error("the request must have exactly one `Host` header")]
+    BadHost,
     #[error("no route matches this host and path")]
     NoRoute,
     #[error("the path must start with `/` and hold no `..` segment")]
@@ -19,6 +25,8 @@ pub enum RequestError {
     Overloaded(usize),
     #[error("the proxy has run out of file descriptors: raise its hard limit")]
     OutOfDescriptors,
+    #[error("the route's upstream is this proxy itself")]
+    LoopDetected,
     #[error("the request's body broke off, or was malformed")]
     UploadFailed,
     #[error("the request's body stopped coming")]
@@ -41,6 +49,9 @@ pub enum RequestError {
     #[error("the upstream gave no valid response, and may have run the request: {0}")]
     #[strum(serialize = "upstream_failed")]
     InvalidResponse(String),
+    #[error("the upstream refused the request, and did not run it: {0}")]
+    #[strum(serialize = "upstream_failed")]
+    UpstreamRefused(String),
 }
 
 impl RequestError {
@@ -52,6 +63,7 @@ impl RequestError {
             Self::UpstreamTls(_) => "tls",
             Self::UpstreamFailed(_) => "reset",
             Self::InvalidResponse(_) => "invalid_response",
+            Self::UpstreamRefused(_) => "refused",
             _ => self.into(),
         }
     }
@@ -60,7 +72,11 @@ impl RequestError {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::NoRoute => StatusCode::NOT_FOUND,
-            Self::BadPath | Self::UploadFailed => StatusCode::BAD_REQUEST,
+            Self::BadHead | Self::BadHost | Self::BadPath | Self::UploadFailed => {
+                StatusCode::BAD_REQUEST
+            }
+            Self::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Self::LoopDetected => StatusCode::LOOP_DETECTED,
             Self::ConnectMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::Overloaded(_) | Self::OutOfDescriptors => StatusCode::SERVICE_UNAVAILABLE,
             Self::UploadTimeout | Self::ClientReadTimeout => StatusCode::REQUEST_TIMEOUT,
@@ -68,6 +84,7 @@ impl RequestError {
             | Self::UpstreamUnresolved(_)
             | Self::UpstreamTls(_)
             | Self::UpstreamFailed(_)
+            | Self::UpstreamRefused(_)
             | Self::InvalidResponse(_) => StatusCode::BAD_GATEWAY,
             Self::ConnectTimeout(_) | Self::IdleTimeout(_) => StatusCode::GATEWAY_TIMEOUT,
         }

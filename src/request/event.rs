@@ -20,7 +20,8 @@ pub enum Event<'a> {
 
     /// The pool has no connection, so one is being opened.
     ConnectStarted,
-    /// There is a connection. `peer` is unknown behind an egress proxy.
+    /// There is a connection. `peer` is unknown behind an egress proxy. Of the requests that waited
+    /// for one new connection, all but the first have reused it.
     Connected {
         peer: Option<SocketAddr>,
         is_reused: bool,
@@ -50,6 +51,8 @@ pub enum Event<'a> {
     /// One side of a WebSocket has closed.
     TunnelHalfClosed,
 
+    /// The thread has served its other streams, so more of a chunk's backlog can be measured.
+    Resume,
     /// The proxy refuses the request, or cannot get a response to it.
     Error(RequestError),
     ClientDisconnected,

@@ -3,10 +3,17 @@
 //! Lag distorts them in two ways. Before the request is sent, it delays the upstream's start, and so
 //! adds to every time that runs from the request's head. After that, it delays only the reads that
 //! were waiting while it lasted.
+//!
+//! Lag is a pause of the thread, or the time that it takes to measure a backlog, during which this
+//! request alone is neither read nor forwarded.
 
 use std::time::{Duration, Instant};
 
+use super::event::Event;
 use crate::measure::Arrival;
+
+/// Less than this is the ordinary imprecision of timers.
+pub const MIN_LAG: Duration = Duration::from_millis(10);
 
 /// When an event is handled, and how late the thread that handles it has been running.
 #[derive(Clone, Copy, Debug)]
@@ -18,25 +25,78 @@ pub struct Now {
     pub total_lag: Duration,
 }
 
-#[derive(Default)]
 pub struct RequestLag {
     total_at_start: Duration,
-    /// The thread's pauses since the request began.
+    /// The lag since the request began, added up.
     since_start: Duration,
     of_current_event: Duration,
     before_sending: Duration,
     longest: Duration,
+    last_read: Instant,
+    backlog: Option<Box<Backlog>>,
+}
+
+/// The time that went on measuring backlogs.
+struct Backlog {
+    /// The latest one's read, and its latest turn.
+    start: Instant,
+    end: Instant,
+    /// The ones before it, added up.
+    earlier: Duration,
+}
+
+impl Backlog {
+    fn latest(&self) -> Duration {
+        Some(self.end - self.start).filter(|&length| length >= MIN_LAG).unwrap_or_default()
+    }
+
+    fn total(&self) -> Duration {
+        self.earlier + self.latest()
+    }
+
+    /// How long something that is read at `now` may have been waiting for the latest backlog.
+    fn lag_at(&self, now: Instant) -> Duration {
+        let is_catching_up = now.saturating_duration_since(self.end) < MIN_LAG.min(self.latest());
+        if is_catching_up { now.saturating_duration_since(self.start) } else { Duration::ZERO }
+    }
 }
 
 impl RequestLag {
     pub fn new(start: Now) -> Self {
-        Self { total_at_start: start.total_lag, ..Self::default() }
+        Self {
+            total_at_start: start.total_lag,
+            since_start: Duration::ZERO,
+            of_current_event: Duration::ZERO,
+            before_sending: Duration::ZERO,
+            longest: Duration::ZERO,
+            last_read: start.instant,
+            backlog: None,
+        }
     }
 
-    pub fn on_event(&mut self, now: Now) {
+    pub fn on_event(&mut self, event: &Event, now: Now) {
+        match event {
+            Event::RequestBodyChunk(_) | Event::ResponseChunk(_) => self.last_read = now.instant,
+            Event::Resume => self.on_resume(now.instant),
+            _ => {}
+        }
         self.since_start = now.total_lag.saturating_sub(self.total_at_start);
         // A pause that was over when the request began has delayed nothing of it.
         self.of_current_event = if self.since_start.is_zero() { Duration::ZERO } else { now.lag };
+        if let Some(backlog) = &self.backlog {
+            self.since_start += backlog.total();
+            self.of_current_event = self.of_current_event.max(backlog.lag_at(now.instant));
+        }
+    }
+
+    fn on_resume(&mut self, now: Instant) {
+        match &mut self.backlog {
+            Some(backlog) if backlog.start == self.last_read => backlog.end = now,
+            previous => {
+                let earlier = previous.as_ref().map(|it| it.total()).unwrap_or_default();
+                *previous = Some(Box::new(Backlog { start: self.last_read, end: now, earlier }));
+            }
+        }
     }
 
     /// The request is not yet sent in full, `elapsed` into its clock.

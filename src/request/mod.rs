@@ -45,7 +45,7 @@ use http::{HeaderMap, Method, StatusCode, request, response};
 pub use ended::EndedRequest;
 pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
-pub use lag::Now;
+pub use lag::{MIN_LAG, Now};
 pub use policy::Policy;
 
 use crate::measure::{Operation, Sample, dialect, truncate_name};
@@ -126,6 +126,14 @@ impl Request {
         }
     }
 
+    /// Starts a request whose head could not be parsed, and which so has no method or path.
+    pub fn unparsed(policy: Rc<Policy>, now: Now, wall_clock: SystemTime) -> Self {
+        let (head, ()) = http::Request::new(()).into_parts();
+        let mut request = Self::new(policy, &head, PathAndQuery::from_static("/"), now, wall_clock);
+        (request.fields.method, request.fields.path) = Default::default();
+        request
+    }
+
     pub fn phase(&self) -> Phase {
         self.phase
     }
@@ -148,6 +156,12 @@ impl Request {
     /// Whether the response has had its dialect's last event.
     pub fn has_end_marker(&self) -> bool {
         self.analyzer.has_end_marker()
+    }
+
+    /// Whether the last chunk of either body was too much work to measure at once. If so, it needs
+    /// [`Event::Resume`] until it is done, before that body is read again.
+    pub fn has_backlog(&self) -> bool {
+        self.analyzer.has_backlog()
     }
 
     /// When an [`Event::Tick`] will end the current wait, unless another event comes first.
@@ -205,7 +219,7 @@ impl Request {
         now: Now,
         emit: &mut impl FnMut(Update),
     ) -> Option<EndedRequest> {
-        self.lag.on_event(now);
+        self.lag.on_event(&event, now);
         if matches!(self.phase, Phase::Connecting { .. } | Phase::Uploading) {
             self.lag.on_sending(self.clock.elapsed(now.instant));
             self.analyzer.set_lag_before_sending(self.lag.before_sending());
@@ -230,6 +244,7 @@ impl Request {
             (_, Event::Shutdown) => return Some(TransportEnd::Shutdown),
 
             (_, Event::RequestBodyChunk(chunk)) => self.analyzer.scan(chunk),
+            (_, Event::Resume) => self.analyzer.resume(emit),
             (DiscardingBody { .. }, Event::RequestBodyClosed | Event::RequestBodyFailed) => {
                 return self.error.clone().map(TransportEnd::Error);
             }
@@ -242,7 +257,7 @@ impl Request {
             (_, Event::RequestBodyFailed) => self.has_upload_failed = true,
             (_, Event::Error(error)) => return self.fail(error, now),
 
-            // In a later phase, this is a retry: a pooled connection closed with nothing sent.
+            // In a later phase, the request is being sent again, because it did not run.
             (Connecting { .. } | Uploading | AwaitingHead, Event::ConnectStarted) => {
                 self.set_progress(now);
                 self.phase = Connecting { since: now };
@@ -329,6 +344,7 @@ impl Request {
         };
         self.set_progress(now);
         self.timings.connected = Some(self.clock.read(now));
+        (self.is_uploaded, self.timings.request_sent) = (false, None);
         self.phase = Phase::Uploading;
     }
 

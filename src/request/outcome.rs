@@ -145,10 +145,13 @@ impl Ending {
 impl RequestError {
     fn outcome_and_reason(&self) -> (Outcome, Option<ErrorReason>) {
         match self {
-            Self::NoRoute | Self::BadPath | Self::ConnectMethod => {
-                (Outcome::Rejected, Some(ErrorReason::BadRequest))
-            }
-            Self::Overloaded(_) | Self::OutOfDescriptors => {
+            Self::BadHead
+            | Self::HeadTooLarge
+            | Self::BadHost
+            | Self::NoRoute
+            | Self::BadPath
+            | Self::ConnectMethod => (Outcome::Rejected, Some(ErrorReason::BadRequest)),
+            Self::Overloaded(_) | Self::OutOfDescriptors | Self::LoopDetected => {
                 (Outcome::Rejected, Some(ErrorReason::Proxy))
             }
             Self::UploadFailed | Self::UploadTimeout | Self::ClientReadTimeout => {
@@ -158,6 +161,7 @@ impl RequestError {
             | Self::UpstreamUnresolved(_)
             | Self::UpstreamTls(_)
             | Self::UpstreamFailed(_)
+            | Self::UpstreamRefused(_)
             | Self::InvalidResponse(_) => (Outcome::UpstreamFailed, Some(ErrorReason::Network)),
             Self::ConnectTimeout(_) | Self::IdleTimeout(_) => {
                 (Outcome::Timeout, Some(ErrorReason::Timeout))

@@ -48,7 +48,7 @@ impl Policy {
             path_prefix: route.path_prefix.clone(),
             path_rules: route.path_rules.clone(),
             classes: route.all_classes().cloned().collect(),
-            connect_timeout: route.connect_timeout,
+            connect_timeout: route.connection.connect_timeout,
             idle_timeout: route.idle_timeout,
             client_timeout,
             has_tokenizer: route.tokenizer.is_some(),

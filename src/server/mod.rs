@@ -3,6 +3,7 @@
 mod drain;
 mod reload;
 mod signals;
+mod watcher;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -10,11 +11,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use reload::ConfigSource;
+pub use signals::ReloadSignal;
 
-use crate::admin::Admin;
+use crate::admin::{self, Admin};
 use crate::config::Config;
 use crate::export::Sinks;
 use crate::metrics::Metrics;
+use crate::net::{Connector, DescriptorBudget};
 use crate::proxy::Proxy;
 use drain::DrainSchedule;
 use reload::Reloader;
@@ -38,7 +41,6 @@ pub struct Server {
 }
 
 impl Server {
-    /// `source` gives the config again on each SIGHUP.
     pub fn start(config: Config, source: ConfigSource, listeners: Listeners) -> io::Result<Self> {
         // Each stream takes two descriptors, and a soft limit of 1,024 is common.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -46,16 +48,26 @@ impl Server {
         }
         let metrics = Arc::new(Metrics::new(&config.buckets));
         let sinks = Arc::new(Sinks::start(&config, &metrics)?);
-        Ok(Self {
-            address: listeners.proxy.local_addr()?,
+        config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        let (address, descriptors) =
+            (listeners.proxy.local_addr()?, Arc::<DescriptorBudget>::default());
+        let connector = Connector { descriptors: descriptors.clone(), own_listener: Some(address) };
+        let reloader = Reloader::new(source, &config, metrics.clone(), sinks.clone());
+        let proxy = Proxy::start(config, metrics.clone(), sinks.clone(), connector)?;
+        let admin = Arc::new(Admin::new(metrics, sinks.clone(), proxy.heartbeats()));
+        let server = Self {
+            address,
             admin_address: listeners.admin.local_addr()?,
             signals: StopSignals::listen()?,
-            reloader: Reloader::listen(source, &config, metrics.clone(), sinks.clone())?,
-            proxy: Proxy::start(config, metrics.clone(), sinks.clone())?,
             listener: tokio::net::TcpListener::from_std(listeners.proxy)?,
-            admin: Admin::start(listeners.admin, metrics, sinks.clone())?,
             sinks,
-        })
+            proxy,
+            admin: admin.clone(),
+            reloader,
+        };
+        admin::start(admin, listeners.admin, descriptors.clone())?;
+        descriptors.exclude_open_descriptors();
+        Ok(server)
     }
 
     /// Serves until a signal comes or `until` completes, and then drains.

@@ -1,22 +1,31 @@
-//! SIGHUP: reads the config again, and reopens the request log.
+//! Reads the config again and reopens the request log, on SIGHUP or when a watched file changes.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use anyhow::Context;
 
-use crate::config::{Buckets, Config};
+use super::signals::ReloadSignal;
+use super::watcher::Watcher;
+use crate::config::{Buckets, Config, ConfigError, LogDestination};
 use crate::export::Sinks;
 use crate::metrics::Metrics;
 use crate::proxy::Proxy;
 
-/// Where a config comes from. It may block.
-pub type ConfigSource = Arc<dyn Fn() -> anyhow::Result<Config> + Send + Sync>;
+/// A file can block its reader for ever, and later reloads must not wait for that.
+const FILE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Where a config comes from, after the first.
+pub struct ConfigSource {
+    pub signal: ReloadSignal,
+    /// It may block.
+    pub load: Arc<dyn Fn() -> anyhow::Result<Config> + Send + Sync>,
+}
 
 pub struct Reloader {
-    sighup: Signal,
     source: ConfigSource,
+    watcher: Watcher,
     at_start: StartupSettings,
     metrics: Arc<Metrics>,
     sinks: Arc<Sinks>,
@@ -30,56 +39,65 @@ struct StartupSettings {
 }
 
 impl Reloader {
-    pub fn listen(
+    pub fn new(
         source: ConfigSource,
         config: &Config,
         metrics: Arc<Metrics>,
         sinks: Arc<Sinks>,
-    ) -> io::Result<Self> {
+    ) -> Self {
         let at_start = StartupSettings {
             listen: config.listen,
             admin_listen: config.admin_listen,
             buckets: config.buckets.clone(),
         };
-        Ok(Self { sighup: signal(SignalKind::hangup())?, source, at_start, metrics, sinks })
+        Self { source, watcher: Watcher::new(config.sources.clone()), at_start, metrics, sinks }
     }
 
     pub async fn run(&mut self, proxy: &Proxy) {
-        while self.sighup.recv().await.is_some() {
-            let loaded = self.load(proxy).await;
-            let succeeded = loaded.is_ok();
-            match loaded {
-                Ok(config) => {
-                    self.warn_if_restart_is_needed(&config);
-                    proxy.reconfigure(config);
-                    tracing::info!("Reloaded the config");
-                }
-                Err(error) => {
-                    tracing::error!("The reload failed, so the old config stays: {error:#}")
-                }
+        loop {
+            let is_watching = proxy.with_config(|config| config.watch_files);
+            tokio::select! {
+                () = self.source.signal.next() => {}
+                () = self.watcher.changed(), if is_watching => {}
             }
-            self.metrics.set_last_reload_successful(succeeded);
+            match self.load().await {
+                Ok(config) => self.apply(config, proxy),
+                Err(error) => self.keep_old_config(&error, proxy).await,
+            }
         }
     }
 
-    /// Loads on another thread, so that this one goes on accepting connections.
-    async fn load(&self, proxy: &Proxy) -> anyhow::Result<Config> {
-        let (source, sinks) = (self.source.clone(), self.sinks.clone());
-        let old_log = proxy.with_config(|config| config.request_log.clone());
-        let load = move || {
-            let loaded = source().and_then(|config| {
-                sinks.request_log.open(&config.request_log)?;
-                Ok(config)
-            });
-            // Log rotation must work while the file has a mistake in it.
-            if loaded.is_err()
-                && let Err(error) = sinks.request_log.open(&old_log)
-            {
-                tracing::error!("{error}");
-            }
-            loaded
-        };
-        tokio::task::spawn_blocking(load).await?
+    async fn load(&self) -> anyhow::Result<Config> {
+        let load = self.source.load.clone();
+        let config = run_blocking(move || load()).await?;
+        self.open_log(config.request_log.clone()).await?;
+        Ok(config)
+    }
+
+    async fn open_log(&self, destination: LogDestination) -> anyhow::Result<()> {
+        let sinks = self.sinks.clone();
+        run_blocking(move || Ok(sinks.request_log.open(&destination)?)).await
+    }
+
+    fn apply(&mut self, config: Config, proxy: &Proxy) {
+        self.warn_if_restart_is_needed(&config);
+        config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        self.watcher = Watcher::new(config.sources.clone());
+        proxy.reconfigure(config);
+        self.metrics.set_last_reload_successful(true);
+        tracing::info!("Reloaded the config");
+    }
+
+    async fn keep_old_config(&mut self, error: &anyhow::Error, proxy: &Proxy) {
+        if let Some(ConfigError { sources, .. }) = error.downcast_ref() {
+            proxy.with_config(|running| self.watcher.add_failed(&running.sources, sources));
+        }
+        // Log rotation must work while the file has a mistake in it.
+        if let Err(error) = self.open_log(proxy.with_config(|it| it.request_log.clone())).await {
+            tracing::error!("{error:#}");
+        }
+        self.metrics.set_last_reload_successful(false);
+        tracing::error!("The reload failed, so the old config stays: {error:#}");
     }
 
     fn warn_if_restart_is_needed(&self, new: &Config) {
@@ -94,4 +112,12 @@ impl Reloader {
             );
         }
     }
+}
+
+/// Runs on another thread, so that this one goes on accepting connections.
+async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let finished = tokio::time::timeout(FILE_TIMEOUT, tokio::task::spawn_blocking(work)).await;
+    finished.ok().with_context(|| format!("a file did not open within {FILE_TIMEOUT:?}"))??
 }

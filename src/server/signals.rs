@@ -1,4 +1,4 @@
-//! The signals that stop the server.
+//! The signals that stop and reload the server.
 
 use std::io;
 
@@ -28,5 +28,18 @@ impl StopSignals {
             _ = self.interrupt.recv() => StopSignal::Interrupt,
             _ = self.terminate.recv() => StopSignal::Terminate,
         }
+    }
+}
+
+/// Until this exists, a SIGHUP kills the process. So make it before anything that takes time.
+pub struct ReloadSignal(Signal);
+
+impl ReloadSignal {
+    pub fn listen() -> io::Result<Self> {
+        signal(SignalKind::hangup()).map(Self)
+    }
+
+    pub async fn next(&mut self) {
+        self.0.recv().await;
     }
 }

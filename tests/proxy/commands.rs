@@ -21,11 +21,44 @@ fn a_config_error_names_the_file() {
     assert!(!succeeded && stderr.starts_with("error: Cargo.toml: "), "{stderr}");
 }
 
+/// Runs `check` on a config with these routes.
+fn check(routes: &str) -> (bool, String, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("routes: [{routes}]")).unwrap();
+    run(&["check", "--config", file.path().to_str().unwrap()])
+}
+
+#[test]
+fn check_warns_of_a_doubled_version_and_of_a_class_that_cannot_match() {
+    let classes = "[{name: all, models: ['gpt-*']}, {name: late, models: [gpt-5]}]";
+    let (succeeded, _, stderr) =
+        check(&format!("{{name: r, upstream: 'http://127.0.0.1:1/v1', classes: {classes}}}"));
+    assert!(succeeded && stderr.contains("warning: routes[0].upstream: it ends in `/v1`"));
+    assert!(stderr.contains("warning: routes[0].classes[1]: `late` can never match"), "{stderr}");
+}
+
+#[test]
+fn a_route_to_the_proxy_itself_is_refused_at_the_start() {
+    let (succeeded, _, stderr) = check("{name: r, upstream: 'http://localhost:8484'}");
+    assert!(!succeeded && stderr.contains("own `listen` address"), "{stderr}");
+    let (succeeded, _, stderr) = run(&["serve", "--upstream", "http://127.0.0.1:8484"]);
+    assert!(!succeeded && stderr.contains("own `listen` address"), "{stderr}");
+}
+
+#[test]
+fn completions_name_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let (succeeded, stdout, _) = run(&["completions", shell]);
+        assert!(succeeded && stdout.contains("probe") && stdout.contains("admin-listen"));
+    }
+}
+
 #[test]
 fn a_port_in_use_is_named_with_the_way_out() {
     let taken = Upstream::new();
     let address = format!("localhost:{}", taken.port);
-    let (succeeded, _, stderr) = run(&["serve", "--upstream", &taken.url(), "--listen", &address]);
+    let (succeeded, _, stderr) =
+        run(&["serve", "--upstream", "http://127.0.0.1:1", "--listen", &address]);
     assert!(
         !succeeded && stderr.contains("already in use") && stderr.contains("--listen"),
         "{stderr}"

@@ -104,7 +104,9 @@ impl Pairing {
             let (mut sender, connection) =
                 client::http1::handshake(self.connect(version).await).await.unwrap();
             tokio::spawn(connection);
-            sender.send_request(request()).await
+            let mut request = request();
+            request.headers_mut().insert("host", "localhost".try_into().unwrap());
+            sender.send_request(request).await
         };
         (response.unwrap().into_body(), self.calls.recv().await.unwrap())
     }

@@ -6,8 +6,12 @@
 
 mod commands;
 mod compatibility;
+mod connecting;
+mod descriptors;
+mod diagnostics;
 mod endings;
 mod http2;
+mod http2_upstream;
 mod lifecycle;
 mod limits;
 mod metrics;
@@ -15,6 +19,7 @@ mod operations;
 mod pool;
 mod probe;
 mod protocols;
+mod reloading;
 mod rig;
 mod routing;
 mod slos;

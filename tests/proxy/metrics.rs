@@ -1,5 +1,7 @@
 //! What the admin listener and the request log say.
 
+use std::io::read_to_string;
+
 use crate::rig::*;
 
 #[test]
@@ -92,6 +94,29 @@ fn the_admin_listener_has_its_own_pages_and_the_proxy_has_none() {
     assert_eq!(["/healthz", "/readyz", "/v1"].map(|path| rig.proxy.admin(path).0), [200, 200, 404]);
     let _client = rig.proxy.send("GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n");
     assert!(rig.upstream.accept().head().starts_with("GET /metrics "));
+}
+
+#[test]
+fn a_scrape_is_compressed_if_it_asks_to_be_and_every_page_has_the_security_headers() {
+    let rig = Rig::new();
+    let mut client = rig.proxy.connect_to_admin();
+    client.send("GET /metrics HTTP/1.1\r\nHost: x\r\nAccept-Encoding: gzip\r\n\r\n");
+    let (head, body) = client.message();
+    assert!(head.contains("content-encoding: gzip"), "{head}");
+    let text = read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap();
+    assert!(text.contains("streamgauge_build_info"));
+
+    client.send("GET / HTTP/1.1\r\nHost: x\r\n\r\n");
+    let head = client.head();
+    assert!(head.contains("nosniff") && head.contains("default-src 'self'"), "{head}");
+    assert!(!head.contains("content-encoding"), "{head}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn cpu_time_has_its_fraction() {
+    let rig = Rig::new();
+    eventually("a fraction", || rig.proxy.process_metric("cpu_seconds_total").find('.'));
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use crate::rig::*;
 
-const EMPTY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
 const REUSE_DELAY: Duration = Duration::from_millis(100);
 
 /// One client connection, so that one worker and its pool take every request.
@@ -128,5 +127,14 @@ fn a_client_that_breaks_off_its_upload_delays_no_reuse() {
     sleep(REUSE_DELAY);
     pool_client.client = pool_client.rig.proxy.connect();
     let mut upstream = pool_client.call(EMPTY);
+    pool_client.call_again(&mut upstream);
+}
+
+#[test]
+fn a_pool_survives_a_reload_that_leaves_its_connections_settings_alone() {
+    let mut pool_client = PoolClient::new();
+    let mut upstream = pool_client.call(EMPTY);
+    let config = pool_client.rig.upstream.route("pool_idle_timeout: 1h, slo: {ttft: 1s}");
+    pool_client.rig.proxy.reload(&config, RELOADED);
     pool_client.call_again(&mut upstream);
 }

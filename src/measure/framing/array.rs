@@ -3,8 +3,8 @@
 use memchr::memchr;
 
 use super::Frame;
+use crate::measure::event_buffer::EventBuffer;
 use crate::measure::json::{Boundary, JsonScanner};
-use crate::measure::memory::EventBuffer;
 
 enum Position {
     Before,

@@ -5,7 +5,7 @@
 
 use super::Frame;
 use crate::measure::Unmeasured;
-use crate::measure::memory::EventBuffer;
+use crate::measure::event_buffer::EventBuffer;
 
 /// The message's length, the headers' length, and a checksum of those two.
 const PRELUDE: usize = 12;

@@ -3,7 +3,7 @@
 use memchr::memchr;
 
 use super::Frame;
-use crate::measure::memory::EventBuffer;
+use crate::measure::event_buffer::EventBuffer;
 
 pub struct LinesFramer(EventBuffer);
 

@@ -9,7 +9,8 @@ mod sse;
 pub use sniff::{BodyFormat, FormatHints, Sniffer};
 
 use super::Unmeasured;
-use super::memory::{EventBuffer, MemoryBudget};
+use super::event_buffer::EventBuffer;
+use super::memory::MemoryBudget;
 use array::ArrayFramer;
 use aws::AwsFramer;
 use lines::LinesFramer;

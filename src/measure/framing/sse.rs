@@ -7,7 +7,8 @@
 use memchr::{memchr, memchr2};
 
 use super::Frame;
-use crate::measure::memory::{EventBuffer, MAX_EVENT_BYTES};
+use crate::measure::event_buffer::EventBuffer;
+use crate::measure::memory::MAX_EVENT_BYTES;
 use crate::measure::splitter::extend_up_to;
 
 /// Longer field and event names are truncated. No name that matters is near it.

@@ -86,6 +86,17 @@ impl RequestScanner {
         }
     }
 
+    /// Whether the last chunk was too much work for one call. It must be resumed until it is done.
+    pub fn has_backlog(&self) -> bool {
+        self.decoder.as_ref().is_some_and(|decoder| decoder.has_backlog())
+    }
+
+    pub fn resume(&mut self) {
+        if self.has_backlog() {
+            self.feed(&[]);
+        }
+    }
+
     /// Returns whether the next chunk can be read too.
     fn read(&mut self, chunk: &[u8]) -> bool {
         let mut read_decoded = |bytes: &[u8]| {

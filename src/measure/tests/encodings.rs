@@ -75,6 +75,26 @@ fn each_token_is_timed_at_the_read_that_completes_it() {
 }
 
 #[test]
+fn a_read_that_expands_greatly_is_measured_a_little_at_a_time() {
+    let tokens = 10 * MAX_BYTES_PER_TURN / WORD.len();
+    for (codec, encoding) in CODECS {
+        let headers = [("content-type", SSE), ("content-encoding", encoding)];
+        let mut observer = TestResponse::to(CHAT, &headers).observer;
+        let body = compress(codec, &[WORD.repeat(tokens).as_bytes()]).concat();
+        let mut turns = vec![Vec::new()];
+        observer.feed(&body, Arrival::default(), &mut |seen| keep(&mut turns[0], seen));
+        while observer.has_backlog() {
+            let mut turn = Vec::new();
+            observer.resume(&mut |seen| keep(&mut turn, seen));
+            turns.push(turn);
+        }
+        let gaps = turns.iter().flatten().filter(|seen| matches!(seen, Observation::Gap(_)));
+        assert_eq!(gaps.count(), tokens - 1, "{codec}");
+        assert!(turns.iter().all(|turn| turn.len() < tokens / 7), "{codec}");
+    }
+}
+
+#[test]
 fn a_decompression_bomb_is_not_decoded_to_its_end() {
     let bomb = [b"data: ", &vec![b' '; 40 << 20][..]].concat();
     let measured = replay("zstd", compress("zstd", &[&bomb]));

@@ -136,6 +136,9 @@ impl TestResponse {
         self.now = ms(at);
         let arrival = Arrival { at: self.now, lag: ms(lag) };
         self.observer.feed(bytes.as_ref(), arrival, &mut |seen| keep(&mut self.observed, seen));
+        while self.observer.has_backlog() {
+            self.observer.resume(&mut |seen| keep(&mut self.observed, seen));
+        }
         self
     }
 

@@ -82,7 +82,12 @@ fn a_path_that_only_probe_knows_suggests_no_dialect() {
 
 fn scan(header: (&str, &str), body: &[u8]) -> RequestInfo {
     let mut scanner = scanner(&[header]);
-    body.chunks(1000).for_each(|chunk| scanner.feed(chunk));
+    for chunk in body.chunks(1000) {
+        scanner.feed(chunk);
+        while scanner.has_backlog() {
+            scanner.resume();
+        }
+    }
     scanner.info(CHAT, "")
 }
 

@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::ClientConnection;
 use super::io::ClientIo;
-use crate::net::Transport;
+use crate::net::{DescriptorPermit, Transport};
 
 /// The start of HTTP/2's connection preface. No HTTP/1 method begins with it.
 const HTTP2_PREFACE_START: [u8; 3] = *b"PRI";
@@ -19,17 +19,18 @@ const PEEK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub async fn handshake(
     socket: TcpStream,
+    permit: DescriptorPermit,
     tls: Option<Arc<rustls::ServerConfig>>,
     connection: Rc<ClientConnection>,
 ) -> io::Result<ClientIo> {
     let (is_http2, transport) = match tls {
-        None => (has_http2_preface(&socket).await?, Transport::Plain(socket)),
+        None => (has_http2_preface(&socket).await?, Transport::plain(socket, permit)),
         Some(tls) => {
             connection.timeouts.borrow_mut().on_tls_handshake_start(Instant::now());
             // Boxed, so that a connection's task does not reserve memory for the handshake's state.
             let stream = Box::pin(TlsAcceptor::from(tls).accept(socket)).await?;
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            (is_http2, Transport::Tls(Box::new(stream.into())))
+            (is_http2, Transport::tls(stream.into(), permit))
         }
     };
     connection.timeouts.borrow_mut().on_handshake_end(is_http2);

@@ -5,7 +5,9 @@
 //! executor here runs each one beside a signal to stop.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
+use bytes::{Buf, Bytes};
 use hyper::server::conn::http2::Builder;
 use tokio::sync::Notify;
 
@@ -55,5 +57,39 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for StreamExecutor {
                 () = reset.notified() => {}
             }
         });
+    }
+}
+
+/// Counts a connection's response chunks that h2 has taken and not yet written. A request ends with
+/// its last chunk, which flow control may then hold back, and h2 does not say so.
+#[derive(Clone, Default)]
+pub struct UnsentChunks(Arc<()>);
+
+impl UnsentChunks {
+    pub fn track(&self, bytes: Bytes) -> TrackedChunk {
+        TrackedChunk { bytes, _count: self.clone() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}
+
+pub struct TrackedChunk {
+    bytes: Bytes,
+    _count: UnsentChunks,
+}
+
+impl Buf for TrackedChunk {
+    fn remaining(&self) -> usize {
+        self.bytes.remaining()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.bytes.chunk()
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.bytes.advance(count);
     }
 }

@@ -14,7 +14,9 @@ use tokio::sync::Notify;
 pub use handshake::handshake;
 pub use http2::{current_stream, http2_builder};
 pub use io::ClientIo;
+pub use timeouts::CloseReason;
 
+use http2::UnsentChunks;
 use timeouts::{Action, ConnectionTimeouts};
 
 /// The state of one client connection, which its socket, its requests and its worker share.
@@ -22,6 +24,11 @@ pub struct ClientConnection {
     timeouts: RefCell<ConnectionTimeouts>,
     /// The latest request's body has not all been read.
     pub has_unread_body: Cell<bool>,
+    /// The latest response is to be the last, so that the descriptor is freed.
+    pub is_closing: Cell<bool>,
+    /// Only HTTP/2 counts them.
+    pub unsent_chunks: UnsentChunks,
+    close_reason: Cell<Option<CloseReason>>,
     force_close: Notify,
     graceful_shutdown: Notify,
 }
@@ -31,6 +38,9 @@ impl ClientConnection {
         Self {
             timeouts: RefCell::new(ConnectionTimeouts::new(Instant::now())),
             has_unread_body: Cell::new(false),
+            is_closing: Cell::new(false),
+            unsent_chunks: UnsentChunks::default(),
+            close_reason: Cell::new(None),
             force_close: Notify::new(),
             graceful_shutdown: Notify::new(),
         }
@@ -56,16 +66,39 @@ impl ClientConnection {
     /// Closes the connection if one of its timeouts has expired. During a drain, it also starts an
     /// HTTP/2 connection's graceful shutdown.
     pub fn check_timeouts(&self, now: Instant, client_timeout: Duration, is_closing_idle: bool) {
-        match self.timeouts.borrow_mut().check(now, client_timeout, is_closing_idle) {
-            Some(Action::Close) => self.force_close.notify_one(),
+        let mut timeouts = self.timeouts.borrow_mut();
+        if !self.unsent_chunks.is_empty() {
+            timeouts.on_unsent_chunks(now);
+        }
+        match timeouts.check(now, client_timeout, is_closing_idle) {
+            Some(Action::Close(reason)) => self.close(reason),
             Some(Action::SendGoAway) => self.graceful_shutdown.notify_one(),
             None => {}
         }
     }
 
+    /// Since when it may be closed to free its descriptor. `None` while it is in use.
+    pub fn evictable_since(&self, now: Instant) -> Option<Instant> {
+        let since = self.timeouts.borrow().evictable_from();
+        since.filter(|&since| since <= now && self.unsent_chunks.is_empty())
+    }
+
+    pub fn close(&self, reason: CloseReason) {
+        self.close_reason.set(Some(reason));
+        self.force_close.notify_one();
+    }
+
     /// Completes when the connection is to be dropped.
-    pub async fn force_close_requested(&self) {
-        self.force_close.notified().await;
+    pub async fn force_close_requested(&self) -> CloseReason {
+        loop {
+            self.force_close.notified().await;
+            match self.close_reason.take() {
+                // A request has arrived since the connection was chosen.
+                Some(CloseReason::Evicted) if self.evictable_since(Instant::now()).is_none() => {}
+                Some(reason) => return reason,
+                None => {}
+            }
+        }
     }
 
     /// Completes when an HTTP/2 client is to be told to start no more requests.
@@ -96,6 +129,9 @@ impl Client {
 
     /// Drops the response at once: in HTTP/2 its stream, and in HTTP/1 the whole connection.
     pub fn abort(&self) {
-        self.stream_reset.as_deref().unwrap_or(&self.connection.force_close).notify_one();
+        match &self.stream_reset {
+            Some(reset) => reset.notify_one(),
+            None => self.connection.close(CloseReason::Aborted),
+        }
     }
 }

@@ -15,32 +15,55 @@ const LINGER_TIMEOUT: Duration = Duration::from_secs(30);
 const DRAIN_KEEP_ALIVE_TIMEOUT: Duration = Duration::from_millis(100);
 /// During a drain, this replaces [`HEADER_TIMEOUT`].
 const DRAIN_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long an idle HTTP/2 client may leave a GOAWAY unanswered.
-const GO_AWAY_TIMEOUT: Duration = Duration::from_secs(30);
+/// During a drain, an idle HTTP/2 connection is kept this long after its GOAWAY. Many clients read
+/// their socket only while they have a request, and so never answer.
+const GO_AWAY_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// When descriptors run out, a connection may be closed once it has been idle for this long.
+const EVICTION_IDLE_TIME: Duration = Duration::from_millis(20);
+/// The same for one whose handshake, head or close is unfinished. It allows a few round trips.
+const EVICTION_WAIT_TIME: Duration = Duration::from_millis(500);
+
+/// Why the proxy closes a client's connection, for the debug log.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+pub enum CloseReason {
+    #[strum(to_string = "its TLS handshake timed out")]
+    HandshakeTimeout,
+    #[strum(to_string = "a request's head did not come in time")]
+    HeaderTimeout,
+    #[strum(to_string = "it was idle for too long")]
+    KeepAliveTimeout,
+    #[strum(to_string = "the client read nothing for client_timeout")]
+    WriteTimeout,
+    #[strum(to_string = "the client went on sending after its last response")]
+    LingerTimeout,
+    #[strum(to_string = "the proxy is stopping")]
+    Drain,
+    #[strum(to_string = "its file descriptor was needed")]
+    Evicted,
+    #[strum(to_string = "its response was aborted")]
+    Aborted,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
-    Close,
+    Close(CloseReason),
     SendGoAway,
-}
-
-/// The frame with which an HTTP/2 connection's drain begins.
-#[derive(Clone, Copy, PartialEq)]
-enum GoAway {
-    NotSent,
-    Sent(Instant),
-    Acknowledged,
 }
 
 pub struct ConnectionTimeouts {
     is_http2: bool,
     open_requests: usize,
-    idle_since: Instant,
+    has_had_request: bool,
+    /// Or the connection's start.
+    last_request_end: Instant,
     tls_handshake_since: Option<Instant>,
     awaiting_head_since: Option<Instant>,
     write_blocked_since: Option<Instant>,
     lingering_since: Option<Instant>,
-    go_away: GoAway,
+    /// The last check that found part of a response still unwritten.
+    last_output_pending: Option<Instant>,
+    go_away_sent: Option<Instant>,
 }
 
 impl ConnectionTimeouts {
@@ -48,12 +71,14 @@ impl ConnectionTimeouts {
         Self {
             is_http2: false,
             open_requests: 0,
-            idle_since: now,
+            has_had_request: false,
+            last_request_end: now,
             tls_handshake_since: None,
             awaiting_head_since: Some(now),
             write_blocked_since: None,
             lingering_since: None,
-            go_away: GoAway::NotSent,
+            last_output_pending: None,
+            go_away_sent: None,
         }
     }
 
@@ -84,18 +109,16 @@ impl ConnectionTimeouts {
 
     pub fn on_request_start(&mut self) {
         self.open_requests += 1;
+        self.has_had_request = true;
         self.awaiting_head_since = None;
     }
 
     pub fn on_request_end(&mut self, now: Instant) {
         self.open_requests -= 1;
-        self.idle_since = now;
+        self.last_request_end = now;
     }
 
     pub fn on_read(&mut self, now: Instant) {
-        if self.go_away != GoAway::NotSent {
-            self.go_away = GoAway::Acknowledged;
-        }
         // In HTTP/2, bytes between requests may be pings or settings.
         if self.open_requests == 0 && !self.is_http2 {
             self.awaiting_head_since.get_or_insert(now);
@@ -115,6 +138,26 @@ impl ConnectionTimeouts {
         self.lingering_since = Some(now);
     }
 
+    /// HTTP/2 flow control is holding back part of a response.
+    pub fn on_unsent_chunks(&mut self, now: Instant) {
+        self.last_output_pending = Some(now);
+    }
+
+    /// `None` while it has a request, or bytes that wait for room in its socket.
+    fn idle_since(&self) -> Option<Instant> {
+        (self.open_requests == 0 && !self.is_write_blocked()).then_some(self.last_request_end)
+    }
+
+    /// From when it may be closed to free its descriptor. `None` while it is in use.
+    pub fn evictable_from(&self) -> Option<Instant> {
+        let idle_since = self.idle_since()?;
+        Some(match self.lingering_since.or(self.awaiting_head_since) {
+            Some(waiting_since) => waiting_since + EVICTION_WAIT_TIME,
+            None if self.has_had_request => idle_since + EVICTION_IDLE_TIME,
+            None => idle_since + EVICTION_WAIT_TIME,
+        })
+    }
+
     /// `is_closing_idle` is true in the last stage of a drain, once the listener has closed.
     pub fn check(
         &mut self,
@@ -122,34 +165,36 @@ impl ConnectionTimeouts {
         client_timeout: Duration,
         is_closing_idle: bool,
     ) -> Option<Action> {
-        let is_idle = self.open_requests == 0 && !self.is_write_blocked();
-        let is_between_http1_requests = !self.is_http2 && self.awaiting_head_since.is_none();
-        let header_timeout = if is_closing_idle { DRAIN_HEADER_TIMEOUT } else { HEADER_TIMEOUT };
-        let keep_alive_timeout = if is_closing_idle && is_between_http1_requests {
-            DRAIN_KEEP_ALIVE_TIMEOUT
-        } else {
-            KEEP_ALIVE_TIMEOUT
-        };
-        // Once the client has answered, hyper closes the connection. Only it knows whether flow
-        // control is still holding back the end of a response.
-        let go_away_unanswered_since = match self.go_away {
-            GoAway::Sent(since) if is_idle => Some(since),
-            _ => None,
+        use CloseReason::*;
+        if self.is_write_blocked() {
+            self.last_output_pending = Some(now);
+        }
+        let idle_since = self.idle_since();
+        let drain_timer = match (self.is_http2, self.awaiting_head_since) {
+            _ if !is_closing_idle => (None, Duration::ZERO),
+            (true, _) => {
+                let both = idle_since.zip(self.go_away_sent);
+                let since = both.map(|(idle, sent)| idle.max(sent));
+                (since.and(since.max(self.last_output_pending)), GO_AWAY_TIMEOUT)
+            }
+            (false, Some(since)) => (Some(since), DRAIN_HEADER_TIMEOUT),
+            (false, None) => (idle_since, DRAIN_KEEP_ALIVE_TIMEOUT),
         };
         let timers = [
-            (self.tls_handshake_since, TLS_HANDSHAKE_TIMEOUT),
-            (self.awaiting_head_since, header_timeout),
-            (is_idle.then_some(self.idle_since), keep_alive_timeout),
-            (self.write_blocked_since, client_timeout),
-            (self.lingering_since, LINGER_TIMEOUT),
-            (go_away_unanswered_since, GO_AWAY_TIMEOUT),
+            (HandshakeTimeout, (self.tls_handshake_since, TLS_HANDSHAKE_TIMEOUT)),
+            (HeaderTimeout, (self.awaiting_head_since, HEADER_TIMEOUT)),
+            (KeepAliveTimeout, (idle_since, KEEP_ALIVE_TIMEOUT)),
+            (WriteTimeout, (self.write_blocked_since, client_timeout)),
+            (LingerTimeout, (self.lingering_since, LINGER_TIMEOUT)),
+            (Drain, drain_timer),
         ];
-        if timers.iter().any(|(since, timeout)| since.is_some_and(|since| now >= since + *timeout))
-        {
-            return Some(Action::Close);
+        for (reason, (since, timeout)) in timers {
+            if since.is_some_and(|since| now >= since + timeout) {
+                return Some(Action::Close(reason));
+            }
         }
-        if is_closing_idle && self.is_http2 && self.go_away == GoAway::NotSent {
-            self.go_away = GoAway::Sent(now);
+        if is_closing_idle && self.is_http2 && self.go_away_sent.is_none() {
+            self.go_away_sent = Some(now);
             return Some(Action::SendGoAway);
         }
         None
@@ -182,7 +227,8 @@ mod tests {
     fn assert_closes_at(connection: &mut ConnectionTimeouts, at: Instant, is_closing_idle: bool) {
         let just_before = at - Duration::from_millis(1);
         assert_eq!(connection.check(just_before, CLIENT_TIMEOUT, is_closing_idle), None);
-        assert_eq!(connection.check(at, CLIENT_TIMEOUT, is_closing_idle), Some(Action::Close));
+        let action = connection.check(at, CLIENT_TIMEOUT, is_closing_idle);
+        assert!(matches!(action, Some(Action::Close(_))));
     }
 
     #[test]
@@ -243,11 +289,25 @@ mod tests {
     }
 
     #[test]
-    fn a_drain_sends_one_goaway_and_waits_thirty_seconds_for_its_answer() {
+    fn a_drain_sends_one_goaway_and_closes_a_second_after_the_last_output_whatever_the_answer() {
         let (mut connection, end) = after_a_request(true);
         assert_eq!(connection.check(end, CLIENT_TIMEOUT, DRAINING), Some(Action::SendGoAway));
-        assert_closes_at(&mut connection, end + secs(30.0), DRAINING);
+        connection.on_read(end + secs(0.5));
+        assert_closes_at(&mut connection, end + secs(1.0), DRAINING);
+        connection.on_unsent_chunks(end + secs(60.0));
+        assert_closes_at(&mut connection, end + secs(61.0), DRAINING);
+    }
+
+    #[test]
+    fn an_idle_connection_may_be_evicted_sooner_than_one_that_is_sending_a_head() {
+        let (mut connection, end) = after_a_request(false);
+        assert_eq!(connection.evictable_from(), Some(end + Duration::from_millis(20)));
         connection.on_read(end + secs(1.0));
-        assert_eq!(connection.check(end + secs(60.0), CLIENT_TIMEOUT, DRAINING), None);
+        assert_eq!(connection.evictable_from(), Some(end + secs(1.5)));
+        connection.on_request_start();
+        assert_eq!(connection.evictable_from(), None);
+        connection.on_write_blocked(end + secs(2.0));
+        connection.on_request_end(end + secs(2.0));
+        assert_eq!(connection.evictable_from(), None);
     }
 }

@@ -12,6 +12,7 @@ use tokio::time::Sleep;
 use crate::proxy::downstream::ClientConnection;
 use crate::proxy::driver::RequestGuard;
 use crate::proxy::upstream::{PooledConnection, has_no_more_data};
+use crate::proxy::work_limit::WorkLimit;
 use crate::request::Event;
 
 /// In HTTP/1, one turn of the event loop is enough for hyper to write what it has queued.
@@ -36,6 +37,7 @@ pub struct ResponseBody {
     state: State,
     /// hyper has taken a chunk, and has not asked for the next.
     has_queued_chunk: bool,
+    work_limit: WorkLimit,
     client: Rc<ClientConnection>,
     guard: RequestGuard,
 }
@@ -49,17 +51,21 @@ impl ResponseBody {
     ) -> Self {
         let is_empty = has_no_more_data(&incoming);
         let state = State::Relaying(incoming, upstream);
-        let mut body = Self { state, has_queued_chunk: false, client, guard };
+        let mut body = Self {
+            state,
+            has_queued_chunk: false,
+            work_limit: WorkLimit::default(),
+            client,
+            guard,
+        };
         if is_empty {
             body.end();
         }
         body
     }
 
-    fn report_frame(&mut self, frame: &Frame<Bytes>, is_last: bool) {
-        if let Some(chunk) = frame.data_ref() {
-            self.guard.handle.report(Event::ResponseChunk(chunk));
-        } else if let Some(trailers) = frame.trailers_ref() {
+    fn on_frame(&mut self, frame: &Frame<Bytes>, is_last: bool) {
+        if let Some(trailers) = frame.trailers_ref() {
             self.guard.handle.report(Event::ResponseTrailers(trailers));
         }
         // hyper drops a body that it knows to be over, without polling it again.
@@ -102,10 +108,16 @@ impl Body for ResponseBody {
             match &mut this.state {
                 State::Relaying(..) if this.guard.poll_done(cx).is_ready() => this.abort(),
                 State::Relaying(incoming, upstream) => {
-                    match ready!(upstream.poll_frame(incoming, cx)) {
+                    let next = this.work_limit.poll_frame(
+                        cx,
+                        &this.guard.handle,
+                        |chunk| Event::ResponseChunk(chunk),
+                        |cx| upstream.poll_frame(incoming, cx),
+                    );
+                    match ready!(next) {
                         Some(Ok(frame)) => {
                             let is_last = frame.is_trailers() || has_no_more_data(incoming);
-                            this.report_frame(&frame, is_last);
+                            this.on_frame(&frame, is_last);
                             return Poll::Ready(Some(Ok(frame)));
                         }
                         Some(Err(_)) => {
@@ -134,7 +146,7 @@ impl Body for ResponseBody {
 
     fn size_hint(&self) -> SizeHint {
         match &self.state {
-            State::Relaying(incoming, _) => incoming.size_hint(),
+            State::Relaying(incoming, _) => self.work_limit.size_hint(incoming.size_hint()),
             State::Aborting(..) => SizeHint::default(),
             State::Ended => SizeHint::with_exact(0),
         }

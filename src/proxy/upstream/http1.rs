@@ -11,20 +11,22 @@ use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::Response;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, Connection, Parts, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::SendError;
 use super::inline_waker::InlineWaker;
 use super::request_body::RequestBody;
-use crate::net::{MAX_BUFFER_BYTES, Transport};
+use super::{Message, SendError};
+use crate::net::{Connected, MAX_BUFFER_BYTES, Transport};
 
 pub struct Http1Connection {
     pub peer: Option<SocketAddr>,
     pub opened: Instant,
+    /// Why the pool is closing it, for the debug log.
+    pub close_reason: Option<&'static str>,
     sender: SendRequest<Box<RequestBody>>,
     /// `None` once it has failed or closed. Dropping it returns any request that it has not sent.
     connection: Option<Connection<TokioIo<UpstreamIo>, Box<RequestBody>>>,
@@ -35,8 +37,7 @@ pub struct Http1Connection {
 
 impl Http1Connection {
     pub async fn handshake(
-        transport: Transport,
-        peer: Option<SocketAddr>,
+        Connected { transport, peer, .. }: Connected,
     ) -> hyper::Result<Box<Self>> {
         let io = TokioIo::new(UpstreamIo(transport));
         let (sender, connection) = Builder::new()
@@ -47,6 +48,7 @@ impl Http1Connection {
         Ok(Box::new(Self {
             peer,
             opened: Instant::now(),
+            close_reason: None,
             sender,
             connection: Some(connection),
             released_io: None,
@@ -83,25 +85,38 @@ impl Http1Connection {
         self.connection.is_none()
     }
 
-    pub async fn send(
-        &mut self,
-        request: Request<Box<RequestBody>>,
-    ) -> Result<Response<Incoming>, SendError> {
+    pub async fn send(&mut self, request: Message) -> Result<Response<Incoming>, SendError> {
         let mut response = pin!(self.sender.try_send_request(request));
         let result = poll_fn(|cx| self.drive(cx, |cx| response.as_mut().poll(cx))).await;
-        result.map_err(|mut error| SendError {
-            unsent: error.take_message().map(Box::new),
-            cause: error.into_error(),
+        result.map_err(|mut error| match error.take_message() {
+            Some(unsent) => SendError::Unsent(Box::new(unsent), error.into_error()),
+            None => SendError::Failed(error.into_error()),
         })
+    }
+
+    pub fn close(mut self: Box<Self>, reason: &'static str) {
+        self.close_reason = Some(reason);
     }
 
     /// After a `101`, waits for hyper to release the transport.
     pub async fn upgrade(mut self: Box<Self>) -> (Transport, Bytes) {
+        self.close_reason = Some("it became a WebSocket");
         poll_fn(|cx| {
             let _ = self.drive(cx, |_| Poll::<()>::Pending);
             self.released_io.take().map_or(Poll::Pending, Poll::Ready)
         })
         .await
+    }
+}
+
+impl Drop for Http1Connection {
+    fn drop(&mut self) {
+        let reason = self.close_reason.unwrap_or(match self.connection {
+            Some(_) => "its request did not complete",
+            None => "the upstream closed it, or it failed",
+        });
+        let upstream = self.peer.map(tracing::field::display);
+        tracing::debug!(upstream, reason, "Closed an HTTP/1.1 upstream connection");
     }
 }
 

@@ -1,5 +1,6 @@
 //! The upstream's side: connections, their pool, and sending a request with its body.
 
+mod connect;
 mod http1;
 mod http2;
 mod inline_waker;
@@ -12,8 +13,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::header::UPGRADE;
-use http::{Request, Response};
+use http::header::{CONTENT_TYPE, UPGRADE};
+use http::{HeaderMap, Request, Response};
 use hyper::body::{Body, Frame, Incoming};
 
 pub use pool::Pool;
@@ -21,16 +22,24 @@ pub use request_body::{RequestBody, has_no_more_data};
 
 use super::driver::RequestHandle;
 use crate::measure::dialect;
-use crate::net::{self, Connected, Transport, describe_error};
+use crate::net::{self, Transport, describe_error};
 use crate::request::{Event, RequestError};
-use http1::Http1Connection;
-use http2::Http2Connection;
+use connect::NewConnection;
 use pool::Connection;
 
-struct SendError {
-    cause: hyper::Error,
-    /// The request, if none of it was written.
-    unsent: Option<Box<Request<Box<RequestBody>>>>,
+/// How often a request that an HTTP/2 upstream has refused is sent again. By the last time, it is
+/// the first request on a connection.
+const MAX_RESENDS: u32 = 4;
+
+type Message = Request<Box<RequestBody>>;
+
+enum SendError {
+    /// None of the request was written.
+    Unsent(Box<Message>, hyper::Error),
+    /// The upstream did not run the request, which is here unless it was too large to keep.
+    Refused(Option<Box<Message>>, hyper::Error),
+    /// The upstream may have run it.
+    Failed(hyper::Error),
 }
 
 /// A connection that is in use for one response. Dropping it and the body closes an HTTP/1.1
@@ -72,67 +81,94 @@ impl PooledConnection {
 /// Sends a request, and waits for the head of its response. `None` means that it failed, which has
 /// been reported to `request`.
 ///
-/// It is tried on another connection only if hyper returns it unsent. A request that may have
-/// reached the upstream may have been billed.
+/// It is tried on another connection only if it certainly did not run. A request that may have run
+/// may have been billed.
 pub async fn send(
     pool: &Rc<Pool>,
-    mut message: Request<Box<RequestBody>>,
+    mut message: Message,
     request: &RequestHandle,
 ) -> Option<(Response<Incoming>, PooledConnection)> {
-    let allow_http2 = pool.route().http2 && !message.headers().contains_key(UPGRADE);
+    let allow_http2 = pool.settings.http2 && !message.headers().contains_key(UPGRADE);
+    if allow_http2 && is_grpc(message.headers()) {
+        // By default, a gRPC server closes a connection that is pinged thrice in five minutes.
+        pool.may_ping.set(false);
+    }
+    let mut refusals = 0;
     loop {
-        let mut connection = pool.take(allow_http2);
-        let is_reused = connection.is_some();
-        if !is_reused {
-            // Boxed, so that the usual request does not reserve memory for a handshake's state.
-            connection = Box::pin(connect(pool, allow_http2, message.body_mut(), request)).await;
-        }
-        let Some(mut connection) = connection else {
-            Box::pin(message.into_body().discard()).await;
-            return None;
+        // The pool's other connections may be as close to their end as the one that refused.
+        let pooled = if refusals == 0 { pool.take(allow_http2, request) } else { None };
+        let was_pooled = pooled.is_some();
+        let (mut connection, is_reused) = match pooled {
+            Some(connection) => (connection, true),
+            None => {
+                // Boxed, so that the usual request does not reserve memory for a handshake's state.
+                let body = message.body_mut();
+                let new = Box::pin(connect(pool, allow_http2, refusals, body, request)).await;
+                let Some(NewConnection { connection, is_shared }) = new else {
+                    Box::pin(message.into_body().discard()).await;
+                    return None;
+                };
+                (connection, is_shared)
+            }
         };
         request.report(Event::Connected { peer: connection.peer(), is_reused });
         if message.body().is_end_stream() {
             request.report(Event::UploadProgress { is_last: true });
         }
+        let is_http2 = matches!(connection, Connection::Http2(_));
         let result = match &mut connection {
             Connection::Http1(connection) => connection.send(message).await,
             Connection::Http2(stream) => {
-                Box::pin(stream.send(&pool.route().upstream.origin, message)).await
+                let (origin, budget) = (&pool.settings.origin, &pool.shared.replay_budget);
+                Box::pin(stream.send(origin, message, budget)).await
             }
         };
-        match result {
+        let error = match result {
             Ok(response) => {
-                if dialect::server_needs_reuse_delay(response.headers()) {
-                    pool.delay_reuse();
-                }
+                learn_from_response(pool, &connection, response.headers());
                 return Some((response, PooledConnection { connection, pool: pool.clone() }));
             }
-            Err(SendError { unsent: Some(unsent), .. }) if is_reused => message = *unsent,
-            Err(SendError { cause, .. }) => {
-                request.report(Event::Error(net::response_error(&cause)));
-                // The upstream was probably closing this connection as the request went out.
-                if is_reused && request.error().is_some_and(|error| !error.is_clients_fault()) {
-                    pool.delay_reuse();
-                }
-                return None;
+            Err(SendError::Unsent(unsent, _)) if was_pooled => {
+                message = *unsent;
+                continue;
             }
+            Err(SendError::Unsent(refused, _) | SendError::Refused(Some(refused), _))
+                if is_http2 && refusals < MAX_RESENDS =>
+            {
+                tracing::debug!(route = pool.route, "Sending a refused request again");
+                (message, refusals) = (*refused, refusals + 1);
+                continue;
+            }
+            Err(SendError::Refused(_, cause)) => {
+                RequestError::UpstreamRefused(describe_error(&cause))
+            }
+            Err(SendError::Unsent(_, cause) | SendError::Failed(cause)) => {
+                net::response_error(&cause)
+            }
+        };
+        request.report(Event::Error(error));
+        // The upstream was probably closing this connection as the request went out.
+        if was_pooled && request.error().is_some_and(|error| !error.is_clients_fault()) {
+            pool.delay_reuse();
         }
+        return None;
     }
 }
 
 /// Opens a connection, and reads the start of the body meanwhile. `None` means that it failed.
 async fn connect(
-    pool: &Pool,
+    pool: &Rc<Pool>,
     allow_http2: bool,
+    refusals: u32,
     body: &mut RequestBody,
     request: &RequestHandle,
-) -> Option<Connection> {
+) -> Option<NewConnection> {
     request.report(Event::ConnectStarted);
     let result = tokio::select! {
         biased;
         () = body.read_ahead() => return None,
-        result = open_connection(pool, allow_http2) => result,
+        result = connect::open_shared(pool, refusals, request), if allow_http2 => result,
+        result = connect::open_http1(pool), if !allow_http2 => result,
         () = request.tick_at_deadline() => return None,
     };
     let connection = result.map_err(|error| request.report(Event::Error(error))).ok();
@@ -140,13 +176,16 @@ async fn connect(
     connection.filter(|_| request.error().is_none())
 }
 
-async fn open_connection(pool: &Pool, allow_http2: bool) -> Result<Connection, RequestError> {
-    let Connected { transport, peer, is_http2 } = net::connect(pool.route(), allow_http2).await?;
-    let opened = if is_http2 {
-        let opened = Box::pin(Http2Connection::handshake(transport, peer)).await;
-        opened.map(|connection| pool.add_http2(connection))
-    } else {
-        Http1Connection::handshake(transport, peer).await.map(Connection::Http1)
-    };
-    opened.map_err(|error| RequestError::UpstreamUnreachable(describe_error(&error)))
+fn learn_from_response(pool: &Pool, connection: &Connection, headers: &HeaderMap) {
+    match connection {
+        Connection::Http1(_) if dialect::server_needs_reuse_delay(headers) => pool.delay_reuse(),
+        Connection::Http2(stream) if let Some(limit) = stream.connection.stream_limit() => {
+            pool.http2.set_stream_limit(limit);
+        }
+        _ => {}
+    }
+}
+
+fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
 }

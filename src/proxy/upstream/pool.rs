@@ -17,16 +17,15 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
-use http::HeaderValue;
-
 use super::http1::Http1Connection;
-use super::http2::{Http2Connection, Http2Stream};
+use super::http2::{Http2Pool, Http2Stream};
 use super::reuse::ReusePolicy;
-use crate::config::Route;
-use crate::proxy::snapshot::SharedRoute;
+use crate::config::{ConnectionSettings, Route};
+use crate::proxy::driver::RequestHandle;
+use crate::proxy::shared::Shared;
 
 /// Bounds the descriptors that a burst leaves open. Beyond it, the longest idle one is closed.
 const MAX_IDLE_CONNECTIONS: usize = 1024;
@@ -40,7 +39,7 @@ impl Connection {
     pub fn peer(&self) -> Option<SocketAddr> {
         match self {
             Self::Http1(connection) => connection.peer,
-            Self::Http2(stream) => stream.peer(),
+            Self::Http2(stream) => stream.connection.peer,
         }
     }
 }
@@ -51,45 +50,44 @@ struct IdleConnection {
 }
 
 pub struct Pool {
-    route: SharedRoute,
-    host: HeaderValue,
+    pub(super) route: String,
+    pub(super) settings: Arc<ConnectionSettings>,
+    pub(super) shared: Arc<Shared>,
     policy: ReusePolicy,
     /// The most recently used is last.
     http1: RefCell<VecDeque<IdleConnection>>,
-    http2: RefCell<Vec<Rc<Http2Connection>>>,
-    is_closed: Cell<bool>,
+    pub(super) http2: Http2Pool,
+    /// False for an upstream that would close its HTTP/2 connections for that.
+    pub(super) may_ping: Cell<bool>,
+    pub(super) is_closed: Cell<bool>,
 }
 
 impl Pool {
-    pub fn new(route: SharedRoute) -> Self {
-        let Route { upstream, pool_idle_timeout, pool_max_age, .. } = &route.config;
+    pub fn new(route: &Route, shared: Arc<Shared>) -> Self {
+        let settings = route.connection.clone();
         Self {
-            host: upstream
-                .authority
-                .as_str()
-                .parse()
-                .expect("an authority is a valid header value"),
-            policy: ReusePolicy::new(*pool_idle_timeout, *pool_max_age),
+            route: route.name.clone(),
+            policy: ReusePolicy::new(settings.pool_idle_timeout, settings.pool_max_age),
+            settings,
+            shared,
             http1: RefCell::default(),
-            http2: RefCell::default(),
+            http2: Http2Pool::new(),
+            may_ping: Cell::new(true),
             is_closed: Cell::new(false),
-            route,
         }
     }
 
-    /// The `Host` that the upstream expects.
-    pub fn host(&self) -> &HeaderValue {
-        &self.host
+    /// Whether it can go on serving this route, which is from a newer config.
+    pub fn is_for(&self, route: &Route) -> bool {
+        self.route == route.name && self.settings == route.connection
     }
 
-    pub(super) fn route(&self) -> &Route {
-        &self.route.config
-    }
-
-    pub(super) fn take(&self, allow_http2: bool) -> Option<Connection> {
+    pub(super) fn take(&self, allow_http2: bool, request: &RequestHandle) -> Option<Connection> {
         let now = Instant::now();
-        let stream = if allow_http2 { self.take_http2(now) } else { None };
-        stream.map(Connection::Http2).or_else(|| self.take_http1(now).map(Connection::Http1))
+        if allow_http2 && let Some(connection) = self.http2.find(&self.policy, now) {
+            return Some(Connection::Http2(Http2Stream::new(connection, request)));
+        }
+        self.take_http1(now).map(Connection::Http1)
     }
 
     fn take_http1(&self, now: Instant) -> Option<Box<Http1Connection>> {
@@ -106,31 +104,13 @@ impl Pool {
 
     /// Whether an idle connection is worth keeping.
     fn check_http1(&self, idle: &mut IdleConnection, now: Instant) -> bool {
-        if idle.connection.poll_is_closed() {
-            self.policy.on_closed(idle.since, now);
+        let IdleConnection { connection, since } = idle;
+        if connection.poll_is_closed() {
+            self.policy.on_closed(*since, now);
             return false;
         }
-        !self.policy.is_expired(idle.connection.opened, Some(idle.since), now)
-    }
-
-    fn take_http2(&self, now: Instant) -> Option<Http2Stream> {
-        let http2 = self.http2.borrow();
-        let mut usable = http2.iter().filter(|connection| self.check_http2(connection, now));
-        usable.find(|connection| connection.has_room()).cloned().map(Http2Stream::new)
-    }
-
-    /// Whether a connection may take further requests.
-    fn check_http2(&self, connection: &Http2Connection, now: Instant) -> bool {
-        !connection.is_closed()
-            && !self.policy.is_expired(connection.opened, connection.idle_since(), now)
-    }
-
-    /// Adds a new HTTP/2 connection, and returns its first stream.
-    pub(super) fn add_http2(&self, connection: Rc<Http2Connection>) -> Connection {
-        if !self.is_closed.get() {
-            self.http2.borrow_mut().push(connection.clone());
-        }
-        Connection::Http2(Http2Stream::new(connection))
+        connection.close_reason = self.policy.expiry(connection.opened, Some(*since), now);
+        connection.close_reason.is_none()
     }
 
     /// Takes back a connection whose request and response are complete.
@@ -138,33 +118,49 @@ impl Pool {
         let Connection::Http1(mut connection) = connection else {
             return;
         };
+        if self.is_closed.get() {
+            return connection.close("its pool was closed");
+        }
         // A close at this point was announced by `Connection: close`, so it delays no reuse.
-        if self.is_closed.get() || connection.poll_is_closed() {
+        if connection.poll_is_closed() {
             return;
         }
-        let mut http1 = self.http1.borrow_mut();
-        if http1.len() == MAX_IDLE_CONNECTIONS {
-            http1.pop_front();
+        if self.http1.borrow().len() == MAX_IDLE_CONNECTIONS {
+            self.close_longest_idle(1, "its pool was full");
         }
-        http1.push_back(IdleConnection { connection, since: Instant::now() });
+        self.http1.borrow_mut().push_back(IdleConnection { connection, since: Instant::now() });
+    }
+
+    fn close_longest_idle(&self, count: usize, reason: &'static str) {
+        let mut http1 = self.http1.borrow_mut();
+        let count = count.min(http1.len());
+        http1.drain(..count).for_each(|idle| idle.connection.close(reason));
     }
 
     /// The upstream is known to close connections after a response, without saying so.
     pub(super) fn delay_reuse(&self) {
-        self.policy.delay_reuse();
+        self.policy.delay_reuse(Instant::now());
     }
 
     /// Removes the connections that have expired, or that the upstream has closed.
     pub fn remove_expired(&self, now: Instant) {
-        self.http2.borrow_mut().retain(|connection| self.check_http2(connection, now));
+        self.http2.remove_expired(&self.policy, now);
         self.http1.borrow_mut().retain_mut(|idle| self.check_http1(idle, now));
     }
 
-    /// Closes the idle connections, and keeps no more. After a reload nothing checks this pool, and
-    /// one long stream could keep it alive for hours.
+    /// Closes one in `share` of the idle HTTP/1.1 connections, and any idle HTTP/2 ones.
+    pub fn evict_idle(&self, share: usize) {
+        const REASON: &str = "its file descriptor was needed";
+        let count = self.http1.borrow().len().div_ceil(share);
+        self.close_longest_idle(count, REASON);
+        self.http2.close_idle(REASON);
+    }
+
+    /// Closes the idle connections, and keeps no more. Nothing checks a pool that a reload has
+    /// replaced, and one long stream could keep it alive for hours.
     pub fn close(&self) {
         self.is_closed.set(true);
-        self.http1.take();
-        self.http2.take();
+        self.close_longest_idle(usize::MAX, "its pool was closed");
+        self.http2.clear();
     }
 }

@@ -11,14 +11,15 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 
 use crate::proxy::downstream::ClientConnection;
 use crate::proxy::driver::RequestHandle;
+use crate::proxy::work_limit::WorkLimit;
 use crate::request::Event;
 
 /// Reading ahead stops at this many bytes or frames, whichever comes first.
 const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
 const MAX_READ_AHEAD_FRAMES: usize = 64;
 
-type BodyError = Box<dyn std::error::Error + Send + Sync>;
-type FramePoll = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
+pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
+pub type FramePoll = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 
 /// In HTTP/2, the end of the stream may come a frame after the last of its declared length.
 pub fn has_no_more_data(body: &Incoming) -> bool {
@@ -32,6 +33,7 @@ pub struct RequestBody {
     is_read: bool,
     /// The client waits for `100 Continue`, which hyper sends when the body is first read.
     awaits_continue: bool,
+    work_limit: WorkLimit,
     request: RequestHandle,
     client: Rc<ClientConnection>,
 }
@@ -49,8 +51,15 @@ impl RequestBody {
             request.report(Event::RequestBodyClosed);
         }
         client.has_unread_body.set(!is_read);
-        let (buffered, request) = (VecDeque::new(), request.clone());
-        Box::new(Self { incoming, buffered, is_read, awaits_continue, request, client })
+        Box::new(Self {
+            incoming,
+            buffered: VecDeque::new(),
+            is_read,
+            awaits_continue,
+            work_limit: WorkLimit::default(),
+            request: request.clone(),
+            client,
+        })
     }
 
     /// Reads the start of the body, and completes only if that fails. While the body is unread,
@@ -83,6 +92,11 @@ impl RequestBody {
         }
     }
 
+    /// Makes a frame that has been taken the next one again.
+    pub fn put_back(&mut self, frame: Frame<Bytes>) {
+        self.buffered.push_front(frame);
+    }
+
     fn buffered_bytes(&self) -> usize {
         self.buffered.iter().filter_map(Frame::data_ref).map(Bytes::len).sum()
     }
@@ -92,19 +106,20 @@ impl RequestBody {
             return Poll::Ready(None);
         }
         self.awaits_continue = false;
-        let next = ready!(Pin::new(&mut self.incoming).poll_frame(cx));
+        let next = ready!(self.work_limit.poll_frame(
+            cx,
+            &self.request,
+            |chunk| Event::RequestBodyChunk(chunk),
+            |cx| Pin::new(&mut self.incoming).poll_frame(cx),
+        ));
         self.is_read = match &next {
             Some(Ok(frame)) => frame.is_trailers() || has_no_more_data(&self.incoming),
             Some(Err(_)) => false,
             None => true,
         };
         self.client.has_unread_body.set(!self.is_read);
-        match &next {
-            Some(Ok(frame)) if let Some(chunk) = frame.data_ref() => {
-                self.request.report(Event::RequestBodyChunk(chunk));
-            }
-            Some(Err(_)) => self.request.report(Event::RequestBodyFailed),
-            _ => {}
+        if let Some(Err(_)) = next {
+            self.request.report(Event::RequestBodyFailed);
         }
         if self.is_read {
             self.request.report(Event::RequestBodyClosed);
@@ -138,6 +153,7 @@ impl Body for RequestBody {
         }
         self.request.report(match polled {
             Poll::Ready(_) => Event::UploadProgress { is_last: self.is_end_stream() },
+            Poll::Pending if self.work_limit.is_yielding => return polled,
             Poll::Pending => Event::UploadWaiting,
         });
         polled
@@ -148,7 +164,7 @@ impl Body for RequestBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match self.incoming.size_hint().exact() {
+        match self.work_limit.size_hint(self.incoming.size_hint()).exact() {
             Some(unread) => {
                 SizeHint::with_exact(unread.saturating_add(self.buffered_bytes() as u64))
             }

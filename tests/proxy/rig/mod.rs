@@ -1,6 +1,7 @@
 //! The proxy under test, an upstream for it, and the bytes that tests send through it.
 
 mod connection;
+mod frames;
 mod process;
 mod tls;
 
@@ -8,7 +9,8 @@ use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 pub use connection::RawConnection;
-pub use process::{Proxy, command};
+pub use frames::{Frame, Http2Peer};
+pub use process::{Proxy, command, signal};
 pub use tls::Certificates;
 
 /// How long anything may take before its test fails.
@@ -23,6 +25,14 @@ pub const ROLE: &str = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\"}}
 pub const WORD: &str = "data: {\"choices\":[{\"delta\":{\"content\":\" word\"}}]}\n\n";
 pub const END: &str =
     "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n";
+
+pub const EMPTY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
+pub const RELOADED: &str = "Reloaded the config";
+
+/// The number of the proxy's workers.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().unwrap().get()
+}
 
 pub fn post(target: &str, body: &str) -> String {
     format!(
@@ -60,13 +70,22 @@ impl Upstream {
         format!("http://127.0.0.1:{}", self.port)
     }
 
+    /// A config with one route, `r`, to it. `keys` are further ones, in YAML's flow style.
+    pub fn route(&self, keys: &str) -> String {
+        format!("routes: [{{name: r, upstream: '{}', {keys}}}]", self.url())
+    }
+
     #[track_caller]
     pub fn accept(&self) -> RawConnection {
-        RawConnection::new(eventually("the proxy to connect", || self.listener.accept().ok()).0)
+        eventually("the proxy to connect", || self.try_accept())
+    }
+
+    pub fn try_accept(&self) -> Option<RawConnection> {
+        self.listener.accept().ok().map(|(socket, _)| RawConnection::new(socket))
     }
 
     pub fn has_new_connection(&self) -> bool {
-        self.listener.accept().is_ok()
+        self.try_accept().is_some()
     }
 }
 
@@ -84,9 +103,7 @@ impl Rig {
     /// With further top-level lines, and further keys of the route in YAML's flow style.
     pub fn with(top: &str, route: &str) -> Self {
         let upstream = Upstream::new();
-        let config =
-            format!("{top}\nroutes: [{{name: r, upstream: '{}', {route}}}]", upstream.url());
-        Self { proxy: Proxy::start(&config), upstream }
+        Self { proxy: Proxy::start(&format!("{top}\n{}", upstream.route(route))), upstream }
     }
 
     /// Sends a request, and returns the client and the upstream once that has read it.

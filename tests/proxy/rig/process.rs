@@ -19,6 +19,12 @@ pub fn command() -> Command {
     command
 }
 
+/// Sends a signal, such as `TERM`.
+pub fn signal(child: &Child, name: &str) {
+    let script = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+}
+
 pub struct Proxy {
     pub address: SocketAddr,
     pub folder: TempDir,
@@ -32,37 +38,52 @@ impl Proxy {
         Self::launch(command(), config)
     }
 
+    pub fn launch(command: Command, config: &str) -> Self {
+        Self::with_flags(command, &[], config)
+    }
+
     /// The listeners and the log are added to `config`.
-    pub fn launch(mut command: Command, config: &str) -> Self {
+    pub fn with_flags(mut command: Command, flags: &[&str], config: &str) -> Self {
         let folder = TempDir::new().unwrap();
         write_config(&folder, config);
         let errors = folder.path().join("stderr");
-        command.args(["serve", "--config"]).arg(folder.path().join("config.yaml"));
+        command.args(["serve", "--config"]).arg(folder.path().join("config.yaml")).args(flags);
         let mut child = command.stderr(File::create(&errors).unwrap()).spawn().unwrap();
-        let [address, admin_address] = ["listening on ", "Metrics: http://"].map(|lead| {
+        let leads = if flags.contains(&"json") {
+            [r#""listen":""#, r#""admin_listen":""#]
+        } else {
+            ["listening on ", "Metrics: http://"]
+        };
+        let [address, admin_address] = leads.map(|lead| {
             eventually("the proxy to start", || {
                 let text = fs::read_to_string(&errors).unwrap();
                 assert!(child.try_wait().unwrap().is_none(), "{text}");
-                text.split_once(lead)?.1.split_once(['\n', '/'])?.0.parse().ok()
+                text.split_once(lead)?.1.split_once(['\n', '/', '"'])?.0.parse().ok()
             })
         });
         Self { address, folder, admin_address, child, records_read: Cell::new(0) }
     }
 
-    /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
-        let script = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        signal(&self.child, name);
     }
 
     /// Replaces the config, and waits for the reload to say `outcome`.
     #[track_caller]
     pub fn reload(&self, config: &str, outcome: &str) {
-        let said = || self.file("stderr").matches(outcome).count();
+        self.expect_message(outcome, || {
+            write_config(&self.folder, config);
+            self.signal("HUP");
+        });
+    }
+
+    /// Waits until stderr has `text` once more than it had before `cause`.
+    #[track_caller]
+    pub fn expect_message(&self, text: &str, cause: impl FnOnce()) {
+        let said = || self.file("stderr").matches(text).count();
         let before = said();
-        write_config(&self.folder, config);
-        self.signal("HUP");
-        eventually(outcome, || (said() > before).then_some(()));
+        cause();
+        eventually(text, || (said() > before).then_some(()));
     }
 
     #[track_caller]
@@ -72,6 +93,10 @@ impl Proxy {
 
     pub fn connect(&self) -> RawConnection {
         RawConnection::new(TcpStream::connect(self.address).unwrap())
+    }
+
+    pub fn connect_to_admin(&self) -> RawConnection {
+        RawConnection::new(TcpStream::connect(self.admin_address).unwrap())
     }
 
     pub fn send(&self, request: &str) -> RawConnection {
@@ -93,7 +118,7 @@ impl Proxy {
 
     /// The status and the body of a page of the admin listener.
     pub fn admin(&self, path: &str) -> (u16, String) {
-        let mut client = RawConnection::new(TcpStream::connect(self.admin_address).unwrap());
+        let mut client = self.connect_to_admin();
         client.send(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
         let (head, body) = client.message();
         (head[9..12].parse().unwrap(), String::from_utf8(body).unwrap())
@@ -113,6 +138,12 @@ impl Proxy {
         lines
             .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
             .reduce(|a: f64, b| a + b)
+    }
+
+    /// One of the `process_` metrics, as it is written.
+    pub fn process_metric(&self, name: &str) -> String {
+        let (text, lead) = (self.admin("/metrics").1, format!("process_{name} "));
+        text.lines().find_map(|line| line.strip_prefix(&lead)).unwrap().to_owned()
     }
 
     /// Waits for [`Self::metric`] to have a value.

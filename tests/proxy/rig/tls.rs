@@ -1,9 +1,11 @@
-//! A fresh certificate for `localhost`, and both sides of a TLS connection that uses it.
+//! A fresh self-signed certificate, and both sides of a TLS connection that uses it.
 
 use std::sync::Arc;
 
+use rcgen::{CertificateParams, IsCa, KeyPair};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
 };
@@ -19,12 +21,18 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn new() -> Self {
-        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-        let folder = TempDir::new().unwrap();
-        std::fs::write(folder.path().join("cert.pem"), made.cert.pem()).unwrap();
-        std::fs::write(folder.path().join("key.pem"), made.signing_key.serialize_pem()).unwrap();
-        let key = made.signing_key.serialize_der().try_into().unwrap();
-        Self { folder, certificate: made.cert.der().clone(), key }
+        Self::with("localhost", IsCa::NoCa)
+    }
+
+    pub fn with(name: &str, is_ca: IsCa) -> Self {
+        let mut parameters = CertificateParams::new([name.to_owned()]).unwrap();
+        parameters.is_ca = is_ca;
+        let key = KeyPair::generate().unwrap();
+        let (made, folder) = (parameters.self_signed(&key).unwrap(), TempDir::new().unwrap());
+        std::fs::write(folder.path().join("cert.pem"), made.pem()).unwrap();
+        std::fs::write(folder.path().join("key.pem"), key.serialize_pem()).unwrap();
+        let key = key.serialize_der().try_into().unwrap();
+        Self { folder, certificate: made.der().clone(), key }
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -37,14 +45,18 @@ impl Certificates {
         builder.with_single_cert(vec![self.certificate.clone()], self.key.clone_key()).unwrap()
     }
 
-    pub fn client_config(&self) -> ClientConfig {
+    fn as_roots(&self) -> RootCertStore {
         let mut roots = RootCertStore::empty();
         roots.add(self.certificate.clone()).unwrap();
+        roots
+    }
+
+    pub fn client_config(&self) -> ClientConfig {
         let builder = ClientConfig::builder_with_provider(default_provider().into());
         builder
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_root_certificates(roots)
+            .with_root_certificates(self.as_roots())
             .with_no_client_auth()
     }
 
@@ -60,7 +72,24 @@ impl Certificates {
     }
 
     pub fn serve(&self, connection: RawConnection) -> RawConnection {
-        let session = ServerConnection::new(Arc::new(self.server_config())).unwrap();
-        connection.wrap(|socket| StreamOwned::new(session, socket))
+        serve(self.server_config(), connection)
     }
+
+    /// The same, for a client that has this certificate and for no other.
+    pub fn serve_only(&self, client: &Self, connection: RawConnection) -> RawConnection {
+        let provider = Arc::new(default_provider());
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(client.as_roots().into(), provider.clone());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(verifier.build().unwrap())
+            .with_single_cert(vec![self.certificate.clone()], self.key.clone_key());
+        serve(config.unwrap(), connection)
+    }
+}
+
+fn serve(config: ServerConfig, connection: RawConnection) -> RawConnection {
+    let session = ServerConnection::new(Arc::new(config)).unwrap();
+    connection.wrap(|socket| StreamOwned::new(session, socket))
 }

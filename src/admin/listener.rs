@@ -1,0 +1,94 @@
+//! The admin listener's connections: how many there may be, and for how long.
+//!
+//! At the limit a new connection replaces the one that has done nothing for longest, so that stuck
+//! clients cannot keep a health check out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+use super::Admin;
+use super::service::{self, AdminService};
+use crate::net::{self, DescriptorBudget};
+
+/// For a request's head, and for the wait between two requests.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// From a request's head until its client has read the response.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a new connection is safe from being replaced. Its request is usually there already.
+const NEW_GRACE: Duration = Duration::from_millis(50);
+/// The same, from the start of a request.
+const REQUEST_GRACE: Duration = Duration::from_millis(250);
+/// How often a full listener looks for a connection that has closed.
+const RETRY_INTERVAL: Duration = Duration::from_millis(5);
+
+/// When a connection's latest request began, if it has had one.
+type LastRequest = Arc<Mutex<Option<Instant>>>;
+
+struct Connection {
+    task: JoinHandle<()>,
+    opened: Instant,
+    last_request: LastRequest,
+}
+
+impl Connection {
+    fn replaceable_from(&self) -> Instant {
+        self.last_request.lock().map_or(self.opened + NEW_GRACE, |start| start + REQUEST_GRACE)
+    }
+}
+
+pub async fn serve(listener: TcpListener, admin: Arc<Admin>, descriptors: Arc<DescriptorBudget>) {
+    let (service, mut connections) = (service::new(admin), Vec::new());
+    loop {
+        let socket = net::accept(&listener).await;
+        make_room(&mut connections, descriptors.max_admin_connections()).await;
+        let last_request = LastRequest::default();
+        let task = tokio::spawn(serve_connection(socket, service.clone(), last_request.clone()));
+        connections.push(Connection { task, opened: Instant::now(), last_request });
+    }
+}
+
+async fn make_room(connections: &mut Vec<Connection>, limit: usize) {
+    loop {
+        connections.retain(|connection| !connection.task.is_finished());
+        if connections.len() < limit {
+            return;
+        }
+        match connections.iter_mut().min_by_key(|connection| connection.replaceable_from()) {
+            Some(oldest) if oldest.replaceable_from() <= Instant::now() => {
+                oldest.task.abort();
+                let _ = (&mut oldest.task).await;
+            }
+            _ => tokio::time::sleep(RETRY_INTERVAL).await,
+        }
+    }
+}
+
+async fn serve_connection(socket: TcpStream, service: AdminService, last_request: LastRequest) {
+    let service = TowerToHyperService::new(service);
+    let service = service_fn(|request| {
+        *last_request.lock() = Some(Instant::now());
+        service.call(request)
+    });
+    let serving = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .serve_connection(TokioIo::new(socket), service);
+    let response_timeout = async {
+        let deadline = || last_request.lock().unwrap_or_else(Instant::now) + RESPONSE_TIMEOUT;
+        while Instant::now() < deadline() {
+            tokio::time::sleep_until(deadline().into()).await;
+        }
+    };
+    tokio::select! {
+        _ = serving => {}
+        () = response_timeout => {}
+    }
+}

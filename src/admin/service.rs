@@ -1,0 +1,170 @@
+//! The admin listener's paths, and the tower-http layers around them.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use http::header::{
+    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use tower_http::CompressionLevel;
+use tower_http::compression::Compression;
+use tower_http::set_header::SetResponseHeader;
+use tower_http::timeout::Timeout;
+use tower_service::Service;
+
+use super::Admin;
+use super::body::PageBody;
+
+/// For a page's wait and its rendering. It is Prometheus's default scrape timeout.
+const RENDER_TIMEOUT: Duration = Duration::from_secs(10);
+const SECURITY_POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// The live page: each file's path, type and content.
+const PAGE: [(&str, &str, &str); 6] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
+    ("/page.js", SCRIPT, include_str!("page/page.js")),
+    ("/models.js", SCRIPT, include_str!("page/models.js")),
+    ("/requests.js", SCRIPT, include_str!("page/requests.js")),
+    ("/view.js", SCRIPT, include_str!("page/view.js")),
+];
+
+type WithHeader<S> = SetResponseHeader<S, HeaderValue>;
+pub type AdminService = Compression<WithHeader<WithHeader<WithHeader<Timeout<Router>>>>>;
+
+pub fn new(admin: Arc<Admin>) -> AdminService {
+    let service =
+        Timeout::with_status_code(Router(admin), StatusCode::SERVICE_UNAVAILABLE, RENDER_TIMEOUT);
+    let service = with_header(service, CACHE_CONTROL, "no-store");
+    let service = with_header(service, X_CONTENT_TYPE_OPTIONS, "nosniff");
+    let service = with_header(service, CONTENT_SECURITY_POLICY, SECURITY_POLICY);
+    Compression::new(service).quality(CompressionLevel::Fastest)
+}
+
+fn with_header<S>(service: S, name: HeaderName, value: &'static str) -> WithHeader<S> {
+    SetResponseHeader::overriding(service, name, HeaderValue::from_static(value))
+}
+
+#[derive(Clone)]
+pub struct Router(Arc<Admin>);
+
+impl Service<Request<Incoming>> for Router {
+    type Response = Response<PageBody>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Incoming>) -> Self::Future {
+        let admin = self.0.clone();
+        Box::pin(async move { Ok(respond(admin, request.method(), request.uri().path()).await) })
+    }
+}
+
+async fn respond(admin: Arc<Admin>, method: &Method, path: &str) -> Response<PageBody> {
+    if !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS) {
+        let message = "this is the admin listener: send traffic to `listen`\n";
+        let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, message);
+        refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD, OPTIONS"));
+        return refusal;
+    }
+    match path {
+        "/healthz" | "/readyz" if !admin.is_healthy(Instant::now()) => {
+            text(StatusCode::SERVICE_UNAVAILABLE, "a forwarding thread has stopped working\n")
+        }
+        "/healthz" => text(StatusCode::OK, "ok\n"),
+        "/readyz" if admin.is_draining.load(Relaxed) => {
+            text(StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+        }
+        "/readyz" => text(StatusCode::OK, "ready\n"),
+        "/metrics" => render(admin, METRICS, Admin::render_metrics).await,
+        "/live.json" => render(admin, "application/json", Admin::render_live).await,
+        _ => match PAGE.into_iter().find(|(known, ..)| *known == path) {
+            Some((_, content_type, content)) => {
+                response(StatusCode::OK, content_type, content.into())
+            }
+            None => text(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /readyz\n"),
+        },
+    }
+}
+
+async fn render(
+    admin: Arc<Admin>,
+    content_type: &'static str,
+    page: fn(&Admin) -> anyhow::Result<Vec<u8>>,
+) -> Response<PageBody> {
+    match admin.clone().run_blocking(page).await {
+        Ok(page) => response(StatusCode::OK, content_type, admin.unsent_pages.add(page)),
+        Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error}\n")),
+    }
+}
+
+fn text(status: StatusCode, message: &str) -> Response<PageBody> {
+    response(status, TEXT, message.into())
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: PageBody) -> Response<PageBody> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::export::Sinks;
+    use crate::metrics::Metrics;
+    use crate::proxy::Heartbeat;
+
+    /// One of its two workers last finished a round this long ago.
+    fn admin(silence: Duration) -> Arc<Admin> {
+        let config = Config::for_upstream("http://localhost".parse().unwrap()).unwrap();
+        let metrics = Arc::new(Metrics::new(&config.buckets));
+        let sinks = Arc::new(Sinks::start(&config, &metrics).unwrap());
+        let in_an_hour = Instant::now() + Duration::from_hours(1);
+        let workers = [in_an_hour, Instant::now() - silence].map(Heartbeat::new);
+        Arc::new(Admin::new(metrics, sinks, workers.into()))
+    }
+
+    #[tokio::test]
+    async fn both_health_checks_fail_while_any_worker_has_stopped() {
+        for path in ["/healthz", "/readyz"] {
+            let response = respond(admin(Duration::from_secs(11)), &Method::GET, path).await;
+            assert_eq!(response.status(), StatusCode::SERVICE_UNAVAILABLE);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_health_check_is_answered_while_a_page_is_being_rendered() {
+        let admin = admin(Duration::ZERO);
+        let (unblock, blocked) = std::sync::mpsc::channel::<()>();
+        let (holder, (locked, is_locked)) = (admin.clone(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            let _history = holder.history.lock();
+            locked.send(()).unwrap();
+            let _ = blocked.recv();
+        });
+        is_locked.recv().unwrap();
+        let page = tokio::spawn(respond(admin.clone(), &Method::GET, "/live.json"));
+        tokio::task::yield_now().await;
+
+        assert_eq!(respond(admin, &Method::GET, "/healthz").await.status(), StatusCode::OK);
+        assert!(!page.is_finished());
+        drop(unblock);
+        assert_eq!(page.await.unwrap().status(), StatusCode::OK);
+    }
+}

@@ -1,0 +1,55 @@
+//! From a file's bytes to its keys: the encoding, merge keys and extension keys.
+
+use serde::de::DeserializeOwned;
+use serde_yaml::Value;
+
+use super::ValidationError;
+
+/// As in a Compose file, top-level keys that start with this are only there to hold anchors.
+const EXTENSION_PREFIX: &str = "x-";
+
+/// `None` if the file is empty.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, ValidationError> {
+    let text = decode(bytes)
+        .ok_or_else(|| ValidationError::new("is not text in UTF-8: save it in that encoding"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let explain = |error| ValidationError::from_yaml(&error, text);
+    // serde_yaml merges only in a `Value`, and names the key in an error only when it reads text.
+    match merged_text(text).map_err(explain)? {
+        None => serde_yaml::from_str(text).map_err(explain),
+        Some(merged) => serde_yaml::from_str(&merged)
+            .map_err(|error| ValidationError::from_generated_yaml(&error)),
+    }
+}
+
+/// The document without merge keys and extension keys, or `None` if it has neither.
+fn merged_text(text: &str) -> serde_yaml::Result<Option<String>> {
+    let original: Value = serde_yaml::from_str(text)?;
+    let mut merged = original.clone();
+    apply_merges(&mut merged)?;
+    if let Some(top) = merged.as_mapping_mut() {
+        top.retain(|key, _| !key.as_str().is_some_and(|key| key.starts_with(EXTENSION_PREFIX)));
+    }
+    (merged != original).then(|| serde_yaml::to_string(&merged)).transpose()
+}
+
+/// Innermost first, because `apply_merge` alone misses a merge key in a mapping that it merges.
+fn apply_merges(value: &mut Value) -> serde_yaml::Result<()> {
+    match value {
+        Value::Mapping(mapping) => mapping.values_mut().try_for_each(apply_merges)?,
+        Value::Sequence(items) => items.iter_mut().try_for_each(apply_merges)?,
+        _ => {}
+    }
+    value.apply_merge()
+}
+
+/// UTF-8, or the UTF-16 that Windows PowerShell writes.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16(&units).ok()
+}

@@ -1,0 +1,61 @@
+//! Where lines are written.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub enum Destination {
+    Stdout,
+    Stderr,
+    File {
+        path: PathBuf,
+        /// `None` while it is a named pipe with no reader.
+        file: Option<File>,
+    },
+}
+
+impl Destination {
+    /// A named pipe with no reader is no error: each write tries to open it again.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = match open_without_blocking(path) {
+            Ok(file) => Some(file),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                tracing::warn!("request_log: {error}, so lines are dropped until one comes");
+                None
+            }
+            Err(error) => {
+                let message = format!("request_log: cannot open {}: {error}", path.display());
+                return Err(io::Error::other(message));
+            }
+        };
+        Ok(Self::File { path: path.to_owned(), file })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Self::File { path, .. } = self { Some(path) } else { None }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Stdout => io::stdout().write(bytes),
+            Self::Stderr => io::stderr().write(bytes),
+            Self::File { file: Some(file), .. } => file.write(bytes),
+            Self::File { path, file } => file.insert(open_without_blocking(path)?).write(bytes),
+        }
+    }
+}
+
+/// A plain `open` of a named pipe waits for a reader, for ever.
+fn open_without_blocking(path: &Path) -> io::Result<File> {
+    let opened =
+        File::options().create(true).append(true).custom_flags(libc::O_NONBLOCK).open(path);
+    opened.map_err(|error| {
+        let is_pipe = || path.metadata().is_ok_and(|file| file.file_type().is_fifo());
+        if error.raw_os_error() == Some(libc::ENXIO) && is_pipe() {
+            let message = format!("the pipe {} has no reader", path.display());
+            return io::Error::new(io::ErrorKind::BrokenPipe, message);
+        }
+        error
+    })
+}

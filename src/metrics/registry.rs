@@ -1,0 +1,123 @@
+//! The routes that have series, across reloads, and the removal of those that are gone.
+//!
+//! A route or a class is live while a config that has it is current, or has a request open. After
+//! that its series go: at once if they never counted anything, and otherwise after [`RETENTION`].
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::group::LabelSet;
+use super::limiter::ModelLimiter;
+use super::route::RouteMetrics;
+use super::store::Store;
+use crate::config::Class;
+
+/// Long enough for the last counts to be scraped, and for a mistaken reload to be undone.
+const RETENTION: Duration = Duration::from_mins(10);
+
+#[derive(Default)]
+pub struct RouteRegistry {
+    by_name: BTreeMap<String, Entry>,
+    /// The label sets that are no longer live, and since when.
+    retired: BTreeMap<LabelSet, Instant>,
+}
+
+struct Entry {
+    limiter: Arc<ModelLimiter>,
+    /// One for each config that has the route.
+    versions: Vec<Weak<RouteMetrics>>,
+}
+
+impl Entry {
+    fn is_live(&self, class: Option<&str>) -> bool {
+        let mut versions = self.versions.iter().filter_map(Weak::upgrade);
+        versions
+            .any(|route| class.is_none_or(|name| route.classes.iter().any(|it| it.name == name)))
+    }
+}
+
+impl RouteRegistry {
+    /// `classes` begins with the default class.
+    pub fn add(
+        &mut self,
+        store: &Arc<Store>,
+        name: &str,
+        classes: &[&Class],
+        max_models: usize,
+    ) -> Arc<RouteMetrics> {
+        let entry = self.by_name.entry(name.to_owned()).or_insert_with(|| Entry {
+            limiter: Arc::new(ModelLimiter::new(name, store.clone())),
+            versions: Vec::new(),
+        });
+        let limiter = entry.limiter.clone();
+        let route = Arc::new(RouteMetrics::new(store, name, classes, limiter, max_models));
+        entry.versions.retain(|version| version.strong_count() > 0);
+        entry.versions.push(Arc::downgrade(&route));
+        route
+    }
+
+    pub fn expire(&mut self, store: &Store, now: Instant) {
+        self.by_name.values().for_each(|entry| entry.limiter.expire(now));
+        let earlier = std::mem::take(&mut self.retired);
+        for (labels, series) in store.handles() {
+            let (route, class) = (labels.get("route"), labels.get("class"));
+            let entry = route.and_then(|route| self.by_name.get(route));
+            let Some(entry) = entry.filter(|entry| !entry.is_live(class)) else {
+                continue;
+            };
+            let since = earlier.get(&labels).copied().unwrap_or(now);
+            if now < since + RETENTION && series.lock().has_counts() {
+                self.retired.insert(labels, since);
+                continue;
+            }
+            if let Some((class, model)) = class.zip(labels.get("model")) {
+                entry.limiter.forget(class, model);
+            }
+            store.remove(&labels);
+        }
+        self.by_name.retain(|name, entry| {
+            entry.is_live(None) || self.retired.keys().any(|it| it.get("route") == Some(name))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+    use crate::measure::{Operation, Sample};
+    use crate::metrics::{Metrics, RequestMetrics};
+    use crate::request::Update;
+
+    #[test]
+    fn what_a_reload_removes_goes_after_its_last_request_and_a_while_later_if_it_was_used() {
+        let parse = |route: &str| {
+            let yaml = format!("routes: [{{upstream: 'http://a', {route}}}]");
+            Config::parse(yaml.as_bytes(), "".as_ref()).unwrap()
+        };
+        let old = parse("name: old, classes: [{name: a, models: [m]}, {name: b, models: [n]}]");
+        let (metrics, start) = (Metrics::new(&old.buckets), Instant::now());
+        let old_label_sets = |now| {
+            metrics.expire_labels(start + now);
+            let snapshot = metrics.snapshot();
+            let old = snapshot.iter().filter(|(labels, _)| labels.get("route") == Some("old"));
+            Vec::from_iter(old.map(|(labels, _)| labels.clone()))
+        };
+        let route = metrics.configure(&old).routes.remove(0);
+        let mut request = RequestMetrics::new(route, Operation::Generate);
+        let all = old_label_sets(Duration::ZERO);
+
+        let _new = metrics.configure(&parse("name: new"));
+        assert_eq!(old_label_sets(RETENTION), all);
+        request.apply(&Update::Model { class: 1, model: "m" });
+        request.apply(&Update::FirstToken(Sample::default()));
+        drop(request);
+        assert_eq!(old_label_sets(RETENTION), [LabelSet::for_model("old", "a", "m")]);
+        assert_eq!(old_label_sets(2 * RETENTION - Duration::from_secs(1)).len(), 1);
+        assert_eq!(old_label_sets(2 * RETENTION), []);
+
+        let _back = metrics.configure(&old);
+        assert_eq!(old_label_sets(2 * RETENTION), all);
+    }
+}

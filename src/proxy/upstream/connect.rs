@@ -1,0 +1,100 @@
+//! Gets a request a new connection, when its pool has none for it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::http1::Http1Connection;
+use super::http2::{Http2Connection, Http2Stream, Opened, Opening};
+use super::pool::{Connection, Pool};
+use crate::net::describe_error;
+use crate::proxy::driver::RequestHandle;
+use crate::request::RequestError;
+
+pub struct NewConnection {
+    pub connection: Connection,
+    /// Another request was the first to use it.
+    pub is_shared: bool,
+}
+
+pub async fn open_http1(pool: &Pool) -> Result<NewConnection, RequestError> {
+    let connected = pool.shared.connector.connect(&pool.settings, false).await?;
+    let connection = Http1Connection::handshake(connected).await.map_err(handshake_error)?;
+    Ok(NewConnection { connection: Connection::Http1(connection), is_shared: false })
+}
+
+/// Waits for a connection that other requests may be waiting for too. It is HTTP/2 unless the
+/// upstream declines that. `refusals` is how often the upstream has refused this request.
+pub async fn open_shared(
+    pool: &Rc<Pool>,
+    refusals: u32,
+    request: &RequestHandle,
+) -> Result<NewConnection, RequestError> {
+    let stream =
+        |it: &Rc<Http2Connection>| Connection::Http2(Http2Stream::new(it.clone(), request));
+    loop {
+        // A task of its own, so that the others lose nothing when one request leaves or times out.
+        let start = |opening| _ = tokio::task::spawn_local(run_opening(pool.clone(), opening));
+        let waiter = pool.http2.join_opening(refusals, start);
+        let opening = &waiter.0;
+        match opening.result.wait().await {
+            Opened::Http2(connection) if opening.claim_first_stream() => {
+                return Ok(NewConnection { connection: stream(connection), is_shared: false });
+            }
+            Opened::Http2(connection) => {
+                connection.wait_for_settings().await;
+                pool.http2.set_stream_limit(connection.stream_limit().unwrap_or(1));
+                if connection.has_room() && connection.is_in_service(Instant::now()) {
+                    return Ok(NewConnection { connection: stream(connection), is_shared: true });
+                }
+            }
+            Opened::Http1(connection) => {
+                if let Some(connection) = connection.take().map(Connection::Http1) {
+                    return Ok(NewConnection { connection, is_shared: false });
+                }
+            }
+            Opened::Failed(error) => return Err(error.clone()),
+            Opened::TimedOut => {}
+        }
+    }
+}
+
+async fn run_opening(pool: Rc<Pool>, opening: Rc<Opening>) {
+    let opened = match tokio::time::timeout(pool.settings.connect_timeout, negotiate(&pool)).await {
+        Ok(result) => result.unwrap_or_else(Opened::Failed),
+        Err(_) => Opened::TimedOut,
+    };
+    let _ = opening.result.set(opened);
+}
+
+async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
+    let connected = pool.shared.connector.connect(&pool.settings, true).await?;
+    if !connected.is_http2 {
+        pool.http2.set_stream_limit(1);
+        let connection = Http1Connection::handshake(connected).await.map_err(handshake_error)?;
+        return Ok(Opened::Http1(Cell::new(Some(connection))));
+    }
+    let ping_interval = pool.settings.http2_ping_interval.filter(|_| pool.may_ping.get());
+    let weak_pool = Rc::downgrade(pool);
+    let stop_pings = move || {
+        if let Some(pool) = weak_pool.upgrade().filter(|_| ping_interval.is_some())
+            && pool.may_ping.replace(false)
+        {
+            tracing::warn!(
+                route = pool.route,
+                "The upstream may object to pings, so it gets no more: raise http2_ping_interval"
+            );
+        }
+    };
+    let connection = Http2Connection::handshake(connected, ping_interval, stop_pings)
+        .await
+        .map_err(handshake_error)?;
+    if !pool.is_closed.get() {
+        pool.http2.add(connection.clone());
+    }
+    Ok(Opened::Http2(connection))
+}
+
+fn handshake_error(error: hyper::Error) -> RequestError {
+    RequestError::UpstreamUnreachable(describe_error(&error))
+}

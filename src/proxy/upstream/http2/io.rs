@@ -1,0 +1,76 @@
+//! An HTTP/2 connection's transport, which notes its reads. hyper does not say when the upstream's
+//! settings or a ping's answer have come.
+
+use std::cell::Cell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::SetOnce;
+
+use crate::net::Transport;
+
+#[derive(Default)]
+pub struct Activity {
+    pub last_read: Cell<Option<Instant>>,
+    /// Set at the first read, which has the upstream's settings, or else at the close.
+    pub first_read: SetOnce<()>,
+}
+
+pub struct Http2Io {
+    pub transport: Transport,
+    pub activity: Rc<Activity>,
+}
+
+impl Drop for Http2Io {
+    fn drop(&mut self) {
+        let _ = self.activity.first_read.set(());
+    }
+}
+
+impl AsyncRead for Http2Io {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let result = ready!(Pin::new(&mut self.transport).poll_read(cx, buffer));
+        if self.activity.last_read.replace(Some(Instant::now())).is_none() {
+            let _ = self.activity.first_read.set(());
+        }
+        Poll::Ready(result)
+    }
+}
+
+impl AsyncWrite for Http2Io {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.transport).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        slices: &[io::IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.transport).poll_write_vectored(cx, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.transport.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.transport).poll_shutdown(cx)
+    }
+}

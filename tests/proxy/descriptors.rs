@@ -1,0 +1,79 @@
+//! Running out of file descriptors.
+
+use std::process::Command;
+
+use crate::rig::*;
+
+fn limit() -> usize {
+    96 + 8 * cores()
+}
+
+/// Its upstream has a name, whose lookup needs descriptors too.
+fn limited_rig() -> (Rig, String) {
+    let upstream = Upstream::new();
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", &format!("ulimit -n {} && exec \"$@\"", limit()), "sh"])
+        .arg(command().get_program());
+    let config = upstream.route("pool_idle_timeout: 1h").replace("127.0.0.1", "localhost");
+    (Rig { proxy: Proxy::launch(limited, &config), upstream }, config)
+}
+
+#[test]
+fn with_none_left_a_request_gets_503_and_streams_health_scrapes_and_reloads_go_on() {
+    let (rig, config) = limited_rig();
+    let mut streams = Vec::new();
+    let mut refused = loop {
+        let client = rig.proxy.send(&post(CHAT, STREAM_BODY));
+        let is_refused = || !rig.proxy.file("log").is_empty();
+        let result = || rig.upstream.try_accept().map(Some).or(is_refused().then_some(None));
+        let Some(mut upstream) = eventually("a connection or a refusal", result) else {
+            break client;
+        };
+        upstream.message();
+        streams.push(Stream::begin(client, upstream));
+    };
+    assert_eq!(refused.error_response(), (503, "out_of_descriptors".into()));
+    assert!(streams.len() > limit() / 5, "{}", streams.len());
+
+    let waiting = Vec::from_iter((0..limit()).map(|_| rig.proxy.connect()));
+    assert_eq!(rig.proxy.admin("/healthz").0, 200);
+    rig.proxy.expect("requests_total outcome=rejected", 1);
+    rig.proxy.reload(&config, RELOADED);
+    streams.into_iter().for_each(|mut stream| stream.relay(WORD).finish());
+    drop(waiting);
+    rig.proxy.expect("in_flight", 0);
+}
+
+#[test]
+fn idle_connections_give_way_to_new_clients() {
+    let (rig, _) = limited_rig();
+    let mut stream = rig.stream();
+    let idle = Vec::from_iter((0..2 * limit()).map(|_| {
+        let mut client = rig.proxy.send("GET /.. HTTP/1.1\r\nHost: x\r\n\r\n");
+        assert_eq!(client.error_response().0, 400);
+        client
+    }));
+    assert!(idle.into_iter().next().unwrap().is_closed());
+    assert!(rig.proxy.file("stderr").contains("File descriptors are running out"));
+    stream.relay(WORD).finish();
+}
+
+#[test]
+fn connections_that_never_send_a_request_give_way_too() {
+    let (rig, _) = limited_rig();
+    let _silent = Vec::from_iter((0..limit()).map(|_| rig.proxy.connect()));
+    assert_eq!(rig.proxy.send("GET /.. HTTP/1.1\r\nHost: x\r\n\r\n").error_response().0, 400);
+}
+
+#[test]
+fn stuck_admin_connections_keep_out_neither_a_health_check_nor_traffic() {
+    let (rig, _) = limited_rig();
+    let _stuck = Vec::from_iter((0..limit()).map(|_| {
+        let mut client = rig.proxy.connect_to_admin();
+        client.send("GET /met");
+        client
+    }));
+    rig.stream().finish();
+    assert_eq!(rig.proxy.admin("/healthz").0, 200);
+}
