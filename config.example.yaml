@@ -4,12 +4,13 @@ listen: 127.0.0.1:8484
 admin_listen: 127.0.0.1:9484
 request_log: stdout
 drain_timeout: 10m
+watch_files: true # reload when this file changes
 
 routes:
   # An SDK's base URL for this one is http://127.0.0.1:8484/vllm/v1
   - name: vllm
     path_prefix: /vllm
-    upstream: http://127.0.0.1:8000
+    upstream: ${VLLM_URL:-http://127.0.0.1:8000}
     tokenizer: o200k_base # for streams with no usage; better still, the model's tokenizer.json
     slo:
       objective: 0.99

@@ -77,17 +77,18 @@ class Programs(contextlib.ExitStack):
         return process
 
     def nginx(self, upstream, directives):
+        proxy = f"proxy_pass http://127.0.0.1:{upstream}; proxy_http_version 1.1;"
+        return self.nginx_server(f"location / {{ {proxy} {directives} }}")
+
+    def nginx_server(self, directives, listen=""):
         port = free_port()
         temporary = "".join(
             f"{kind}_temp_path {self.folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
         config = f"""
-            daemon off; master_process off; pid {self.folder}/{port}.pid; events {{}}
-            http {{ access_log off; {temporary}
-                server {{ listen 127.0.0.1:{port};
-                    location / {{ proxy_pass http://127.0.0.1:{upstream}; proxy_http_version 1.1; {directives} }}
-                }}
-            }}"""
+            daemon off; master_process off; pid {self.folder}/{port}.pid;
+            events {{ worker_connections 1000; }}
+            http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port} {listen}; {directives} }} }}"""
         self.start(port, "nginx", "-e", "stderr", "-c", self.write(f"{port}.conf", config))
         return port
 

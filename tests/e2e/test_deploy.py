@@ -168,6 +168,14 @@ def test_the_chart_outlasts_the_drain_and_restarts_on_a_config_change():
     assert longer["spec"]["terminationGracePeriodSeconds"] > 900
 
 
+def test_the_chart_reloads_a_renewed_secret_and_not_a_changed_config():
+    objects = render("config.tls.cert=/tls/tls.crt", "config.tls.key=/tls/tls.key")
+    assert yaml.safe_load(objects["ConfigMap", ""]["data"]["config.yaml"])["watch_files"] is True
+    [container] = objects["Deployment", ""]["spec"]["template"]["spec"]["containers"]
+    [mount] = container["volumeMounts"]
+    assert (mount["mountPath"], mount["subPath"]) == (container["args"][-1], "config.yaml")
+
+
 def test_the_compose_file_is_valid_and_so_are_the_files_that_it_mounts():
     config = json.loads(run("docker-compose", "-f", DEPLOY / "compose/compose.yaml", "config", "--format=json"))
     mounted = [volume["source"] for service in config["services"].values() for volume in service["volumes"]]
@@ -182,3 +190,8 @@ def test_the_systemd_unit_verifies(programs):
     command = ["systemd-analyze", "verify", programs.write("streamgauge.service", unit)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "streamgauge" in done.stderr) == (0, False), done.stderr
+
+
+def test_the_systemd_units_reload_reads_no_file_outside_the_running_process():
+    unit = (DEPLOY / "systemd/streamgauge.service").read_text()
+    assert re.findall(r"^ExecReload=(.*)", unit, re.MULTILINE) == ["/bin/kill -HUP $MAINPID"]

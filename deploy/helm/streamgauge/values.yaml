@@ -10,6 +10,7 @@ maxUnavailable: 1 # the disruption budget
 
 # The proxy's config file. The chart sets the listeners and the drain. A change restarts the pods.
 config:
+  watch_files: true # so that a renewed certificate in a mounted Secret is picked up
   routes:
     - name: llm
       upstream: http://vllm:8000
@@ -30,7 +31,8 @@ resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {memory: 2Gi}
 
-# For HTTPS_PROXY, and for certificates and tokenizers that the config names.
+# For HTTPS_PROXY, and for the variables, certificates and tokenizers that the config names.
+# Mount a Secret without `subPath`, or Kubernetes will not renew it.
 env: []
 volumes: []
 volumeMounts: []

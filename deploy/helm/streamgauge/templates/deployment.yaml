@@ -60,7 +60,8 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: config, mountPath: /etc/streamgauge, readOnly: true}
+            # With `subPath` the file never changes, so a new config reaches only the new pods.
+            - {name: config, mountPath: /etc/streamgauge/config.yaml, subPath: config.yaml, readOnly: true}
             {{- with .Values.volumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
