@@ -21,14 +21,18 @@ pub fn header<'a>(head: &'a str, name: &str) -> Option<&'a str> {
     fields.find_map(|(found, value)| found.eq_ignore_ascii_case(name).then_some(value))
 }
 
-/// A request whose prompt has about `prompt_bytes`, with escapes in it and `model` after it.
-pub fn request(plan: Plan, prompt_bytes: usize, model: &str) -> Result<Vec<u8>> {
+/// Its prompt has about `prompt_bytes`, with escapes in it and `model` after it.
+pub fn request_body(prompt_bytes: usize, model: &str) -> String {
     const LINE: &str =
         r#"The keeper wrote \"level is rising\" in the log, and went down to the gauge.\n"#;
     let prompt = LINE.repeat(prompt_bytes.div_ceil(LINE.len()));
-    let body = format!(
+    format!(
         r#"{{"messages":[{{"role":"user","content":"{prompt}"}}],"stream":true,"model":"{model}"}}"#
-    );
+    )
+}
+
+pub fn request(plan: Plan, prompt_bytes: usize, model: &str) -> Result<Vec<u8>> {
+    let body = request_body(prompt_bytes, model);
     let head = format!(
         "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
          authorization: Bearer none\r\nx-plan: {}\r\ncontent-length: {}\r\n\r\n",

@@ -9,6 +9,7 @@ mod chart;
 mod client;
 mod compare;
 mod growth;
+mod neighbours;
 mod soak;
 mod subject;
 mod upstream;
@@ -46,6 +47,9 @@ fn main() -> Result<()> {
         }
         if is_wanted("scrape") {
             growth::scrape(upstream).await?;
+        }
+        if is_wanted("neighbours") {
+            neighbours::run(upstream).await?;
         }
         Ok(())
     })

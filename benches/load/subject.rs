@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
@@ -115,6 +115,22 @@ impl Subject {
         Ok(self.process.as_ref().context("there is no process")?.0.id())
     }
 
+    pub fn reload(&self) -> Result<()> {
+        let script = format!("kill -HUP {}", self.pid()?);
+        ensure!(Command::new("sh").args(["-c", &script]).status()?.success(), "it has exited");
+        Ok(())
+    }
+
+    /// The listeners and the log are added to `config`.
+    pub async fn reconfigure(&self, config: &str) -> Result<()> {
+        let Self { address, admin, folder, .. } = self;
+        let text = format!("listen: {address}\nadmin_listen: {admin}\nrequest_log: log\n{config}");
+        fs::write(folder.path().join("config"), text)?;
+        self.reload()?;
+        sleep(Duration::from_millis(500)).await;
+        Ok(())
+    }
+
     /// Of all its threads, in user space and in the kernel.
     pub fn cpu_micros(&self) -> Result<f64> {
         let mut nanos = 0.0;
@@ -135,13 +151,17 @@ impl Subject {
         Ok(fs::read_dir(format!("/proc/{}/fd", self.pid()?))?.count())
     }
 
-    pub async fn log(&self) -> Result<String> {
+    /// The lines since the last call. No request may be open.
+    pub async fn take_log(&self) -> Result<String> {
         sleep(Duration::from_secs(1)).await;
-        Ok(fs::read_to_string(self.folder.path().join("log"))?)
+        let path = self.folder.path().join("log");
+        let log = fs::read_to_string(&path)?;
+        File::create(path)?;
+        Ok(log)
     }
 
     pub async fn records(&self) -> Result<Vec<Value>> {
-        Ok(self.log().await?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+        Ok(self.take_log().await?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
     }
 }
 

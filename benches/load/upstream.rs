@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Instant, sleep_until};
 
 use crate::client::{header, read_head};
@@ -27,10 +27,8 @@ pub struct Plan {
     pub interval_ms: u64,
     /// Bytes of text in each event, beyond one word.
     pub padding: usize,
-    /// The connection is dropped in place of the ending.
+    /// In the soak, the response is aborted in place of its ending.
     pub cut: bool,
-    /// The head carries the body's checksum, so the events are made in advance.
-    pub checksum: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -51,10 +49,15 @@ pub fn now() -> u64 {
 /// When each token event of a stream was sent.
 pub static SENT: LazyLock<Mutex<HashMap<u64, Vec<u64>>>> = LazyLock::new(Mutex::default);
 
-pub fn start() -> Result<SocketAddr> {
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let socket = TcpSocket::new_v4()?;
-    socket.bind("127.0.0.1:0".parse()?)?;
-    let listener = socket.listen(8192)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok(socket.listen(8192)?)
+}
+
+pub fn start() -> Result<SocketAddr> {
+    let listener = listen("127.0.0.1:0".parse()?)?;
     let address = listener.local_addr()?;
     tokio::spawn(async move {
         while let Ok((socket, _)) = listener.accept().await {
@@ -73,25 +76,19 @@ async fn serve(socket: TcpStream) -> Result<()> {
         let length = header(&head, "content-length").context("no length")?.parse()?;
         socket.read_exact(&mut vec![0; length]).await?;
         reply(socket.get_mut(), plan).await?;
-        if plan.cut {
-            return Ok(());
-        }
     }
 }
 
 async fn reply(socket: &mut TcpStream, plan: Plan) -> Result<()> {
     let (content_type, ending) = plan.dialect.type_and_ending();
-    let prepared: Vec<_> =
-        (0..plan.tokens).take_while(|_| plan.checksum).map(|_| plan.event()).collect();
-    let checksum = crc32fast::hash((prepared.concat() + ending).as_bytes());
     let head = format!(
         "HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n\
-         cache-control: no-cache\r\nx-request-id: {}\r\nx-checksum: {checksum}\r\n\r\n",
+         cache-control: no-cache\r\nx-request-id: {}\r\n\r\n",
         plan.id
     );
     socket.write_all(head.as_bytes()).await?;
 
-    let (mut prepared, mut sent) = (prepared.into_iter(), Vec::new());
+    let mut sent = Vec::new();
     let mut due = Instant::now() + Duration::from_millis(plan.ttft_ms);
     for _ in 0..plan.tokens {
         // A peer that hangs up is noticed at once, so that long streams do not pile up.
@@ -102,17 +99,14 @@ async fn reply(socket: &mut TcpStream, plan: Plan) -> Result<()> {
             }
         }
         due += Duration::from_millis(plan.interval_ms);
-        let event = chunk(&prepared.next().unwrap_or_else(|| plan.event()));
+        let event = chunk(&plan.event());
         sent.push(now());
         socket.write_all(event.as_bytes()).await?;
     }
     if plan.id != 0 {
         SENT.lock().insert(plan.id, sent);
     }
-    if !plan.cut {
-        socket.write_all((chunk(ending) + "0\r\n\r\n").as_bytes()).await?;
-    }
-    Ok(())
+    Ok(socket.write_all((chunk(ending) + "0\r\n\r\n").as_bytes()).await?)
 }
 
 fn chunk(data: &str) -> String {
@@ -120,7 +114,7 @@ fn chunk(data: &str) -> String {
 }
 
 impl Plan {
-    fn event(&self) -> String {
+    pub fn event(&self) -> String {
         let (text, time) =
             (format!(" w{:03}{}", fastrand::u16(..1000), "x".repeat(self.padding)), now());
         match self.dialect {
@@ -144,7 +138,7 @@ impl Plan {
 }
 
 impl Dialect {
-    fn type_and_ending(self) -> (&'static str, &'static str) {
+    pub fn type_and_ending(self) -> (&'static str, &'static str) {
         const SSE: &str = "text/event-stream";
         match self {
             Self::OpenAi => (SSE, "data: [DONE]\n\n"),

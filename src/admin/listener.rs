@@ -1,7 +1,8 @@
 //! The admin listener's connections: how many there may be, and for how long.
 //!
-//! At the limit a new connection replaces the one that has done nothing for longest, so that stuck
-//! clients cannot keep a health check out.
+//! At the limit a new connection replaces the one whose latest request is oldest, so that stuck
+//! clients cannot keep a health check out. Only the first half are kept alive between requests, so
+//! that idle clients do not delay it either.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -48,9 +49,15 @@ pub async fn serve(listener: TcpListener, admin: Arc<Admin>, descriptors: Arc<De
     let (service, mut connections) = (service::new(admin), Vec::new());
     loop {
         let socket = net::accept(&listener).await;
-        make_room(&mut connections, descriptors.max_admin_connections()).await;
-        let last_request = LastRequest::default();
-        let task = tokio::spawn(serve_connection(socket, service.clone(), last_request.clone()));
+        let limit = descriptors.max_admin_connections();
+        make_room(&mut connections, limit).await;
+        let (keep_alive, last_request) = (connections.len() < limit / 2, LastRequest::default());
+        let task = tokio::spawn(serve_connection(
+            socket,
+            service.clone(),
+            keep_alive,
+            last_request.clone(),
+        ));
         connections.push(Connection { task, opened: Instant::now(), last_request });
     }
 }
@@ -71,13 +78,19 @@ async fn make_room(connections: &mut Vec<Connection>, limit: usize) {
     }
 }
 
-async fn serve_connection(socket: TcpStream, service: AdminService, last_request: LastRequest) {
+async fn serve_connection(
+    socket: TcpStream,
+    service: AdminService,
+    keep_alive: bool,
+    last_request: LastRequest,
+) {
     let service = TowerToHyperService::new(service);
     let service = service_fn(|request| {
         *last_request.lock() = Some(Instant::now());
         service.call(request)
     });
     let serving = http1::Builder::new()
+        .keep_alive(keep_alive)
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .serve_connection(TokioIo::new(socket), service);

@@ -154,8 +154,9 @@ x-base: &base {upstream: 'http://a', idle_timeout: 1s, connect_timeout: 1s}
 x-slow: &slow {<<: *base, idle_timeout: 2s}
 x-other: &other {<<: {stall_after: 4s}, idle_timeout: 9s}
 routes:
-  - {<<: [*slow, *other], name: r, connect_timeout: 3s}";
+  - {<<: [*slow, *other], name: 1.10, http2: True, connect_timeout: 3s, slo: {ttft: 1s, objective: 0.9}}";
     let route = parse(text).unwrap().routes.remove(0);
+    assert_eq!((route.name.as_str(), route.connection.http2), ("1.10", true));
     let times =
         [route.idle_timeout, route.connection.connect_timeout, route.default_class.stall_after];
     assert_eq!(times.map(|time| time.as_secs()), [2, 3, 4]);

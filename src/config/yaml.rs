@@ -1,6 +1,11 @@
 //! From a file's bytes to its keys: the encoding, merge keys and extension keys.
 
-use serde::de::DeserializeOwned;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 use serde_yaml::Value;
 
 use super::ValidationError;
@@ -24,7 +29,10 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, ValidationE
 
 /// The document without merge keys and extension keys, or `None` if it has neither.
 fn merged_text(text: &str) -> serde_yaml::Result<Option<String>> {
-    let original: Value = serde_yaml::from_str(text)?;
+    let mut original: Value = serde_yaml::from_str(text)?;
+    if original.is_mapping() {
+        KeepSpelling(&mut original).deserialize(serde_yaml::Deserializer::from_str(text))?;
+    }
     let mut merged = original.clone();
     apply_merges(&mut merged)?;
     if let Some(top) = merged.as_mapping_mut() {
@@ -41,6 +49,43 @@ fn apply_merges(value: &mut Value) -> serde_yaml::Result<()> {
         _ => {}
     }
     value.apply_merge()
+}
+
+/// Reads a value's text again, to replace each number by its spelling. A name such as `1.10` would
+/// otherwise become `1.1`.
+struct KeepSpelling<'a>(&'a mut Value);
+
+impl<'de> DeserializeSeed<'de> for KeepSpelling<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, text: D) -> Result<(), D::Error> {
+        match self.0 {
+            Value::Number(_) | Value::Bool(_) => *self.0 = String::deserialize(text)?.into(),
+            Value::Mapping(_) | Value::Sequence(_) => text.deserialize_any(self)?,
+            _ => _ = IgnoredAny::deserialize(text)?,
+        }
+        Ok(())
+    }
+}
+
+impl<'de> Visitor<'de> for KeepSpelling<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a mapping or a list")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut text: S) -> Result<(), S::Error> {
+        let mut items = self.0.as_sequence_mut().into_iter().flatten();
+        items.try_for_each(|item| text.next_element_seed(KeepSpelling(item)).map(drop))
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut text: M) -> Result<(), M::Error> {
+        self.0.as_mapping_mut().into_iter().flatten().try_for_each(|(_, value)| {
+            text.next_key::<IgnoredAny>()?;
+            text.next_value_seed(KeepSpelling(value))
+        })
+    }
 }
 
 /// UTF-8, or the UTF-16 that Windows PowerShell writes.

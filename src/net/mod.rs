@@ -14,7 +14,7 @@ pub use connector::{Connected, Connector, describe_error, response_error};
 pub use descriptors::{DescriptorBudget, DescriptorPermit};
 pub use lag::{LagMonitor, Tick};
 pub use listener::{BindError, accept, bind, close_listener};
-pub use transport::{MAX_BUFFER_BYTES, Transport};
+pub use transport::{MAX_BUFFER_BYTES, Transport, is_reset};
 
 /// Pending, and wakes the task once the runtime has checked its sockets and run its other tasks.
 /// A task that only wakes itself would run dozens of times between two such checks.

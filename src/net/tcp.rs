@@ -4,12 +4,12 @@
 //! one would add seconds to the TTFT of every new connection.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
 use super::descriptors::{DescriptorBudget, DescriptorPermit};
@@ -43,8 +43,17 @@ async fn resolve(
     port: u16,
     budget: &Arc<DescriptorBudget>,
 ) -> Result<Vec<SocketAddr>, TcpError> {
-    let _permit = budget.acquire_for_upstream().await.ok_or(TcpError::OutOfDescriptors)?;
-    lookup_host((host, port)).await.map(Vec::from_iter).map_err(|error| {
+    if let Ok(ip) = host.parse() {
+        return Ok(vec![SocketAddr::new(ip, port)]);
+    }
+    let permit = budget.acquire_for_upstream().await.ok_or(TcpError::OutOfDescriptors)?;
+    let name = (host.to_owned(), port);
+    let lookup = tokio::task::spawn_blocking(move || {
+        // A lookup cannot be cancelled, so it may keep its socket after its request has ended.
+        let _permit = permit;
+        name.to_socket_addrs()
+    });
+    lookup.await.map_err(io::Error::from).flatten().map(Vec::from_iter).map_err(|error| {
         // A resolver that cannot open its files or sockets reports an unknown name.
         match TcpSocket::new_v4() {
             Err(error) if is_out_of_descriptors(&error) => TcpError::OutOfDescriptors,

@@ -36,6 +36,11 @@ impl Transport {
     }
 }
 
+/// Whether a write failed because the peer has closed. What it sent before can still be read.
+pub fn is_reset(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}
+
 macro_rules! delegate {
     ($transport:expr, $stream:ident => $call:expr) => {
         match &mut $transport.get_mut().stream {

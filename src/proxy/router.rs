@@ -8,7 +8,7 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{Method, Version};
+use http::{HeaderValue, Method, Version};
 use percent_encoding::percent_decode;
 
 use super::deferred_drop::DeferredDrop;
@@ -124,10 +124,12 @@ impl Router {
 
 /// With two, the route could be chosen by another host than a server in front of us checked.
 fn has_valid_host(request: &Parts) -> bool {
+    // An earlier hop may have joined two into one.
+    let is_list = |host: &HeaderValue| host.as_bytes().iter().any(|byte| b", \t".contains(byte));
     match request.headers.get_all(HOST).iter().count() {
         0 if request.version == Version::HTTP_2 => request.uri.authority().is_some(),
         0 => request.version == Version::HTTP_10,
-        count => count == 1,
+        count => count == 1 && !request.headers.get(HOST).is_some_and(is_list),
     }
 }
 

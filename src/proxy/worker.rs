@@ -220,6 +220,8 @@ impl Worker {
         }
         if tick.starts_round() {
             router.pools().for_each(|pool| pool.remove_expired(tick.due));
+            // An idle thread would otherwise keep the memory of its last peak.
+            mimalloc::collect(false);
         }
     }
 

@@ -139,6 +139,43 @@ fn a_connection_on_which_a_request_timed_out_gets_no_more_requests() {
 }
 
 #[test]
+fn a_connection_that_sends_no_settings_gets_only_its_first_request() {
+    let rig = Rig::with("", "http2: true, http2_ping_interval: 0s");
+    // Each worker gets two.
+    let _clients =
+        Vec::from_iter((0..2 * cores()).map(|_| rig.proxy.send(&post(CHAT, STREAM_BODY))));
+    let _silent = Vec::from_iter((0..cores()).map(|_| rig.upstream.accept()));
+    let mut upstream = Http2Peer::server(rig.upstream.accept());
+    let (stream, _) = upstream.request();
+    upstream.respond(stream);
+    rig.proxy.expect("responses_total code=204", 1);
+}
+
+#[test]
+fn an_upstream_that_takes_one_request_on_each_connection_fails_none() {
+    let rig = Rig::with("", "http2: true");
+    let (mut clients, mut served) = (Vec::new(), Vec::new());
+    eventually("every response", || {
+        if clients.len() < 40 {
+            clients.push(rig.proxy.send(&post(CHAT, STREAM_BODY)));
+        }
+        served.extend(std::iter::from_fn(|| rig.upstream.try_accept()).map(|connection| {
+            spawn(|| {
+                sleep(Duration::from_millis(40));
+                let mut upstream = Http2Peer::server(connection);
+                while upstream.frame().kind != Frame::DATA {}
+                sleep(Duration::from_millis(40));
+                upstream.go_away(1, Reason::NO_ERROR);
+                upstream.respond(1);
+                upstream
+            })
+        }));
+        (rig.proxy.metric("requests_total") == Some(40.0)).then_some(())
+    });
+    assert!(clients.into_iter().all(|mut client| client.head().starts_with("HTTP/1.1 204")));
+}
+
+#[test]
 fn an_upstream_that_objects_to_pings_gets_no_more() {
     let (mut caller, mut upstream) = Caller::new("http2_ping_interval: 10ms");
     caller.rig.proxy.expect_message("raise http2_ping_interval", || {

@@ -23,6 +23,7 @@ fn a_request_that_is_refused_for_its_head_is_counted_and_logged() {
         (huge.as_str(), 431, "head_too_large"),
         ("Host: x\r\nno colon\r\n", 400, "bad_head"),
         ("", 400, "bad_host"),
+        ("Host: x, y\r\n", 400, "bad_host"),
         ("Host: x\r\nHost: y\r\n", 400, "bad_host"),
     ] {
         let head = rig.proxy.send(&format!("GET / HTTP/1.1\r\n{fields}\r\n")).head();

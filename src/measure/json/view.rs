@@ -11,6 +11,10 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
+/// An event is parsed in one go, so this bounds how long it can delay other streams. It is twice
+/// the most choices that a response has.
+const MAX_ITEMS: usize = 256;
+
 /// The text of one JSON value. The default is an absent one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Json<'a>(&'a str);
@@ -51,7 +55,7 @@ impl<'a> Json<'a> {
         field
     }
 
-    /// Visits the items, if this is an array.
+    /// Visits the first [`MAX_ITEMS`] items, if this is an array.
     pub fn for_each(self, visit: impl FnMut(Self)) {
         if self.is_array() {
             // A broken array has still yielded the items before the break.
@@ -218,7 +222,8 @@ impl<'a, F: FnMut(Json<'a>)> Visitor<'a> for ItemsVisitor<F> {
     }
 
     fn visit_seq<S: SeqAccess<'a>>(mut self, mut items: S) -> Result<(), S::Error> {
-        while let Some(item) = items.next_element::<&RawValue>()? {
+        for _ in 0..MAX_ITEMS {
+            let Some(item) = items.next_element::<&RawValue>()? else { break };
             self.0(Json(item.get()));
         }
         Ok(())
@@ -264,6 +269,13 @@ mod tests {
             Json::new(array).for_each_fields(["a"], |[a]| visited.push(a.as_u64()));
             assert_eq!(visited, expected, "{array}");
         }
+    }
+
+    #[test]
+    fn only_the_start_of_a_long_array_is_visited() {
+        let mut visited = 0;
+        Json::new(&format!("[{}0]", "0,".repeat(100_000))).for_each(|_| visited += 1);
+        assert_eq!(visited, MAX_ITEMS);
     }
 
     #[test]

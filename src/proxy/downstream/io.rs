@@ -30,7 +30,14 @@ impl ClientIo {
         }
     }
 
-    fn report_write<T>(&self, result: Poll<T>) -> Poll<T> {
+    fn report_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if let (Poll::Ready(Ok(bytes)), true) = (&result, self.connection.is_http2()) {
+            self.connection.timeouts.borrow_mut().on_http2_write(*bytes, Instant::now());
+        }
+        self.report_readiness(result)
+    }
+
+    fn report_readiness<T>(&self, result: Poll<T>) -> Poll<T> {
         let mut timeouts = self.connection.timeouts.borrow_mut();
         match result {
             Poll::Ready(_) => timeouts.on_write(),
@@ -77,7 +84,7 @@ impl AsyncWrite for ClientIo {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.transport).poll_flush(cx);
-        self.report_write(result)
+        self.report_readiness(result)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

@@ -68,7 +68,7 @@ impl ClientConnection {
     pub fn check_timeouts(&self, now: Instant, client_timeout: Duration, is_closing_idle: bool) {
         let mut timeouts = self.timeouts.borrow_mut();
         if !self.unsent_chunks.is_empty() {
-            timeouts.on_unsent_chunks(now);
+            timeouts.on_still_reading(now);
         }
         match timeouts.check(now, client_timeout, is_closing_idle) {
             Some(Action::Close(reason)) => self.close(reason),

@@ -19,6 +19,13 @@ const DRAIN_HEADER_TIMEOUT: Duration = Duration::from_secs(1);
 /// their socket only while they have a request, and so never answer.
 const GO_AWAY_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// What has been written may still be in the kernel's buffers. An HTTP/2 client writes as it reads,
+/// and a write to a closed socket gets a reset, which loses it the rest. So it is given the time to
+/// read at this rate, in bytes a second, before its connection counts as idle.
+const SLOW_READ_RATE: f64 = 128.0 * 1024.0;
+/// The most time that it is given for that.
+const MAX_READ_ALLOWANCE: Duration = Duration::from_secs(15);
+
 /// When descriptors run out, a connection may be closed once it has been idle for this long.
 const EVICTION_IDLE_TIME: Duration = Duration::from_millis(20);
 /// The same for one whose handshake, head or close is unfinished. It allows a few round trips.
@@ -61,8 +68,8 @@ pub struct ConnectionTimeouts {
     awaiting_head_since: Option<Instant>,
     write_blocked_since: Option<Instant>,
     lingering_since: Option<Instant>,
-    /// The last check that found part of a response still unwritten.
-    last_output_pending: Option<Instant>,
+    /// In HTTP/2, until when the client may be reading what it has been sent.
+    reading_until: Instant,
     go_away_sent: Option<Instant>,
 }
 
@@ -77,7 +84,7 @@ impl ConnectionTimeouts {
             awaiting_head_since: Some(now),
             write_blocked_since: None,
             lingering_since: None,
-            last_output_pending: None,
+            reading_until: now,
             go_away_sent: None,
         }
     }
@@ -119,14 +126,22 @@ impl ConnectionTimeouts {
     }
 
     pub fn on_read(&mut self, now: Instant) {
-        // In HTTP/2, bytes between requests may be pings or settings.
-        if self.open_requests == 0 && !self.is_http2 {
+        if self.is_http2 {
+            // Its bytes need not be a head: they may be window updates, or pings.
+            self.on_still_reading(now);
+        } else if self.open_requests == 0 {
             self.awaiting_head_since.get_or_insert(now);
         }
     }
 
     pub fn on_write(&mut self) {
         self.write_blocked_since = None;
+    }
+
+    pub fn on_http2_write(&mut self, bytes: usize, now: Instant) {
+        let allowance = Duration::from_secs_f64(bytes as f64 / SLOW_READ_RATE);
+        self.reading_until =
+            (self.reading_until.max(now) + allowance).min(now + MAX_READ_ALLOWANCE);
     }
 
     pub fn on_write_blocked(&mut self, now: Instant) {
@@ -138,9 +153,9 @@ impl ConnectionTimeouts {
         self.lingering_since = Some(now);
     }
 
-    /// HTTP/2 flow control is holding back part of a response.
-    pub fn on_unsent_chunks(&mut self, now: Instant) {
-        self.last_output_pending = Some(now);
+    /// There is a sign that an HTTP/2 client has yet to read all of a response.
+    pub fn on_still_reading(&mut self, now: Instant) {
+        self.reading_until = self.reading_until.max(now);
     }
 
     /// `None` while it has a request, or bytes that wait for room in its socket.
@@ -150,7 +165,7 @@ impl ConnectionTimeouts {
 
     /// From when it may be closed to free its descriptor. `None` while it is in use.
     pub fn evictable_from(&self) -> Option<Instant> {
-        let idle_since = self.idle_since()?;
+        let idle_since = self.idle_since()?.max(self.reading_until);
         Some(match self.lingering_since.or(self.awaiting_head_since) {
             Some(waiting_since) => waiting_since + EVICTION_WAIT_TIME,
             None if self.has_had_request => idle_since + EVICTION_IDLE_TIME,
@@ -166,16 +181,12 @@ impl ConnectionTimeouts {
         is_closing_idle: bool,
     ) -> Option<Action> {
         use CloseReason::*;
-        if self.is_write_blocked() {
-            self.last_output_pending = Some(now);
-        }
         let idle_since = self.idle_since();
         let drain_timer = match (self.is_http2, self.awaiting_head_since) {
             _ if !is_closing_idle => (None, Duration::ZERO),
             (true, _) => {
                 let both = idle_since.zip(self.go_away_sent);
-                let since = both.map(|(idle, sent)| idle.max(sent));
-                (since.and(since.max(self.last_output_pending)), GO_AWAY_TIMEOUT)
+                (both.map(|(idle, sent)| idle.max(sent).max(self.reading_until)), GO_AWAY_TIMEOUT)
             }
             (false, Some(since)) => (Some(since), DRAIN_HEADER_TIMEOUT),
             (false, None) => (idle_since, DRAIN_KEEP_ALIVE_TIMEOUT),
@@ -289,13 +300,28 @@ mod tests {
     }
 
     #[test]
-    fn a_drain_sends_one_goaway_and_closes_a_second_after_the_last_output_whatever_the_answer() {
+    fn a_drain_sends_one_goaway_and_closes_a_second_after_the_last_sign_of_reading() {
         let (mut connection, end) = after_a_request(true);
         assert_eq!(connection.check(end, CLIENT_TIMEOUT, DRAINING), Some(Action::SendGoAway));
-        connection.on_read(end + secs(0.5));
         assert_closes_at(&mut connection, end + secs(1.0), DRAINING);
-        connection.on_unsent_chunks(end + secs(60.0));
+        connection.on_read(end + secs(0.5));
+        assert_closes_at(&mut connection, end + secs(1.5), DRAINING);
+        connection.on_still_reading(end + secs(60.0));
         assert_closes_at(&mut connection, end + secs(61.0), DRAINING);
+    }
+
+    #[test]
+    fn an_http2_client_gets_time_to_read_a_large_response_before_a_drain_or_an_eviction() {
+        for (mebibytes, allowance) in [(1, 8.0), (100, 15.0)] {
+            let (mut connection, end) = after_a_request(true);
+            (0..mebibytes * 64).for_each(|_| connection.on_http2_write(16 << 10, end));
+            assert_eq!(
+                connection.evictable_from(),
+                Some(end + secs(allowance) + EVICTION_IDLE_TIME)
+            );
+            connection.check(end, CLIENT_TIMEOUT, DRAINING);
+            assert_closes_at(&mut connection, end + secs(allowance + 1.0), DRAINING);
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::http1::Http1Connection;
-use super::http2::{Http2Connection, Http2Stream, Opened, Opening};
+use super::http2::{Health, Http2Connection, Http2Stream, Opened, Opening};
 use super::pool::{Connection, Pool};
 use crate::net::describe_error;
 use crate::proxy::driver::RequestHandle;
@@ -43,7 +43,7 @@ pub async fn open_shared(
             }
             Opened::Http2(connection) => {
                 connection.wait_for_settings().await;
-                pool.http2.set_stream_limit(connection.stream_limit().unwrap_or(1));
+                pool.http2.learn_stream_limit(connection);
                 if connection.has_room() && connection.is_in_service(Instant::now()) {
                     return Ok(NewConnection { connection: stream(connection), is_shared: true });
                 }
@@ -74,11 +74,12 @@ async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
         let connection = Http1Connection::handshake(connected).await.map_err(handshake_error)?;
         return Ok(Opened::Http1(Cell::new(Some(connection))));
     }
-    let ping_interval = pool.settings.http2_ping_interval.filter(|_| pool.may_ping.get());
+    let ping_interval = pool.settings.http2_ping_interval.filter(|_| pool.may_ping(Instant::now()));
+    let health = Health::new(ping_interval, pool.settings.connect_timeout, Instant::now());
     let weak_pool = Rc::downgrade(pool);
     let stop_pings = move || {
         if let Some(pool) = weak_pool.upgrade().filter(|_| ping_interval.is_some())
-            && pool.may_ping.replace(false)
+            && !pool.has_refused_pings.replace(true)
         {
             tracing::warn!(
                 route = pool.route,
@@ -86,9 +87,8 @@ async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
             );
         }
     };
-    let connection = Http2Connection::handshake(connected, ping_interval, stop_pings)
-        .await
-        .map_err(handshake_error)?;
+    let connection =
+        Http2Connection::handshake(connected, health, stop_pings).await.map_err(handshake_error)?;
     if !pool.is_closed.get() {
         pool.http2.add(connection.clone());
     }

@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::inline_waker::InlineWaker;
 use super::request_body::RequestBody;
 use super::{Message, SendError};
-use crate::net::{Connected, MAX_BUFFER_BYTES, Transport};
+use crate::net::{Connected, MAX_BUFFER_BYTES, Transport, is_reset};
 
 pub struct Http1Connection {
     pub peer: Option<SocketAddr>,
@@ -127,14 +127,7 @@ struct UpstreamIo(Transport);
 
 fn suppress_reset<T>(result: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
     match &result {
-        Poll::Ready(Err(error))
-            if matches!(
-                error.kind(),
-                io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
-            ) =>
-        {
-            Poll::Pending
-        }
+        Poll::Ready(Err(error)) if is_reset(error) => Poll::Pending,
         _ => result,
     }
 }

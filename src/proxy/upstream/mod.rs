@@ -11,6 +11,7 @@ mod reuse;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, UPGRADE};
@@ -90,8 +91,7 @@ pub async fn send(
 ) -> Option<(Response<Incoming>, PooledConnection)> {
     let allow_http2 = pool.settings.http2 && !message.headers().contains_key(UPGRADE);
     if allow_http2 && is_grpc(message.headers()) {
-        // By default, a gRPC server closes a connection that is pinged thrice in five minutes.
-        pool.may_ping.set(false);
+        pool.last_grpc_request.set(Some(Instant::now()));
     }
     let mut refusals = 0;
     loop {
@@ -179,13 +179,13 @@ async fn connect(
 fn learn_from_response(pool: &Pool, connection: &Connection, headers: &HeaderMap) {
     match connection {
         Connection::Http1(_) if dialect::server_needs_reuse_delay(headers) => pool.delay_reuse(),
-        Connection::Http2(stream) if let Some(limit) = stream.connection.stream_limit() => {
-            pool.http2.set_stream_limit(limit);
-        }
-        _ => {}
+        Connection::Http1(_) => {}
+        Connection::Http2(stream) => pool.http2.learn_stream_limit(&stream.connection),
     }
 }
 
 fn is_grpc(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+    let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
+    let rest = content_type.and_then(|value| value.strip_prefix(b"application/grpc"));
+    rest.is_some_and(|rest| !rest.starts_with(b"-web"))
 }

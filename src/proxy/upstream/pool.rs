@@ -18,7 +18,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::http1::Http1Connection;
 use super::http2::{Http2Pool, Http2Stream};
@@ -29,6 +29,8 @@ use crate::proxy::shared::Shared;
 
 /// Bounds the descriptors that a burst leaves open. Beyond it, the longest idle one is closed.
 const MAX_IDLE_CONNECTIONS: usize = 1024;
+/// For this long after a gRPC request, the upstream is taken for a gRPC server.
+const GRPC_PERIOD: Duration = Duration::from_mins(5);
 
 pub enum Connection {
     Http1(Box<Http1Connection>),
@@ -57,8 +59,9 @@ pub struct Pool {
     /// The most recently used is last.
     http1: RefCell<VecDeque<IdleConnection>>,
     pub(super) http2: Http2Pool,
-    /// False for an upstream that would close its HTTP/2 connections for that.
-    pub(super) may_ping: Cell<bool>,
+    /// The upstream has closed an HTTP/2 connection for its pings.
+    pub(super) has_refused_pings: Cell<bool>,
+    pub(super) last_grpc_request: Cell<Option<Instant>>,
     pub(super) is_closed: Cell<bool>,
 }
 
@@ -72,7 +75,8 @@ impl Pool {
             shared,
             http1: RefCell::default(),
             http2: Http2Pool::new(),
-            may_ping: Cell::new(true),
+            has_refused_pings: Cell::new(false),
+            last_grpc_request: Cell::new(None),
             is_closed: Cell::new(false),
         }
     }
@@ -80,6 +84,13 @@ impl Pool {
     /// Whether it can go on serving this route, which is from a newer config.
     pub fn is_for(&self, route: &Route) -> bool {
         self.route == route.name && self.settings == route.connection
+    }
+
+    /// Whether a new HTTP/2 connection gets pings. By default, a gRPC server closes one that is
+    /// pinged thrice in five minutes.
+    pub(super) fn may_ping(&self, now: Instant) -> bool {
+        !self.has_refused_pings.get()
+            && self.last_grpc_request.get().is_none_or(|last| now >= last + GRPC_PERIOD)
     }
 
     pub(super) fn take(&self, allow_http2: bool, request: &RequestHandle) -> Option<Connection> {

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -54,7 +54,7 @@ impl Http2Connection {
     /// `on_too_many_pings` is called if the upstream closes it with `ENHANCE_YOUR_CALM`.
     pub async fn handshake(
         Connected { transport, peer, .. }: Connected,
-        ping_interval: Option<Duration>,
+        health: Health,
         on_too_many_pings: impl FnOnce() + 'static,
     ) -> hyper::Result<Rc<Self>> {
         let activity = Rc::new(Activity::default());
@@ -66,7 +66,7 @@ impl Http2Connection {
             .max_header_list_size(MAX_BUFFER_BYTES as u32)
             .max_send_buf_size(MAX_BUFFER_BYTES)
             .timer(TokioTimer::new())
-            .keep_alive_interval(ping_interval)
+            .keep_alive_interval(health.ping_interval)
             .keep_alive_timeout(PING_TIMEOUT)
             .keep_alive_while_idle(true)
             .handshake(TokioIo::new(Http2Io { transport, activity: activity.clone() }))
@@ -83,7 +83,7 @@ impl Http2Connection {
         Ok(Rc::new(Self {
             peer,
             opened: now,
-            health: Health::new(ping_interval),
+            health,
             sender,
             open_streams: Cell::new(0),
             last_used: Cell::new(now),
@@ -97,16 +97,18 @@ impl Http2Connection {
         if self.sender.is_closed() {
             self.health.retire("the upstream closed it");
         }
-        self.health.check(self.activity.last_read.get().unwrap_or(self.opened), now)
+        self.health.check(self.activity.last_read.get(), now)
     }
 
     pub fn has_settings(&self) -> bool {
         self.activity.first_read.initialized()
     }
 
-    /// Completes once the upstream has stated its limit on streams, or has closed the connection.
+    /// Completes once the upstream has stated its limit on streams, has closed the connection, or is
+    /// overdue with both.
     pub async fn wait_for_settings(&self) {
-        self.activity.first_read.wait().await;
+        let first_read = self.activity.first_read.wait();
+        let _ = tokio::time::timeout_at(self.health.settings_due.into(), first_read).await;
     }
 
     /// `None` once it has closed.

@@ -10,16 +10,21 @@ use std::time::{Duration, Instant};
 pub const PING_TIMEOUT: Duration = Duration::from_secs(15);
 /// A ping's answer is overdue after this long.
 const PING_GRACE: Duration = Duration::from_secs(2);
+/// A server's settings take one round trip at most.
+const SETTINGS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Health {
-    ping_interval: Option<Duration>,
+    pub(super) ping_interval: Option<Duration>,
+    pub(super) settings_due: Instant,
     /// Why it is to take no further request.
     retired: Cell<Option<&'static str>>,
 }
 
 impl Health {
-    pub fn new(ping_interval: Option<Duration>) -> Self {
-        Self { ping_interval, retired: Cell::new(None) }
+    pub fn new(ping_interval: Option<Duration>, connect_timeout: Duration, now: Instant) -> Self {
+        // The requests that wait for the settings must have time left for another connection.
+        let settings_due = now + SETTINGS_TIMEOUT.min(connect_timeout / 2);
+        Self { ping_interval, settings_due, retired: Cell::new(None) }
     }
 
     /// Its open streams go on. The first reason is kept.
@@ -31,10 +36,14 @@ impl Health {
         self.retired.get()
     }
 
-    /// Retires the connection if a ping is overdue, and returns whether it is still in service.
-    pub fn check(&self, last_read: Instant, now: Instant) -> bool {
-        if self.ping_interval.is_some_and(|interval| now >= last_read + interval + PING_GRACE) {
-            self.retire("it did not answer a ping");
+    /// Retires the connection if its settings or a ping are overdue, and returns whether it is still in service.
+    pub fn check(&self, last_read: Option<Instant>, now: Instant) -> bool {
+        match (last_read, self.ping_interval) {
+            (None, _) if now >= self.settings_due => self.retire("it sent no settings"),
+            (Some(read), Some(interval)) if now >= read + interval + PING_GRACE => {
+                self.retire("it did not answer a ping");
+            }
+            _ => {}
         }
         self.retired.get().is_none()
     }
@@ -44,13 +53,25 @@ impl Health {
 mod tests {
     use super::*;
 
+    const TEN_SECONDS: Duration = Duration::from_secs(10);
+
     #[test]
     fn silence_retires_a_connection_for_good_once_a_ping_is_two_seconds_overdue() {
         let start = Instant::now();
         let at = |ms| start + Duration::from_millis(ms);
-        let health = Health::new(Some(Duration::from_secs(10)));
-        assert_eq!([11_999, 12_000].map(|now| health.check(at(0), at(now))), [true, false]);
-        assert!(!health.check(at(13_000), at(13_000)));
-        assert!(Health::new(None).check(at(0), at(3_600_000)));
+        let health = Health::new(Some(TEN_SECONDS), TEN_SECONDS, start);
+        assert_eq!([11_999, 12_000].map(|now| health.check(Some(start), at(now))), [true, false]);
+        assert!(!health.check(Some(at(13_000)), at(13_000)));
+        assert!(Health::new(None, TEN_SECONDS, start).check(Some(start), at(3_600_000)));
+    }
+
+    #[test]
+    fn settings_are_due_in_a_second_or_in_half_of_the_connect_timeout() {
+        let start = Instant::now();
+        for (connect_timeout, due) in [(TEN_SECONDS, 1000), (Duration::from_secs(1), 500)] {
+            let health = Health::new(None, connect_timeout, start);
+            let is_in_service = |ms| health.check(None, start + Duration::from_millis(ms));
+            assert_eq!([due - 1, due].map(is_in_service), [true, false]);
+        }
     }
 }

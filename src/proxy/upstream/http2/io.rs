@@ -1,5 +1,9 @@
 //! An HTTP/2 connection's transport, which notes its reads. hyper does not say when the upstream's
 //! settings or a ping's answer have come.
+//!
+//! As in HTTP/1.1, only reads report a closed connection. After a GOAWAY, an upstream closes as soon
+//! as it has written its last response. Our next window update then fails, and h2 would discard
+//! the part of that response which it has yet to read.
 
 use std::cell::Cell;
 use std::io;
@@ -11,7 +15,7 @@ use std::time::Instant;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::SetOnce;
 
-use crate::net::Transport;
+use crate::net::{Transport, is_reset};
 
 #[derive(Default)]
 pub struct Activity {
@@ -45,13 +49,20 @@ impl AsyncRead for Http2Io {
     }
 }
 
+/// h2 does not read while a write is pending, so the write must seem to have succeeded.
+fn ignore_reset<T>(result: Poll<io::Result<T>>, success: T) -> Poll<io::Result<T>> {
+    result.map(|result| {
+        result.or_else(|error| if is_reset(&error) { Ok(success) } else { Err(error) })
+    })
+}
+
 impl AsyncWrite for Http2Io {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write(cx, bytes)
+        ignore_reset(Pin::new(&mut self.transport).poll_write(cx, bytes), bytes.len())
     }
 
     fn poll_write_vectored(
@@ -59,7 +70,8 @@ impl AsyncWrite for Http2Io {
         cx: &mut Context,
         slices: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.transport).poll_write_vectored(cx, slices)
+        let length = slices.iter().map(|slice| slice.len()).sum();
+        ignore_reset(Pin::new(&mut self.transport).poll_write_vectored(cx, slices), length)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -67,7 +79,7 @@ impl AsyncWrite for Http2Io {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.transport).poll_flush(cx)
+        ignore_reset(Pin::new(&mut self.transport).poll_flush(cx), ())
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

@@ -54,6 +54,10 @@ impl Opening {
         !self.is_claimed.replace(true)
     }
 
+    fn requests(&self) -> usize {
+        self.waiters.get() + usize::from(self.is_claimed.get())
+    }
+
     /// Until the upstream's settings have come, the connection carries only its first request.
     fn is_worth_waiting_for(&self, now: Instant) -> bool {
         match self.result.get() {
@@ -75,7 +79,9 @@ impl Http2Pool {
 
     pub fn find(&self, policy: &ReusePolicy, now: Instant) -> Option<Rc<Http2Connection>> {
         let connections = self.connections.borrow();
-        connections.iter().find(|it| is_usable(it, policy, now) && it.has_room()).cloned()
+        // One with no settings yet is for the requests that have waited for it.
+        let mut settled = connections.iter().filter(|it| it.has_settings());
+        settled.find(|it| is_usable(it, policy, now) && it.has_room()).cloned()
     }
 
     /// Joins an opening that has room, or else makes one and passes it to `start`.
@@ -87,7 +93,7 @@ impl Http2Pool {
         let now = Instant::now();
         let mut openings = self.openings.borrow_mut();
         openings.retain(|opening| opening.is_worth_waiting_for(now));
-        let has_room = |it: &&Rc<Opening>| it.waiters.get() < it.capacity.min(capacity);
+        let has_room = |it: &&Rc<Opening>| it.requests() < it.capacity.min(capacity);
         let opening = openings.iter().find(has_room).cloned().unwrap_or_else(|| {
             let (result, waiters, is_claimed) = Default::default();
             let opening = Rc::new(Opening { result, capacity, waiters, is_claimed });
@@ -101,6 +107,13 @@ impl Http2Pool {
 
     pub fn set_stream_limit(&self, limit: usize) {
         self.stream_limit.set(limit);
+    }
+
+    /// A connection that has closed, or has no settings, says nothing about the next one.
+    pub fn learn_stream_limit(&self, connection: &Http2Connection) {
+        if let Some(limit) = connection.stream_limit().filter(|_| connection.has_settings()) {
+            self.set_stream_limit(limit);
+        }
     }
 
     pub fn add(&self, connection: Rc<Http2Connection>) {
