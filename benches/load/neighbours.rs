@@ -22,14 +22,18 @@ pub async fn run(upstream: SocketAddr) -> Result<()> {
     let event = |delta: &str| format!("data: {{\"choices\":[{{\"delta\":{{{delta}}}}}]}}\n\n");
     let tokens = |bytes: usize| event(r#""content":"a""#).repeat(bytes / 47);
     let image = event(&format!(r#""content":"{}""#, "a".repeat(8_000_000)));
-    let choices = format!("data: {{\"choices\":[{}{{}}]}}\n\n", "{},".repeat(2_600_000));
+    let choices = format!("data: {{\"choices\":[{}{{}}]}}\n\n", "{},".repeat(99_000));
     println!("| Twice a second, a response of | p99 token delay, ms | Longest |\n|---|--:|--:|");
     for (name, encoding, body) in [
         ("one token", "identity", tokens(47).into_bytes()),
         ("15 MB of token events", "identity", tokens(15_000_000).into_bytes()),
         ("the same, in gzip", "gzip", gzip(&tokens(15_000_000))?),
         ("one event with 8 MB of text", "identity", image.into_bytes()),
-        ("one event with 2.6 million choices", "identity", choices.into_bytes()),
+        (
+            "one event with 99,000 choices, the most that is parsed",
+            "identity",
+            choices.into_bytes(),
+        ),
     ] {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let subject = Subject::start(Kind::Streamgauge, upstream).await?;

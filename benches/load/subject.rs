@@ -142,8 +142,16 @@ impl Subject {
     }
 
     pub fn resident_kib(&self) -> Result<f64> {
-        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid()?))?;
-        let line = rollup.lines().find_map(|line| line.strip_prefix("Rss:")).context("no Rss")?;
+        self.read_kib("smaps_rollup", "Rss:")
+    }
+
+    pub fn peak_resident_kib(&self) -> Result<f64> {
+        self.read_kib("status", "VmHWM:")
+    }
+
+    fn read_kib(&self, file: &str, key: &str) -> Result<f64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.pid()?))?;
+        let line = text.lines().find_map(|line| line.strip_prefix(key)).context("no such key")?;
         Ok(line.trim_end_matches("kB").trim().parse()?)
     }
 

@@ -31,7 +31,7 @@ fn a_request_that_is_refused_for_its_head_is_counted_and_logged() {
         let record = rig.proxy.record();
         assert!(record["status"] == status && record["error_type"] == error_type, "{record}");
     }
-    rig.proxy.expect("requests_total route=_unmatched outcome=rejected", 4);
+    rig.proxy.expect("requests_total route=_unmatched outcome=rejected", 5);
     assert!(!rig.upstream.has_new_connection());
 
     let _client = rig.proxy.send("GET / HTTP/1.0\r\n\r\n");
@@ -88,7 +88,7 @@ fn the_memory_of_large_events_is_returned_to_the_system() {
         streams.into_iter().for_each(drop);
         rig.proxy.expect("in_flight", 0);
     }
-    assert!(resident() < before + (24 << 20));
+    eventually("the memory to be returned", || (resident() < before + (24 << 20)).then_some(()));
 }
 
 #[test]

@@ -33,7 +33,9 @@ const STREAMS_PER_CALLER: u64 = 200;
 const OPEN_FILES: u64 = 1500;
 /// The stages in which the allocator's heaps are still finding their size.
 const WARM_UP: usize = 2;
-const MAX_GROWTH: f64 = 1.2;
+/// For the tables that keep the size of their peak, and the live page's five minutes of history.
+/// A leak of ten bytes for each stream would exceed it.
+const MAX_GROWTH_MIB: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -69,12 +71,13 @@ pub async fn run(upstream: SocketAddr) -> Result<()> {
     }
     println!("{audit}, with {} reloads, in {:.0?}", soak.reloads, start.elapsed());
     println!("{}", health.finish()?);
+    println!("The peak was {:.1} MiB", soak.subject.peak_resident_kib()? / 1024.0);
     audit.check_metrics(soak.subject.admin).await?;
 
     let (memory, descriptors) = at_rest[WARM_UP - 1];
     // The live page and a health check may each have a connection open.
     let is_flat =
-        |later: &(f64, usize)| later.0 <= MAX_GROWTH * memory && later.1 <= descriptors + 2;
+        |later: &(f64, usize)| later.0 <= memory + MAX_GROWTH_MIB && later.1 <= descriptors + 2;
     ensure!(at_rest[WARM_UP..].iter().all(is_flat), "memory or descriptors have grown");
     println!("Every checksum matched, the outcomes add up, and nothing has grown.");
     Ok(())
