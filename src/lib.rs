@@ -14,9 +14,9 @@ mod admin;
 
 mod proxy;
 
-mod net;
-
 mod export;
+
+mod net;
 
 mod metrics;
 
@@ -27,5 +27,6 @@ mod record;
 mod config;
 
 mod measure;
+mod throttle;
 
 pub use cli::run;

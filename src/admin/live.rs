@@ -1,6 +1,6 @@
 //! The data behind the live page. It holds no prompt, output or credential.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,6 +30,7 @@ struct ModelRow {
     route: String,
     class: String,
     model: String,
+    labels: BTreeMap<String, String>,
     requests: u64,
     ttft: Latency,
     itl: Latency,
@@ -83,7 +84,7 @@ pub fn render(
     let models_left_out = models.len().saturating_sub(MAX_MODELS);
     models.sort_by_key(|row| std::cmp::Reverse((row.in_flight, row.requests)));
     models.truncate(MAX_MODELS);
-    models.sort_by(|a, b| (&a.route, &a.model).cmp(&(&b.route, &b.model)));
+    models.sort_by(|a, b| (&a.route, &a.model, &a.labels).cmp(&(&b.route, &b.model, &b.labels)));
     let lists = recent.lists();
     serde_json::to_vec(&LivePage {
         window_seconds: WINDOW.as_secs(),
@@ -113,6 +114,7 @@ fn model_row(
         route: route.to_owned(),
         class: class.to_owned(),
         model: model.to_owned(),
+        labels: labels.header_labels().map(|(name, value)| (name.into(), value.into())).collect(),
         requests: statistics.requests,
         ttft: latency(&statistics.ttft, Some(Slo::Ttft)),
         itl: latency(&statistics.itl, None),

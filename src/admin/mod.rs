@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::export::Sinks;
-use crate::metrics::{self, Metrics};
+use crate::metrics::{self, Metrics, Snapshot};
 use crate::net::DescriptorBudget;
 use crate::proxy::Heartbeat;
 use body::UnsentPages;
@@ -108,8 +108,16 @@ impl Admin {
     }
 
     fn render_metrics(&self) -> anyhow::Result<Vec<u8>> {
+        Ok(metrics::render_text(&self.scrape())?.into())
+    }
+
+    fn render_open_metrics(&self) -> anyhow::Result<Vec<u8>> {
+        Ok(metrics::render_open_metrics(&self.scrape()).into())
+    }
+
+    fn scrape(&self) -> Snapshot {
         self.metrics.expire_labels(Instant::now());
-        Ok(metrics::render_text(&self.metrics.snapshot())?.into())
+        self.metrics.snapshot()
     }
 
     fn render_live(&self) -> anyhow::Result<Vec<u8>> {

@@ -8,9 +8,10 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use http::header::{
-    ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+    ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
 };
-use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use tower_http::CompressionLevel;
 use tower_http::compression::Compression;
@@ -27,6 +28,7 @@ const SECURITY_POLICY: &str = "default-src 'self'; img-src data:; frame-ancestor
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The live page: each file's path, type and content.
@@ -69,17 +71,18 @@ impl Service<Request<Incoming>> for Router {
 
     fn call(&mut self, request: Request<Incoming>) -> Self::Future {
         let admin = self.0.clone();
-        Box::pin(async move { Ok(respond(admin, request.method(), request.uri().path()).await) })
+        Box::pin(async move { Ok(respond(admin, request.into_parts().0).await) })
     }
 }
 
-async fn respond(admin: Arc<Admin>, method: &Method, path: &str) -> Response<PageBody> {
-    if !matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS) {
+async fn respond(admin: Arc<Admin>, request: Parts) -> Response<PageBody> {
+    if !matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS) {
         let message = "this is the admin listener: send traffic to `listen`\n";
         let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, message);
         refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD, OPTIONS"));
         return refusal;
     }
+    let path = request.uri.path();
     match path {
         "/healthz" | "/readyz" if !admin.is_healthy(Instant::now()) => {
             text(StatusCode::SERVICE_UNAVAILABLE, "a forwarding thread has stopped working\n")
@@ -89,6 +92,9 @@ async fn respond(admin: Arc<Admin>, method: &Method, path: &str) -> Response<Pag
             text(StatusCode::SERVICE_UNAVAILABLE, "draining\n")
         }
         "/readyz" => text(StatusCode::OK, "ready\n"),
+        "/metrics" if admin.metrics.has_exemplars() && accepts_open_metrics(&request.headers) => {
+            render(admin, OPEN_METRICS, Admin::render_open_metrics).await
+        }
         "/metrics" => render(admin, METRICS, Admin::render_metrics).await,
         "/live.json" => render(admin, "application/json", Admin::render_live).await,
         _ => match PAGE.into_iter().find(|(known, ..)| *known == path) {
@@ -98,6 +104,16 @@ async fn respond(admin: Arc<Admin>, method: &Method, path: &str) -> Response<Pag
             None => text(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /readyz\n"),
         },
     }
+}
+
+fn accepts_open_metrics(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|range| {
+        let mut parts = range.split(';').map(str::trim);
+        let is_refusal = |part: &str| part.strip_prefix("q=").is_some_and(|q| q.parse() == Ok(0.0));
+        parts.next().is_some_and(|name| name.eq_ignore_ascii_case("application/openmetrics-text"))
+            && !parts.any(is_refusal)
+    })
 }
 
 async fn render(
@@ -130,11 +146,15 @@ mod tests {
     use crate::metrics::Metrics;
     use crate::proxy::Heartbeat;
 
+    fn get(path: &str) -> Parts {
+        Request::get(path).body(()).unwrap().into_parts().0
+    }
+
     /// One of its two workers last finished a round this long ago.
     fn admin(silence: Duration) -> Arc<Admin> {
-        let config = Config::for_upstream("http://localhost".parse().unwrap()).unwrap();
+        let config = Config::for_upstream("http://localhost".parse().unwrap(), None).unwrap();
         let metrics = Arc::new(Metrics::new(&config.buckets));
-        let sinks = Arc::new(Sinks::start(&config, &metrics).unwrap());
+        let sinks = Arc::new(Sinks::start(&config, &metrics, Arc::default()).unwrap());
         let in_an_hour = Instant::now() + Duration::from_hours(1);
         let workers = [in_an_hour, Instant::now() - silence].map(Heartbeat::new);
         Arc::new(Admin::new(metrics, sinks, workers.into()))
@@ -143,7 +163,7 @@ mod tests {
     #[tokio::test]
     async fn both_health_checks_fail_while_any_worker_has_stopped() {
         for path in ["/healthz", "/readyz"] {
-            let response = respond(admin(Duration::from_secs(11)), &Method::GET, path).await;
+            let response = respond(admin(Duration::from_secs(11)), get(path)).await;
             assert_eq!(response.status(), StatusCode::SERVICE_UNAVAILABLE);
         }
     }
@@ -159,10 +179,10 @@ mod tests {
             let _ = blocked.recv();
         });
         is_locked.recv().unwrap();
-        let page = tokio::spawn(respond(admin.clone(), &Method::GET, "/live.json"));
+        let page = tokio::spawn(respond(admin.clone(), get("/live.json")));
         tokio::task::yield_now().await;
 
-        assert_eq!(respond(admin, &Method::GET, "/healthz").await.status(), StatusCode::OK);
+        assert_eq!(respond(admin, get("/healthz")).await.status(), StatusCode::OK);
         assert!(!page.is_finished());
         drop(unblock);
         assert_eq!(page.await.unwrap().status(), StatusCode::OK);

@@ -32,7 +32,7 @@ impl History {
     }
 
     pub fn push(&mut self, now: Instant, mut snapshot: Snapshot) {
-        snapshot.retain_histograms(&HISTOGRAMS);
+        snapshot.retain_counts(&HISTOGRAMS);
         self.0.retain(|(taken, _)| now.saturating_duration_since(*taken) < WINDOW);
         // If a label set that has expired comes back, it counts from zero again.
         for (_, earlier) in &mut self.0 {
@@ -45,7 +45,7 @@ impl History {
     pub fn window(&self, labels: &LabelSet, current: &SeriesGroup, now: Instant) -> Windowed {
         let (taken, oldest) = &self.0[0];
         let mut series = current.clone();
-        series.retain_histograms(&HISTOGRAMS);
+        series.retain_counts(&HISTOGRAMS);
         if let Some(earlier) = oldest.get(labels) {
             series.subtract(earlier);
         }
@@ -76,7 +76,7 @@ mod tests {
         };
         let start = Instant::now();
         let window = |history: &History, now| {
-            let labels = LabelSet::for_model("r", "default", "unknown");
+            let labels = LabelSet::for_class("r", "default").with_model("unknown");
             history.window(&labels, metrics.snapshot().get(&labels).unwrap(), start + now)
         };
         let mut history = History::new(start);

@@ -17,7 +17,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let config = Config::load(&arguments.config)?;
+    let config = Config::load(&arguments.config, None)?;
     config.check_for_loops().with_context(|| arguments.config.display().to_string())?;
     let warnings = String::from_iter(config.warnings().iter().map(|it| format!("warning: {it}\n")));
     print_stderr(&format!(

@@ -1,16 +1,17 @@
 //! `streamgauge demo`
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{print_stderr, table};
+use super::{parse_otlp_endpoint, print_stderr, table};
 use crate::config::{ListenAddress, NonZeroDuration};
-use crate::demo::{self, PROVIDERS};
+use crate::demo::{self, BALANCED, PROVIDERS};
 use crate::export::{Diagnostics, LogFormat, RecentRequests};
 use crate::measure::Delivery;
-use crate::record::{Outcome, Statistics};
+use crate::record::{Distribution, Outcome, RequestRecord, Statistics};
 
 /// By then every provider has finished a few streams.
 const FIRST_TABLE_DELAY: Duration = Duration::from_secs(4);
@@ -26,13 +27,18 @@ pub struct Arguments {
     /// Where /metrics is served [default: 127.0.0.1:9484, or a free port]
     #[arg(long, value_name = "ADDRESS")]
     admin_listen: Option<ListenAddress>,
+    /// Send spans to this OTLP/HTTP collector, such as http://localhost:4318, and serve exemplars
+    #[arg(long, value_name = "URL")]
+    otlp_endpoint: Option<String>,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // No warnings: the table already shows which providers buffer.
     let _diagnostics = Diagnostics::install(tracing::Level::ERROR, LogFormat::Text)?;
     let address = |given: Option<ListenAddress>| given.map(|ListenAddress(address)| address);
-    let server = demo::start(address(arguments.listen), address(arguments.admin_listen))?;
+    let otlp_endpoint = parse_otlp_endpoint(arguments.otlp_endpoint.as_deref())?;
+    let server =
+        demo::start(address(arguments.listen), address(arguments.admin_listen), otlp_endpoint)?;
     let admin = super::connectable(server.admin_address);
     print_stderr(&format!(
         "The proxy is on {}, in front of simulated providers. Ctrl-C stops it.\n\n  Live page: http://{admin}/\n  Metrics: http://{admin}/metrics\n\n",
@@ -77,9 +83,11 @@ impl Screen {
             let records = succeeded.clone().filter(|record| record.route == provider.name);
             row(provider.name, &Statistics::from_records(records))
         }));
+        let by_label = label_rows(succeeded.filter(|record| record.route == BALANCED));
         let text = format!(
-            "{}\n  Medians of what the proxy measured in the latest streams.\n\n",
-            table::render(&rows, 1..6)
+            "{}\n{}\n  Medians of what the proxy measured in the latest streams.\n\n",
+            table::render(&rows, 1..6),
+            table::render(&by_label, 1..5)
         );
         let mut stdout = std::io::stdout().lock();
         if stdout.is_terminal() && self.lines_shown > 0 {
@@ -107,4 +115,33 @@ fn row(provider: &str, statistics: &Statistics) -> Vec<String> {
         table::number(statistics.tokens_per_second.median()),
         delivery,
     ]
+}
+
+/// A row for each value of each label, with the parts of its TTFT.
+fn label_rows<'a>(records: impl Iterator<Item = &'a RequestRecord>) -> Vec<Vec<String>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for record in records {
+        for (name, value) in &record.labels {
+            groups
+                .entry(format!("{name}={}", value.as_deref().unwrap_or("-")))
+                .or_default()
+                .push(record);
+        }
+    }
+    let row = |(label, records): (String, Vec<&RequestRecord>)| {
+        let median = |time: fn(&RequestRecord) -> Option<Duration>| {
+            let seconds = records.iter().filter_map(|record| Some(time(record)?.as_secs_f64()));
+            table::time(Distribution::from_iter(seconds).median())
+        };
+        vec![
+            label,
+            records.len().to_string(),
+            median(|record| record.ttft),
+            median(|record| record.provider_queue),
+            median(|record| record.provider_prefill),
+        ]
+    };
+    let heading = format!("{}, BY LABEL", BALANCED.to_uppercase());
+    let heading = table::row([&heading, "STREAMS", "TTFT", "QUEUE", "PREFILL"]);
+    [heading].into_iter().chain(groups.into_iter().map(row)).collect()
 }

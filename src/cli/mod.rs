@@ -12,8 +12,11 @@ use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
+
+use crate::config::OtlpEndpoint;
 
 /// A reverse proxy that times LLM streams and flags upstream buffering.
 #[derive(Parser)]
@@ -78,4 +81,9 @@ fn connectable(mut address: SocketAddr) -> SocketAddr {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     address
+}
+
+/// It is not left to clap, which would echo a URL with a key in it.
+fn parse_otlp_endpoint(given: Option<&str>) -> anyhow::Result<Option<OtlpEndpoint>> {
+    given.map(str::parse).transpose().map_err(|error| anyhow!("--otlp-endpoint: {error}"))
 }

@@ -8,7 +8,7 @@ use anyhow::anyhow;
 use tracing::Level;
 
 use super::routes::describe_routes;
-use super::{connectable, print_stderr};
+use super::{connectable, parse_otlp_endpoint, print_stderr};
 use crate::config::{Config, ListenAddress};
 use crate::export::{Diagnostics, LogFormat};
 use crate::net::bind;
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Where /metrics is served [default: the file's, else 127.0.0.1:9484]
     #[arg(long, value_name = "ADDRESS")]
     admin_listen: Option<ListenAddress>,
+    /// Send spans to this OTLP/HTTP collector, such as http://localhost:4318 [default: the file's, else none]
+    #[arg(long, value_name = "URL")]
+    otlp_endpoint: Option<String>,
     /// The format of the messages on stderr
     #[arg(long, value_name = "FORMAT", ignore_case = true, default_value = "text")]
     log_format: LogFormat,
@@ -59,12 +62,16 @@ impl From<LogLevel> for Level {
 
 impl Arguments {
     fn load(&self) -> anyhow::Result<Config> {
+        let otlp_endpoint = parse_otlp_endpoint(self.otlp_endpoint.as_deref())?;
         let mut config = match &self.config {
-            Some(path) => Config::load(path)?,
+            Some(path) => Config::load(path, otlp_endpoint)?,
             None => {
                 // Parsed here, because clap would echo a URL with a key in it.
                 let url = self.upstream.as_deref().unwrap_or_default();
-                Config::for_upstream(url.parse().map_err(|error| anyhow!("--upstream: {error}"))?)?
+                Config::for_upstream(
+                    url.parse().map_err(|error| anyhow!("--upstream: {error}"))?,
+                    otlp_endpoint,
+                )?
             }
         };
         config.listen = self.listen.map_or(config.listen, |ListenAddress(address)| address);

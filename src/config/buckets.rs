@@ -48,6 +48,9 @@ const CONNECT: &[f64] = &[0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 
 
 const TTFT_BY_PROMPT: &[f64] = &[0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0];
 
+const TTFT_PHASE: &[f64] =
+    &[0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0, 120.0];
+
 const ABANDONED_WAIT: &[f64] =
     &[0.1, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0];
 
@@ -71,6 +74,7 @@ pub struct Buckets {
     pub output_tokens: Bounds,
     pub duration_seconds: Bounds,
     pub ttft_by_prompt_seconds: Bounds,
+    pub ttft_phase_seconds: Bounds,
     pub abandoned_wait_seconds: Bounds,
     pub connect_seconds: Bounds,
     pub scheduler_lag_seconds: Bounds,
@@ -89,6 +93,7 @@ impl Default for Buckets {
             output_tokens: bounds(OUTPUT_TOKENS),
             duration_seconds: bounds(DURATION),
             ttft_by_prompt_seconds: bounds(TTFT_BY_PROMPT),
+            ttft_phase_seconds: bounds(TTFT_PHASE),
             abandoned_wait_seconds: bounds(ABANDONED_WAIT),
             connect_seconds: bounds(CONNECT),
             scheduler_lag_seconds: bounds(SCHEDULER_LAG),

@@ -1,11 +1,14 @@
-//! Classes: groups of models on a route that share their SLOs and other settings.
+//! Classes: groups of requests on a route, by model or by caller, that share their SLOs and other
+//! settings.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::ValidationError;
+use super::label::{Label, LabelSource};
 use super::slo::{SloEntry, SloTargets};
 use super::values::{Flag, NonZeroDuration, Parsed, Text, flag_or, non_zero_or, validate_name};
 use crate::measure::MAX_NAME_BYTES;
@@ -13,7 +16,10 @@ use crate::measure::MAX_NAME_BYTES;
 #[derive(Clone, Debug)]
 pub struct Class {
     pub name: String,
-    models: Vec<WildMatch>,
+    /// `None` takes every model, and a request that names none.
+    models: Option<Patterns>,
+    /// By the label's name. A request must match them all.
+    labels: BTreeMap<String, Patterns>,
     pub slos: SloTargets,
     pub stall_after: Duration,
     pub flag_buffering: bool,
@@ -23,7 +29,8 @@ impl Default for Class {
     fn default() -> Self {
         Self {
             name: "default".into(),
-            models: Vec::new(),
+            models: None,
+            labels: BTreeMap::new(),
             slos: SloTargets::default(),
             stall_after: Duration::from_secs(30),
             flag_buffering: true,
@@ -31,25 +38,67 @@ impl Default for Class {
     }
 }
 
+/// Names, which may have the wildcards `*` and `?`.
+#[derive(Clone, Debug)]
+struct Patterns(Vec<WildMatch>);
+
+impl Patterns {
+    fn new(given: &[Text]) -> Self {
+        Self(given.iter().map(|pattern| WildMatch::new(pattern)).collect())
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// Whether it is certain that they match all that `narrow` does.
+    fn covers(&self, narrow: &WildMatch) -> bool {
+        // A pattern that matches another's text matches all that the other does, unless one of its
+        // `?` has taken the other's `*`.
+        let narrow = narrow.pattern();
+        let covers = |wide: &WildMatch| {
+            wide.matches(&narrow) && !(wide.pattern().contains('?') && narrow.contains('*'))
+        };
+        self.0.iter().any(covers)
+    }
+}
+
 impl Class {
-    pub fn matches(&self, model: &str) -> bool {
-        self.models.iter().any(|pattern| pattern.matches(model))
+    /// `label_value` gives the value of the request's label with that name.
+    pub fn matches<'a>(&self, model: Option<&str>, label_value: impl Fn(&str) -> &'a str) -> bool {
+        self.takes_model(model)
+            && self.labels.iter().all(|(name, patterns)| patterns.matches(label_value(name)))
+    }
+
+    fn takes_model(&self, model: Option<&str>) -> bool {
+        self.models.as_ref().is_none_or(|models| model.is_some_and(|model| models.matches(model)))
+    }
+
+    /// Whether it takes this model from every caller.
+    pub fn takes_all_of(&self, model: &str) -> bool {
+        self.labels.is_empty() && self.models.as_ref().is_some_and(|models| models.matches(model))
     }
 
     /// The names that it lists with no wildcard.
     pub fn exact_models(&self) -> impl Iterator<Item = String> {
-        self.models.iter().map(WildMatch::pattern).filter(|name| !name.contains(['*', '?']))
+        let patterns = self.models.iter().flat_map(|models| &models.0);
+        patterns.map(WildMatch::pattern).filter(|name| !name.contains(['*', '?']))
     }
 
-    /// Whether it is certain that each of its models matches one of the `others`.
+    /// Whether it is certain that each of its requests matches one of the `others`.
     pub(super) fn is_covered_by(&self, others: &[Self]) -> bool {
-        // A pattern that matches another's text matches all that the other does, unless one of its
-        // `?` has taken the other's `*`.
-        let covers = |wide: &WildMatch, narrow: &str| {
-            wide.matches(narrow) && !(wide.pattern().contains('?') && narrow.contains('*'))
+        let covers_label = |(name, wide): (&String, &Patterns)| {
+            self.labels.get(name).is_some_and(|own| own.0.iter().all(|own| wide.covers(own)))
         };
-        let wide = others.iter().flat_map(|class| &class.models);
-        self.models.iter().all(|own| wide.clone().any(|wide| covers(wide, &own.pattern())))
+        let others = others.iter().filter(|other| other.labels.iter().all(covers_label));
+        let is_covered = |own: Option<&WildMatch>| {
+            let covers = |wide: &Patterns| own.is_some_and(|own| wide.covers(own));
+            others.clone().any(|other| other.models.as_ref().is_none_or(covers))
+        };
+        match &self.models {
+            Some(models) => models.0.iter().map(Some).all(is_covered),
+            None => is_covered(None),
+        }
     }
 
     /// A copy of this class, with the settings that are given replaced.
@@ -69,47 +118,85 @@ impl Class {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a class, with a `name` and `models`")]
+#[serde(deny_unknown_fields, expecting = "a class, with a `name`, and `models` or `labels`")]
 pub struct ClassEntry {
     name: Text,
-    models: Vec<Text>,
+    models: Option<Vec<Text>>,
+    labels: Option<BTreeMap<String, Vec<Text>>>,
     slo: Option<SloEntry>,
     stall_after: Option<Parsed<NonZeroDuration>>,
     flag_buffering: Option<Parsed<Flag>>,
 }
 
 /// A class inherits from `default` each key that it does not set.
-pub fn classes(entries: Vec<ClassEntry>, default: &Class) -> Result<Vec<Class>, ValidationError> {
+pub fn classes(
+    entries: Vec<ClassEntry>,
+    default: &Class,
+    labels: &[Label],
+) -> Result<Vec<Class>, ValidationError> {
     let mut classes = Vec::new();
     for (index, entry) in entries.into_iter().enumerate() {
-        let class = entry.validate(default, &classes);
+        let class = entry.validate(default, &classes, labels);
         classes.push(class.map_err(|error| error.within(format!("classes[{index}]")))?);
     }
     Ok(classes)
 }
 
 impl ClassEntry {
-    fn validate(self, default: &Class, earlier: &[Class]) -> Result<Class, ValidationError> {
+    fn validate(
+        self,
+        default: &Class,
+        earlier: &[Class],
+        labels: &[Label],
+    ) -> Result<Class, ValidationError> {
         let name = validate_name(&self.name)?;
         if name == default.name {
-            let message = "`default` is the class of all other models: set its keys on the route";
+            let message = "`default` is the class of all other requests: set its keys on the route";
             return Err(ValidationError::at("name", message));
         }
         if earlier.iter().any(|class| class.name == name) {
             let message = format!("`{name}` is the name of an earlier class too: rename one");
             return Err(ValidationError::at("name", message));
         }
-        let patterns = self.models.iter().map(|pattern| &**pattern);
-        if self.models.is_empty()
-            || patterns.clone().any(|p| p.is_empty() || p.len() > MAX_NAME_BYTES)
-        {
-            let message = format!(
-                "list names or patterns of 1 to {MAX_NAME_BYTES} bytes, like `[\"o3*\", gpt-5]`"
-            );
-            return Err(ValidationError::at("models", message));
-        }
-        let models = patterns.map(WildMatch::new).collect();
+        let models = match (self.models, &self.labels) {
+            (Some(models), _) => Some(model_patterns(&models)?),
+            (None, Some(labels)) if !labels.is_empty() => None,
+            (None, _) => {
+                let message = "is missing: add it, or `labels` such as `{team: [batch]}`";
+                return Err(ValidationError::at("models", message));
+            }
+        };
+        let labels = self.labels.into_iter().flatten().map(|(name, given)| {
+            let patterns = label_patterns(&name, &given, labels)
+                .map_err(|message| ValidationError::at(format!("labels.{name}"), message))?;
+            Ok((name, patterns))
+        });
         let class = default.with_overrides(self.slo, self.stall_after, self.flag_buffering);
-        Ok(Class { name, models, ..class })
+        Ok(Class { name, models, labels: labels.collect::<Result<_, _>>()?, ..class })
     }
+}
+
+fn model_patterns(given: &[Text]) -> Result<Patterns, ValidationError> {
+    if given.is_empty() || given.iter().any(|it| it.is_empty() || it.len() > MAX_NAME_BYTES) {
+        let message = format!(
+            "list names or patterns of 1 to {MAX_NAME_BYTES} bytes, like `[\"o3*\", gpt-5]`"
+        );
+        return Err(ValidationError::at("models", message));
+    }
+    Ok(Patterns::new(given))
+}
+
+fn label_patterns(name: &str, given: &[Text], labels: &[Label]) -> Result<Patterns, String> {
+    let label = labels.iter().find(|label| label.name == name);
+    let label = label.ok_or("there is no such label: add it to the top-level `labels`")?;
+    if label.source == LabelSource::Response {
+        return Err(
+            "a class is chosen before the response: use a label with a `request_header`".into()
+        );
+    }
+    if given.is_empty() {
+        return Err("list values or patterns, like `[\"etl-*\", batch]`".into());
+    }
+    given.iter().try_for_each(|pattern| label.validate_value(pattern))?;
+    Ok(Patterns::new(given))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::Uri;
 
-use super::{EgressProxy, UpstreamTls};
+use super::{EgressProxy, UpstreamTls, UpstreamUrl};
 
 /// A pool's connections depend on nothing else, so it outlives a reload that leaves these equal.
 #[derive(Debug, PartialEq)]
@@ -24,6 +24,24 @@ pub struct ConnectionSettings {
 }
 
 impl ConnectionSettings {
+    /// An error is about the URL.
+    pub(super) fn with_defaults(
+        url: &UpstreamUrl,
+        tls: Option<UpstreamTls>,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            origin: url.origin.clone(),
+            tls,
+            egress_proxy: EgressProxy::from_environment(url)?,
+            connect_timeout: Duration::from_secs(10),
+            http2: false,
+            http2_ping_interval: Some(Duration::from_secs(10)),
+            // uvicorn, and so vLLM, closes an idle connection after 5 s.
+            pool_idle_timeout: Duration::from_secs(4),
+            pool_max_age: Duration::from_mins(5),
+        })
+    }
+
     /// The upstream's address, if that is known without a name server.
     pub(super) fn literal_address(&self) -> Option<SocketAddr> {
         let (host, port) = host_and_port(&self.origin);

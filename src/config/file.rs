@@ -1,11 +1,15 @@
 //! The file as written: its top-level keys and their defaults.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::label::{LabelEntry, labels};
+use super::otlp::{OtlpEndpoint, OtlpEntry};
 use super::route::{RouteEntry, routes};
 use super::sources::Sources;
 use super::tls::{self, IdentityEntry};
@@ -28,6 +32,10 @@ pub struct ConfigFile {
     client_timeout: Option<Parsed<NonZeroDuration>>,
     max_in_flight: Option<Parsed<Count<1>>>,
     max_models: Option<Parsed<Count<0>>>,
+    labels: Option<BTreeMap<String, LabelEntry>>,
+    max_label_sets: Option<Parsed<Count<0>>>,
+    otlp: Option<OtlpEntry>,
+    exemplars: Option<Parsed<Flag>>,
     buckets: Option<Buckets>,
     routes: Option<Vec<RouteEntry>>,
 }
@@ -39,6 +47,14 @@ impl ConfigFile {
 
     pub fn for_upstream(upstream: UpstreamUrl) -> Self {
         Self { routes: Some(vec![RouteEntry::for_upstream(upstream)]), ..Self::default() }
+    }
+
+    /// Replaces `otlp.endpoint`, if one is given.
+    pub fn with_otlp_endpoint(mut self, endpoint: Option<OtlpEndpoint>) -> Self {
+        if let Some(endpoint) = endpoint {
+            self.otlp.get_or_insert_default().endpoint = Some(Parsed(endpoint));
+        }
+        self
     }
 
     pub fn validate(self, sources: &Sources) -> Result<Config, ValidationError> {
@@ -55,6 +71,7 @@ impl ConfigFile {
                 "is the same as `listen`: give each its own port",
             ));
         }
+        let labels = labels(self.labels.unwrap_or_default())?;
         Ok(Config {
             listen,
             admin_listen,
@@ -70,7 +87,12 @@ impl ConfigFile {
             max_in_flight: count_or(self.max_in_flight, 20_000),
             max_models: count_or(self.max_models, 50),
             buckets: self.buckets.unwrap_or_default(),
-            routes: routes(self.routes.unwrap_or_default(), sources)?,
+            routes: routes(self.routes.unwrap_or_default(), &labels, sources)?,
+            labels: labels.into(),
+            max_label_sets: count_or(self.max_label_sets, 500),
+            lacks_otlp_endpoint: self.otlp.as_ref().is_some_and(|otlp| otlp.endpoint.is_none()),
+            otlp: self.otlp.unwrap_or_default().validate(sources)?.map(Arc::new),
+            exemplars: flag_or(self.exemplars, false),
             watch_files: flag_or(self.watch_files, false),
             sources: sources.versions(),
         })

@@ -6,6 +6,8 @@ mod connection;
 mod egress;
 mod error;
 mod file;
+mod label;
+mod otlp;
 mod paths;
 mod route;
 mod slo;
@@ -30,6 +32,8 @@ pub use class::Class;
 pub use connection::{ConnectionSettings, host_and_port, reaches_listener};
 pub use egress::EgressProxy;
 pub use error::{ConfigError, ValidationError};
+pub use label::{HASH_DIGITS, Label, LabelSource, UNKNOWN_VALUE};
+pub use otlp::{Otlp, OtlpEndpoint};
 pub use paths::PathRules;
 pub use slo::{Slo, SloTargets};
 pub use sources::FileVersion;
@@ -54,6 +58,14 @@ pub struct Config {
     pub client_timeout: Duration,
     pub max_in_flight: usize,
     pub max_models: usize,
+    pub labels: Arc<[Label]>,
+    /// For each route that has no limit of its own.
+    pub max_label_sets: usize,
+    /// Present if spans are sent.
+    pub otlp: Option<Arc<Otlp>>,
+    /// There is an `otlp` key, but no endpoint in it.
+    lacks_otlp_endpoint: bool,
+    pub exemplars: bool,
     pub buckets: Buckets,
     pub routes: Vec<Route>,
     pub watch_files: bool,
@@ -81,10 +93,11 @@ pub struct Route {
     pub idle_timeout: Duration,
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub path_rules: PathRules,
-    /// The first that matches a model wins.
+    /// The first that matches a request wins.
     pub classes: Vec<Class>,
-    /// The class of every other model. It holds the route's own SLOs and settings.
+    /// The class of every other request. It holds the route's own SLOs and settings.
     pub default_class: Class,
+    pub max_label_sets: Option<usize>,
 }
 
 impl Route {
@@ -95,13 +108,14 @@ impl Route {
 }
 
 impl Config {
-    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+    /// `otlp_endpoint` replaces the file's.
+    pub fn load(path: &Path, otlp_endpoint: Option<OtlpEndpoint>) -> Result<Self, ConfigError> {
         let sources = Sources::new(path.parent().unwrap_or(Path::new("")));
         sources.add(path);
         let read = || {
             let bytes = std::fs::read(path)
                 .map_err(|error| ValidationError::new(format!("cannot be read: {error}")))?;
-            ConfigFile::parse(&bytes)?.validate(&sources)
+            ConfigFile::parse(&bytes)?.with_otlp_endpoint(otlp_endpoint).validate(&sources)
         };
         read().map_err(|error| ConfigError {
             file: path.to_owned(),
@@ -116,8 +130,13 @@ impl Config {
     }
 
     /// The defaults, with one route, `default`, that takes everything.
-    pub fn for_upstream(upstream: UpstreamUrl) -> Result<Self, ValidationError> {
-        ConfigFile::for_upstream(upstream).validate(&Sources::default())
+    pub fn for_upstream(
+        upstream: UpstreamUrl,
+        otlp_endpoint: Option<OtlpEndpoint>,
+    ) -> Result<Self, ValidationError> {
+        ConfigFile::for_upstream(upstream)
+            .with_otlp_endpoint(otlp_endpoint)
+            .validate(&Sources::default())
     }
 
     /// Refuses an upstream that is plainly the proxy itself. This is a step of its own, because a

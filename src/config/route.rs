@@ -9,15 +9,15 @@ use serde::Deserialize;
 use super::class::{Class, ClassEntry, classes};
 use super::slo::SloEntry;
 use super::sources::Sources;
-use super::tls::{self, IdentityEntry, SystemRoots};
+use super::tls::{IdentityEntry, SystemRoots, UpstreamTlsEntry};
 use super::upstream::TlsName;
 use super::values::{
-    Flag, HumanDuration, NonZeroDuration, Parsed, Text, duration_or, flag_or, non_zero_or,
+    Count, Flag, HumanDuration, NonZeroDuration, Parsed, Text, duration_or, flag_or, non_zero_or,
     validate_name,
 };
 use super::{
-    ConnectionSettings, EgressProxy, HostHeader, PathRules, Route, Tokenizer, UpstreamTls,
-    UpstreamUrl, ValidationError,
+    ConnectionSettings, HostHeader, Label, PathRules, Route, Tokenizer, UpstreamUrl,
+    ValidationError,
 };
 
 #[derive(Default, Deserialize)]
@@ -44,9 +44,14 @@ pub struct RouteEntry {
     stall_after: Option<Parsed<NonZeroDuration>>,
     flag_buffering: Option<Parsed<Flag>>,
     classes: Option<Vec<ClassEntry>>,
+    max_label_sets: Option<Parsed<Count<0>>>,
 }
 
-pub fn routes(entries: Vec<RouteEntry>, sources: &Sources) -> Result<Vec<Route>, ValidationError> {
+pub fn routes(
+    entries: Vec<RouteEntry>,
+    labels: &[Label],
+    sources: &Sources,
+) -> Result<Vec<Route>, ValidationError> {
     if entries.is_empty() {
         return Err(ValidationError::at(
             "routes",
@@ -57,7 +62,7 @@ pub fn routes(entries: Vec<RouteEntry>, sources: &Sources) -> Result<Vec<Route>,
     let mut routes: Vec<Route> = Vec::new();
     for (index, entry) in entries.into_iter().enumerate() {
         let key = format!("routes[{index}]");
-        let route = entry.validate(sources, &roots).map_err(|error| error.within(&key))?;
+        let route = entry.validate(labels, sources, &roots).map_err(|error| error.within(&key))?;
         if routes.iter().any(|earlier| earlier.name == route.name) {
             let message =
                 format!("`{}` is the name of an earlier route too: rename one", route.name);
@@ -88,7 +93,7 @@ impl Route {
             ca_file: ca_file.map(|path| Text(path.to_owned())),
             ..RouteEntry::for_upstream(upstream)
         };
-        entry.validate(&Sources::default(), &SystemRoots::default())
+        entry.validate(&[], &Sources::default(), &SystemRoots::default())
     }
 }
 
@@ -98,25 +103,28 @@ impl RouteEntry {
     }
 
     fn validate(
-        mut self,
+        self,
+        labels: &[Label],
         sources: &Sources,
         roots: &SystemRoots,
     ) -> Result<Route, ValidationError> {
-        let Parsed(upstream) = self.upstream.take().ok_or_else(|| {
+        let Parsed(upstream) = self.upstream.ok_or_else(|| {
             ValidationError::at("upstream", "is missing: add one like `http://127.0.0.1:8000`")
         })?;
-        let ping_interval = duration_or(self.http2_ping_interval, Duration::from_secs(10));
+        let (ca_file, client_tls, server_name) = (self.ca_file, self.client_tls, self.server_name);
+        let tls = UpstreamTlsEntry { ca_file, client_tls, server_name }
+            .load(&upstream, sources, roots)?;
+        let defaults = ConnectionSettings::with_defaults(&upstream, tls)
+            .map_err(|message| ValidationError::at("upstream", message))?;
+        let ping_interval =
+            duration_or(self.http2_ping_interval, defaults.http2_ping_interval.unwrap_or_default());
         let connection = ConnectionSettings {
-            origin: upstream.origin.clone(),
-            tls: self.load_tls(&upstream, sources, roots)?,
-            egress_proxy: EgressProxy::from_environment(&upstream)
-                .map_err(|message| ValidationError::at("upstream", message))?,
-            connect_timeout: non_zero_or(self.connect_timeout, Duration::from_secs(10)),
-            http2: flag_or(self.http2, false),
+            connect_timeout: non_zero_or(self.connect_timeout, defaults.connect_timeout),
+            http2: flag_or(self.http2, defaults.http2),
             http2_ping_interval: Some(ping_interval).filter(|interval| !interval.is_zero()),
-            // uvicorn, and so vLLM, closes an idle connection after 5 s.
-            pool_idle_timeout: duration_or(self.pool_idle_timeout, Duration::from_secs(4)),
-            pool_max_age: duration_or(self.pool_max_age, Duration::from_mins(5)),
+            pool_idle_timeout: duration_or(self.pool_idle_timeout, defaults.pool_idle_timeout),
+            pool_max_age: duration_or(self.pool_max_age, defaults.pool_max_age),
+            ..defaults
         };
         let tokenizer = self.tokenizer.map(|given| Tokenizer::load(&given, sources).map(Arc::new));
         let default_class =
@@ -137,34 +145,10 @@ impl RouteEntry {
                 &self.ignore_paths.unwrap_or_default(),
                 &self.generate_paths.unwrap_or_default(),
             )?,
-            classes: classes(self.classes.unwrap_or_default(), &default_class)?,
+            classes: classes(self.classes.unwrap_or_default(), &default_class, labels)?,
+            max_label_sets: self.max_label_sets.map(|Parsed(Count(count))| count),
             default_class,
         })
-    }
-
-    /// Takes the keys for TLS. `None` is for an `http` upstream.
-    fn load_tls(
-        &mut self,
-        upstream: &UpstreamUrl,
-        sources: &Sources,
-        roots: &SystemRoots,
-    ) -> Result<Option<UpstreamTls>, ValidationError> {
-        let at_ca_file = |message| ValidationError::at("ca_file", message);
-        let ca_file = self.ca_file.take().map(|path| tls::certificates(&sources.resolve(&path)));
-        let ca_certificates = ca_file.transpose().map_err(at_ca_file)?.unwrap_or_default();
-        if !upstream.is_https() {
-            let message = "has no effect on an `http` upstream: remove it, or use `https`";
-            return match (&self.client_tls, &self.server_name) {
-                (Some(_), _) => Err(ValidationError::at("client_tls", message)),
-                (_, Some(_)) => Err(ValidationError::at("server_name", message)),
-                (None, None) => Ok(None),
-            };
-        }
-        let identity = self.client_tls.take().map(|identity| identity.load(sources));
-        let identity = identity.transpose().map_err(|error| error.within("client_tls"))?;
-        let name = self.server_name.take().map(|Parsed(TlsName(name))| name);
-        let name = name.unwrap_or_else(|| upstream.server_name.clone());
-        UpstreamTls::new(name, roots, ca_certificates, identity).map(Some).map_err(at_ca_file)
     }
 }
 

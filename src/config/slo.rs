@@ -9,7 +9,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::values::{NonZeroDuration, Parsed};
+use super::values::{NonZeroDuration, Parsed, parse_share};
 
 const DEFAULT_OBJECTIVE: f64 = 0.99;
 
@@ -84,10 +84,8 @@ impl FromStr for Objective {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // Parsed with an exponent, since dividing would make 99.9% into 0.9990000000000001.
-        let number = text.strip_suffix('%').map(|percent| format!("{}e-2", percent.trim()));
-        match number.as_deref().unwrap_or(text).parse::<f64>() {
-            Ok(share) if share > 0.0 && share < 1.0 => Ok(Self(share)),
+        match parse_share(text) {
+            Some(share) if share > 0.0 && share < 1.0 => Ok(Self(share)),
             _ => Err(format!(
                 "`{text}` is not a share above 0 and below 1: write one like `0.99` or `99%`"
             )),

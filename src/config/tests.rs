@@ -51,7 +51,7 @@ fn a_class_inherits_what_it_leaves_out_and_replaces_the_whole_slo() {
     let route = route(&format!("slo: {{ttft: 1s}}, stall_after: 5s, classes: {classes}"));
     let [a, b] = &route.classes[..] else { panic!("two classes") };
     assert_eq!(
-        ["o3-mini", "gpt-5", "gpt-5-mini"].map(|model| a.matches(model)),
+        ["o3-mini", "gpt-5", "gpt-5-mini"].map(|model| a.matches(Some(model), |_| "")),
         [true, true, false]
     );
     assert_eq!(a.exact_models().collect::<Vec<_>>(), ["gpt-5"]);
@@ -90,6 +90,30 @@ fn each_error_names_the_key_and_the_fix() {
         (top("tls: {cert: Cargo.toml, key: Cargo.toml}"), "tls.cert", "must be PEM"),
         (top("buckets: {itl_seconds: [2, 1]}"), "buckets", "rising order"),
         (top("buckets: {itl_second: [1]}"), "buckets", "did you mean `itl_seconds`"),
+        (top("labels: {a-b: {request_header: x}}"), "labels", "letters, digits and `_`"),
+        (top("labels: {le: {request_header: x}}"), "labels", "choose another"),
+        (top("labels: {__a: {request_header: x}}"), "labels", "choose another"),
+        (top("labels: {a: x-team}"), "labels.a", "`{request_header: x-team}`"),
+        (top("labels: {a: {hash: true}}"), "labels.a.request_header", "is missing"),
+        (top("labels: {a: {request_header: x, response_header: x}}"), "labels.a.resp", "remove"),
+        (top("labels: {a: {request_header: 'x: y'}}"), "labels.a.request_header", "with no value"),
+        (top("labels: {a: {request_header: x, values: ['']}}"), "labels.a.values", "list values"),
+        (top("labels: {a: {request_header: x, hash: on, values: [k]}}"), "labels.a.v", "hashes"),
+        (top("otlp: {endpoint: 'c:4318'}"), "otlp.endpoint", "`http://c:4318`"),
+        (top("otlp: {endpoint: 'http://u:p@c'}"), "otlp.endpoint", "`otlp.headers`"),
+        (top("otlp: {sample_ratio: 10}"), "otlp.sample_ratio", "`10%`"),
+        (top("otlp: {endpoint: 'http://c', headers: {'a b': c}}"), "otlp.headers", "header's name"),
+        (top("otlp: {endpoint: 'https://c', ca_file: none}"), "otlp.ca_file", "cannot read"),
+        (with_route("classes: [{name: c}]"), "routes[0].classes[0].models", "or `labels`"),
+        (with_route("classes: [{name: c, labels: {a: [b]}}]"), "routes[0].classes[0].l", "no such"),
+        (
+            format!(
+                "labels: {{a: {{response_header: x}}}}\n{}",
+                with_route("classes: [{name: c, labels: {a: [b]}}]")
+            ),
+            "routes[0].classes[0].labels.a",
+            "`request_header`",
+        ),
         (with_route("idle_timout: 1s"), "routes[0]", "did you mean `idle_timeout`"),
         (with_route("idle_timeout: 0s"), "routes[0].idle_timeout", "more than zero"),
         (with_route("path_prefix: /a/*"), "routes[0].path_prefix", "like `/openai`"),
@@ -208,5 +232,52 @@ fn a_class_gets_a_warning_only_if_earlier_ones_take_all_of_its_models() {
         let warnings = parse(&with_route(&format!("classes: {classes}"))).unwrap().warnings();
         let is_warned = warnings.iter().any(|it| it.starts_with("routes[0].classes[1]: `b` can"));
         assert_eq!((is_warned, warnings.len() < 2), (is_unreachable, true), "{classes}");
+    }
+}
+
+#[test]
+fn a_class_by_caller_gets_a_warning_only_if_an_earlier_one_asks_no_more_than_it_does() {
+    for (earlier, later, is_unreachable) in [
+        ("labels: {a: ['x*']}", "labels: {a: [x1], b: [y]}, models: [m]", true),
+        ("models: ['m*']", "labels: {a: [x]}, models: [m]", true),
+        ("models: ['*']", "labels: {a: [x]}", false),
+        ("labels: {a: [x]}, models: [m]", "models: [m]", false),
+        ("labels: {a: [x]}", "labels: {a: [x, y]}", false),
+    ] {
+        let route = with_route(&format!("classes: [{{name: a, {earlier}}}, {{name: b, {later}}}]"));
+        let text =
+            format!("labels: {{a: {{request_header: a}}, b: {{request_header: b}}}}\n{route}");
+        assert_eq!(parse(&text).unwrap().warnings().len(), usize::from(is_unreachable), "{route}");
+    }
+}
+
+#[test]
+fn a_header_that_carries_a_credential_is_refused_unless_it_is_hashed() {
+    let is_valid =
+        |keys: String| parse(&format!("labels: {{a: {{{keys}}}}}\n{}", with_route(""))).is_ok();
+    let credentials = "Authorization proxy-authorization x-api-key api-key x-goog-api-key apikey \
+        cookie set-cookie x-amz-security-token helicone-auth sec-websocket-protocol x_api_key";
+    for header in credentials.split(' ') {
+        assert!(!is_valid(format!("request_header: {header}, log_only: true")), "{header}");
+        assert!(!is_valid(format!("response_header: {header}")), "{header}");
+        assert!(is_valid(format!("request_header: {header}, hash: true")), "{header}");
+    }
+    for header in ["x-team", "x-key-alias", "idempotency-key", "x-ratelimit-limit-tokens"] {
+        assert!(is_valid(format!("request_header: {header}")), "{header}");
+    }
+}
+
+#[test]
+fn export_is_on_only_with_an_endpoint_and_a_likely_mistake_gets_a_warning() {
+    for (top, is_on, warning) in [
+        ("otlp: {endpoint: 'http://c:4318', sample_ratio: 0}", true, ""),
+        ("otlp: {endpoint: '${STREAMGAUGE_UNSET:-}'}", false, ""),
+        ("otlp: {sample_ratio: 5%}", false, "otlp.endpoint"),
+        ("otlp: {endpoint: 'http://c:4317'}", true, "otlp.endpoint"),
+        ("labels: {service: {request_header: x}}", false, "labels.service"),
+    ] {
+        let config = parse(&format!("{top}\n{}", with_route(""))).unwrap();
+        let warnings = config.warnings().concat();
+        assert_eq!((config.otlp.is_some(), warnings.split(':').next()), (is_on, Some(warning)));
     }
 }

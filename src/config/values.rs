@@ -103,7 +103,7 @@ impl FromStr for Flag {
 }
 
 /// A whole number that is at least `MIN`.
-pub struct Count<const MIN: usize>(usize);
+pub struct Count<const MIN: usize>(pub usize);
 
 impl<const MIN: usize> FromStr for Count<MIN> {
     type Err = String;
@@ -199,6 +199,13 @@ impl FromStr for ListenAddress {
             format!("`{text}` is not an IP address and a port: write one like `127.0.0.1:8484`, `localhost:8484` or `:8484`")
         })
     }
+}
+
+/// A number such as `0.99`, or a percentage such as `99%`.
+pub fn parse_share(text: &str) -> Option<f64> {
+    // Parsed with an exponent, since dividing would make 99.9% into 0.9990000000000001.
+    let number = text.strip_suffix('%').map(|percent| format!("{}e-2", percent.trim()));
+    number.as_deref().unwrap_or(text).parse().ok()
 }
 
 pub fn flag_or(given: Option<Parsed<Flag>>, default: bool) -> bool {

@@ -1,6 +1,10 @@
 //! Settings that are valid, but are probably mistakes.
 
-use super::{Config, Route};
+use super::{Config, Label, Otlp, Route, host_and_port};
+
+/// The labels that the Prometheus Operator puts on every series that it scrapes.
+const TARGET_LABELS: [&str; 4] = ["container", "endpoint", "pod", "service"];
+const OTLP_GRPC_PORT: u16 = 4317;
 
 impl Config {
     /// Each starts with the path of its key.
@@ -11,8 +15,31 @@ impl Config {
             );
             warnings.into_iter().map(move |warning| format!("routes[{index}].{warning}"))
         };
-        self.routes.iter().enumerate().flat_map(of_route).collect()
+        let no_endpoint = self.lacks_otlp_endpoint.then(|| {
+            "otlp.endpoint: is missing, so no spans are sent unless `--otlp-endpoint` is given"
+                .into()
+        });
+        (self.routes.iter().enumerate().flat_map(of_route))
+            .chain(self.labels.iter().filter_map(target_label))
+            .chain(self.otlp.as_deref().and_then(grpc_port))
+            .chain(no_endpoint)
+            .collect()
     }
+}
+
+fn target_label(Label { name, log_only, .. }: &Label) -> Option<String> {
+    (TARGET_LABELS.contains(&name.as_str()) && !log_only).then(|| {
+        format!(
+            "labels.{name}: on Kubernetes, Prometheus may have a label of this name, and then renames \
+             this one to `exported_{name}`: choose another"
+        )
+    })
+}
+
+fn grpc_port(otlp: &Otlp) -> Option<String> {
+    (host_and_port(&otlp.url.origin).1 == OTLP_GRPC_PORT).then(|| {
+        format!("otlp.endpoint: port {OTLP_GRPC_PORT} is for gRPC, and spans are sent over HTTP: try 4318")
+    })
 }
 
 fn doubled_version(route: &Route) -> Option<String> {
@@ -31,7 +58,7 @@ fn unreachable_classes(route: &Route) -> impl Iterator<Item = String> {
         |(index, class)| {
             format!(
                 "classes[{index}]: `{}` can never match, because earlier classes take all of its \
-                 models: move it up",
+                 requests: move it up",
                 class.name
             )
         },

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-pub use providers::PROVIDERS;
+pub use providers::{BALANCED, PROVIDERS};
 
-use crate::config::Config;
+use crate::config::{Config, OtlpEndpoint};
 use crate::net::{BindError, bind};
 use crate::server::{ConfigSource, Listeners, ReloadSignal, Server};
 
@@ -23,9 +23,10 @@ const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCA
 pub fn start(
     listen: Option<SocketAddr>,
     admin_listen: Option<SocketAddr>,
+    otlp_endpoint: Option<OtlpEndpoint>,
 ) -> anyhow::Result<Server> {
     let providers = tokio::net::TcpListener::from_std(bind("listen", ANY_PORT)?)?;
-    let config = config(providers.local_addr()?)?;
+    let config = config(providers.local_addr()?, otlp_endpoint)?;
     let listeners = Listeners {
         proxy: bind_or_any("listen", listen, config.listen)?,
         admin: bind_or_any("admin_listen", admin_listen, config.admin_listen)?,
@@ -50,7 +51,7 @@ fn bind_or_any(
     }
 }
 
-fn config(providers: SocketAddr) -> anyhow::Result<Config> {
+fn config(providers: SocketAddr, otlp_endpoint: Option<OtlpEndpoint>) -> anyhow::Result<Config> {
     let route = |name: &str| {
         json!({
             "name": name,
@@ -61,6 +62,17 @@ fn config(providers: SocketAddr) -> anyhow::Result<Config> {
         })
     };
     let routes: Vec<_> = PROVIDERS.iter().map(|provider| route(provider.name)).collect();
-    let config = json!({"request_log": "off", "drain_timeout": "0s", "routes": routes});
+    let endpoint = otlp_endpoint.map(|endpoint| endpoint.to_string()).unwrap_or_default();
+    let config = json!({
+        "request_log": "off",
+        "drain_timeout": "0s",
+        "labels": {
+            "team": {"request_header": traffic::TEAM_HEADER},
+            "backend": {"response_header": providers::BACKEND_HEADER},
+        },
+        "otlp": {"endpoint": endpoint},
+        "exemplars": !endpoint.is_empty(),
+        "routes": routes,
+    });
     Ok(Config::parse(config.to_string().as_bytes(), Path::new(""))?)
 }

@@ -20,6 +20,8 @@ enum Behaviour {
     Stalling,
     /// The model sends reasoning before its answer.
     Reasoning,
+    /// It spreads requests over [`BACKENDS`], and reports their queue and prefill times.
+    Balanced,
     /// It takes calls over a WebSocket.
     Voice,
 }
@@ -30,17 +32,34 @@ pub struct Provider {
     behaviour: Behaviour,
 }
 
-pub static PROVIDERS: [Provider; 6] = [
+/// The provider with several backends, which both teams use.
+pub const BALANCED: &str = "balanced";
+pub const BACKEND_HEADER: &str = "x-served-by";
+
+/// Each with its usual queue. One is slow.
+const BACKENDS: [(&str, Duration); 3] = [
+    ("gpu-1", Duration::from_millis(20)),
+    ("gpu-2", Duration::from_millis(20)),
+    ("gpu-3", Duration::from_millis(700)),
+];
+
+pub static PROVIDERS: [Provider; 7] = [
     Provider { name: "healthy", model: "brook-8b", behaviour: Behaviour::Healthy },
     Provider { name: "buffering", model: "brook-8b", behaviour: Behaviour::Buffering },
     Provider { name: "bursty", model: "brook-8b", behaviour: Behaviour::Bursty },
     Provider { name: "stalling", model: "river-70b", behaviour: Behaviour::Stalling },
     Provider { name: "reasoning", model: "delta-r1", behaviour: Behaviour::Reasoning },
     Provider { name: "voice", model: "spring-voice", behaviour: Behaviour::Voice },
+    Provider { name: BALANCED, model: "river-70b", behaviour: Behaviour::Balanced },
 ];
 
 /// Bytes, and when to write them, counting from the request.
 pub type TimedWrite = (Duration, Vec<u8>);
+
+pub struct SimulatedResponse {
+    pub backend: Option<&'static str>,
+    pub writes: Vec<TimedWrite>,
+}
 
 impl Provider {
     pub fn is_voice(&self) -> bool {
@@ -51,20 +70,24 @@ impl Provider {
         self.behaviour == Behaviour::Buffering
     }
 
-    pub fn response(&self, prompt_tokens: u64) -> Vec<TimedWrite> {
-        let writes = self.generate(prompt_tokens);
-        match self.behaviour {
+    pub fn response(&self, prompt_tokens: u64) -> SimulatedResponse {
+        let backend = fastrand::choice(BACKENDS).filter(|_| self.behaviour == Behaviour::Balanced);
+        let queue = backend.map(|(_, usual)| usual.mul_f64(0.8 + 0.4 * fastrand::f64()));
+        let writes = self.generate(prompt_tokens, queue);
+        let writes = match self.behaviour {
             Behaviour::Buffering => through_buffer(writes, usize::MAX),
             Behaviour::Bursty => through_buffer(writes, BUFFER_BYTES),
             _ => writes,
-        }
+        };
+        SimulatedResponse { backend: backend.map(|(name, _)| name), writes }
     }
 
-    /// The events, as the model makes them.
-    fn generate(&self, prompt_tokens: u64) -> Vec<TimedWrite> {
+    /// The events, as the model makes them. With a `queue`, the usage has the times too.
+    fn generate(&self, prompt_tokens: u64, queue: Option<Duration>) -> Vec<TimedWrite> {
         let mut writes =
             vec![(Duration::ZERO, self.delta(&json!({"role": "assistant", "content": ""})))];
-        let mut at = Duration::from_millis(fastrand::u64(150..300) + prompt_tokens / 50);
+        let prefill = Duration::from_millis(fastrand::u64(150..300) + prompt_tokens / 50);
+        let mut at = queue.unwrap_or_default() + prefill;
         let tokens = fastrand::usize(90..120);
         let reasoning_tokens =
             if self.behaviour == Behaviour::Reasoning { tokens * 2 / 3 } else { 0 };
@@ -77,12 +100,16 @@ impl Provider {
             at += Duration::from_micros(fastrand::u64(8_000..22_000));
         }
         let cached = if fastrand::bool() { prompt_tokens * 3 / 4 } else { 0 };
-        let usage = json!({
+        let mut usage = json!({
             "prompt_tokens": prompt_tokens,
             "prompt_tokens_details": {"cached_tokens": cached},
             "completion_tokens": tokens,
             "completion_tokens_details": {"reasoning_tokens": reasoning_tokens},
         });
+        if let Some(queue) = queue {
+            usage["queue_time"] = queue.as_secs_f64().into();
+            usage["prompt_time"] = prefill.as_secs_f64().into();
+        }
         let last = self.chunk(&json!({"index": 0, "delta": {}, "finish_reason": "stop"}), &usage);
         writes.push((at, [&last[..], b"data: [DONE]\n\n"].concat()));
         writes

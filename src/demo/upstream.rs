@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep_until};
 
-use super::providers::PROVIDERS;
+use super::providers::{BACKEND_HEADER, PROVIDERS, SimulatedResponse};
 use super::voice;
 use crate::net::accept;
 
@@ -42,8 +42,11 @@ async fn respond(request: Request<Incoming>) -> http::Result<Response<Channel<By
     }
 
     let start = Instant::now();
-    let writes = provider.response(prompt_bytes / 4);
+    let SimulatedResponse { backend, writes } = provider.response(prompt_bytes / 4);
     let mut response = Response::builder().header(CONTENT_TYPE, "text/event-stream");
+    if let Some(backend) = backend {
+        response = response.header(BACKEND_HEADER, backend);
+    }
     if let (true, [(at, whole)]) = (provider.sends_content_length(), writes.as_slice()) {
         response = response.header(CONTENT_LENGTH, whole.len());
         sleep_until(start + *at).await;

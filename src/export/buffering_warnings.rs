@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::throttle::Throttle;
 use crate::measure::{BufferingCause, Delivery};
 use crate::record::RequestRecord;
+use crate::throttle::Throttle;
 
 /// It is bounded, because routes come only from the config.
 #[derive(Default)]

@@ -7,9 +7,9 @@
 mod buffering_warnings;
 mod destination;
 mod diagnostics;
+mod otlp;
 mod recent;
 mod request_log;
-mod throttle;
 mod writer;
 
 use std::io;
@@ -17,33 +17,45 @@ use std::sync::Arc;
 
 pub use diagnostics::{Diagnostics, LogFormat};
 pub use recent::RecentRequests;
-pub use throttle::Throttle;
 
 use crate::config::Config;
 use crate::metrics::Metrics;
+use crate::net::Connector;
 use crate::record::RequestRecord;
 use buffering_warnings::BufferingWarnings;
+use otlp::{Sampling, SpanExporter};
 use request_log::RequestLog;
 
 pub struct Sinks {
     pub request_log: RequestLog,
+    pub spans: SpanExporter,
     pub recent: RecentRequests,
     buffering_warnings: BufferingWarnings,
 }
 
 impl Sinks {
-    pub fn start(config: &Config, metrics: &Arc<Metrics>) -> io::Result<Self> {
+    pub fn start(
+        config: &Config,
+        metrics: &Arc<Metrics>,
+        connector: Arc<Connector>,
+    ) -> io::Result<Self> {
+        let spans = SpanExporter::new(metrics.clone(), connector);
+        spans.configure(config)?;
         Ok(Self {
             request_log: RequestLog::start(&config.request_log, metrics.clone())?,
+            spans,
             recent: RecentRequests::default(),
             buffering_warnings: BufferingWarnings::default(),
         })
     }
 
     /// Gives a record to every sink. Only the log takes those that are not of inference.
-    pub fn export(&self, record: RequestRecord) {
+    pub fn export(&self, record: RequestRecord, sampling: Sampling) {
         let record = Arc::new(record);
         self.request_log.export(&record);
+        if let Some(span) = sampling.span {
+            self.spans.export(&record, span);
+        }
         if record.operation.is_inference() {
             self.buffering_warnings.export(&record);
             self.recent.export(&record);
@@ -53,5 +65,6 @@ impl Sinks {
     /// Writes out what is queued, before the process exits. It waits a few seconds at most.
     pub fn flush(&self) {
         self.request_log.flush();
+        self.spans.flush();
     }
 }

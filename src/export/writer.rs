@@ -10,7 +10,7 @@ use memchr::{memchr, memchr_iter};
 use parking_lot::{Condvar, Mutex};
 
 use super::destination::Destination;
-use super::throttle::Throttle;
+use crate::throttle::Throttle;
 
 /// The thread checks for lines this often. A wake for each would cost a system call.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);

@@ -55,6 +55,13 @@ impl Usage {
     }
 }
 
+/// How the provider says that it spent the time before the first token.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ProviderTimes {
+    pub queue: Option<Duration>,
+    pub prefill: Option<Duration>,
+}
+
 /// Where the count of output tokens came from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -77,6 +84,8 @@ pub struct Measurements {
     pub was_no_stream_due: bool,
     pub dialect: Option<&'static str>,
     pub response_model: Option<String>,
+    pub response_id: Option<String>,
+    pub provider_times: ProviderTimes,
     pub client_wait: Duration,
     pub first_token: Option<TokenTime>,
     pub first_answer: Option<TokenTime>,

@@ -1,10 +1,11 @@
 //! Every metric: its name, its help text and its own labels.
 //!
 //! Each variant of [`Counter`], [`Gauge`] and [`Histogram`] is a metric. Its fields are the labels
-//! that it has besides `route`, `class` and `model`. All of these names are public API.
+//! that it has besides those of its label set. All of these names are public API.
 
-use strum::{IntoStaticStr, VariantArray};
-
+use super::label_values::{
+    CacheUse, PromptLength, SpanDropReason, TokenPhase, TtftPhase, UsageKind,
+};
 use crate::config::{Bounds, Buckets, Slo};
 use crate::measure::{BufferingCause, Delivery, Operation, Unmeasured};
 use crate::record::{ErrorReason, Outcome};
@@ -42,6 +43,7 @@ pub enum Counter {
     SloRequests(Option<Slo>, SloResult),
     GoodOutputTokens,
     RequestLogDropped,
+    SpansDropped(SpanDropReason),
     /// Counted in microseconds.
     Paused,
 }
@@ -101,6 +103,10 @@ impl Counter {
                 "request_log_dropped_total",
                 "Request log lines lost to a full queue or a failed write.",
             ),
+            Self::SpansDropped(reason) => {
+                new("spans_dropped_total", "Spans that the collector did not get, by reason.")
+                    .label("reason", reason)
+            }
             Self::Paused => new(
                 "paused_seconds_total",
                 "Time that the forwarding threads ran late, added up over all of them.",
@@ -118,6 +124,7 @@ pub enum Gauge {
     LastReloadSuccessful,
     Workers,
     BuildInfo,
+    LabelInfo,
 }
 
 impl Gauge {
@@ -149,6 +156,9 @@ impl Gauge {
             Self::Workers => new("workers", "The number of forwarding threads."),
             Self::BuildInfo => new("build_info", "Always 1, with the version as a label.")
                 .label("version", env!("CARGO_PKG_VERSION")),
+            Self::LabelInfo => {
+                new("label_info", "Always 1, for each label that latencies can be broken down by.")
+            }
         }
     }
 }
@@ -165,6 +175,7 @@ pub enum Histogram {
     Duration { streamed: bool },
     AbandonedWait,
     TtftByPrompt(PromptLength, CacheUse),
+    TtftPhase(TtftPhase),
     Connect,
     SchedulerLag,
 }
@@ -207,6 +218,11 @@ impl Histogram {
             )
             .label("prompt_tokens", length)
             .label("cache", cache),
+            Self::TtftPhase(phase) => new(
+                "ttft_phase_seconds",
+                "The parts of the time to the first token, where the provider reports its prefill.",
+            )
+            .label("phase", phase),
             Self::Connect => {
                 new("connect_seconds", "Time to open an upstream connection: DNS, TCP and TLS.")
             }
@@ -228,70 +244,9 @@ impl Histogram {
             Self::Duration { .. } => &buckets.duration_seconds,
             Self::AbandonedWait => &buckets.abandoned_wait_seconds,
             Self::TtftByPrompt(..) => &buckets.ttft_by_prompt_seconds,
+            Self::TtftPhase(_) => &buckets.ttft_phase_seconds,
             Self::Connect => &buckets.connect_seconds,
             Self::SchedulerLag => &buckets.scheduler_lag_seconds,
-        }
-    }
-}
-
-/// Whether a request has had its first token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
-#[strum(serialize_all = "snake_case")]
-pub enum TokenPhase {
-    Waiting,
-    Streaming,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
-#[strum(serialize_all = "snake_case")]
-pub enum UsageKind {
-    Input,
-    Cached,
-    Output,
-    Reasoning,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
-pub enum PromptLength {
-    #[strum(serialize = "0-1k")]
-    Under1k,
-    #[strum(serialize = "1k-4k")]
-    Under4k,
-    #[strum(serialize = "4k-16k")]
-    Under16k,
-    #[strum(serialize = "16k-64k")]
-    Under64k,
-    #[strum(serialize = "64k+")]
-    Longer,
-}
-
-impl PromptLength {
-    pub fn of(tokens: u64) -> Self {
-        match tokens {
-            ..1_000 => Self::Under1k,
-            1_000..4_000 => Self::Under4k,
-            4_000..16_000 => Self::Under16k,
-            16_000..64_000 => Self::Under64k,
-            64_000.. => Self::Longer,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum CacheUse {
-    /// Half of the prompt or more was cached.
-    Hit,
-    Miss,
-    Unknown,
-}
-
-impl CacheUse {
-    pub fn of(prompt_tokens: u64, cached_tokens: Option<u64>) -> Self {
-        match cached_tokens {
-            Some(cached) if cached > 0 && 2 * cached >= prompt_tokens => Self::Hit,
-            Some(_) => Self::Miss,
-            None => Self::Unknown,
         }
     }
 }

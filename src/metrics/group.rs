@@ -1,43 +1,20 @@
-//! A label set, and the values of the series that have it.
+//! The values of the series that have one label set.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::catalogue::{Counter, Gauge, Histogram};
 use crate::config::Buckets;
 use crate::measure::Sample;
-use crate::record::BucketCounts;
+use crate::record::{BucketCounts, TraceId};
 
-/// The labels that say whose series these are: none, a route's, a class's or a model's.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LabelSet(Vec<(&'static str, String)>);
-
-impl LabelSet {
-    pub fn for_route(route: &str) -> Self {
-        Self::default().with("route", route)
-    }
-
-    pub fn for_class(route: &str, class: &str) -> Self {
-        Self::for_route(route).with("class", class)
-    }
-
-    pub fn for_model(route: &str, class: &str, model: &str) -> Self {
-        Self::for_class(route, class).with("model", model)
-    }
-
-    fn with(mut self, name: &'static str, value: &str) -> Self {
-        self.0.push((name, value.to_owned()));
-        self
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.iter().find_map(|(label, value)| (label == name).then_some(value))
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        self.0.iter().map(|(name, value)| (*name, value.as_str()))
-    }
+/// One sample of a histogram, and the trace that it came from.
+#[derive(Clone, Copy)]
+pub struct Exemplar {
+    pub trace_id: TraceId,
+    pub value: f64,
+    pub time: SystemTime,
 }
 
 /// The series of one label set. Each is created when it is first written to.
@@ -46,6 +23,8 @@ pub struct SeriesGroup {
     pub(super) counters: BTreeMap<Counter, u64>,
     pub(super) gauges: BTreeMap<Gauge, f64>,
     pub(super) histograms: BTreeMap<Histogram, BucketCounts>,
+    /// The latest in each bucket, by the bucket's position.
+    exemplars: BTreeMap<(Histogram, usize), Exemplar>,
     buckets: Arc<Buckets>,
     pub created: Instant,
 }
@@ -56,6 +35,7 @@ impl SeriesGroup {
             counters: BTreeMap::new(),
             gauges: BTreeMap::new(),
             histograms: BTreeMap::new(),
+            exemplars: BTreeMap::new(),
             buckets,
             created: Instant::now(),
         }
@@ -92,6 +72,21 @@ impl SeriesGroup {
         sample.is_reliable()
     }
 
+    /// For a sample that has been observed.
+    pub(super) fn set_exemplar(&mut self, histogram: Histogram, exemplar: Exemplar) {
+        let bucket = self.histogram_mut(histogram).bucket_of(exemplar.value);
+        self.exemplars.insert((histogram, bucket), exemplar);
+    }
+
+    /// Each with its bucket's position.
+    pub(super) fn exemplars(
+        &self,
+        histogram: Histogram,
+    ) -> impl Iterator<Item = (usize, Exemplar)> {
+        let own = self.exemplars.range((histogram, 0)..(histogram, usize::MAX));
+        own.map(|(&(_, bucket), &exemplar)| (bucket, exemplar))
+    }
+
     pub(super) fn histogram_mut(&mut self, histogram: Histogram) -> &mut BucketCounts {
         let create = || BucketCounts::new(histogram.bounds(&self.buckets).clone());
         self.histograms.entry(histogram).or_insert_with(create)
@@ -121,7 +116,10 @@ impl SeriesGroup {
         included.map(|(_, value)| *value as u64).sum()
     }
 
-    pub fn retain_histograms(&mut self, keep: &[Histogram]) {
+    /// Keeps only these histograms, and the counters that are above 0.
+    pub fn retain_counts(&mut self, keep: &[Histogram]) {
+        self.exemplars.clear();
+        self.counters.retain(|_, count| *count > 0);
         self.histograms.retain(|histogram, _| keep.contains(histogram));
     }
 

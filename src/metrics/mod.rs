@@ -1,35 +1,51 @@
 //! The Prometheus metrics.
 //!
 //! [`catalogue`] lists every series. Their values are in a [`store`], keyed by label set, and
-//! [`limiter`] bounds the model names that become labels. Each request counts into the store
-//! through a [`RequestMetrics`]. Scrapes and the live page read only a [`Snapshot`] of it.
+//! [`model_limiter`] and [`label_limiter`] bound the peers' text that becomes labels. Each request
+//! counts into the store through a [`RequestMetrics`]. Scrapes and the live page read only a
+//! [`Snapshot`] of it.
 
 mod catalogue;
+mod concurrency;
+mod expiry;
 mod exposition;
 mod group;
-mod limiter;
+mod in_flight;
+mod label_limiter;
+mod label_set;
+mod label_values;
 mod model;
+mod model_limiter;
 mod registry;
 mod request;
 mod route;
 mod snapshot;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use strum::VariantArray;
 
 pub use catalogue::{Gauge, Histogram};
-pub use exposition::render_text;
-pub use group::{LabelSet, SeriesGroup};
+pub use exposition::{render_open_metrics, render_text};
+pub use group::SeriesGroup;
+pub use label_set::LabelSet;
+pub use label_values::SpanDropReason;
 pub use request::RequestMetrics;
 pub use route::RouteMetrics;
 pub use snapshot::Snapshot;
 
-use crate::config::{Buckets, Class, Config};
+use crate::config::{Buckets, Class, Config, Label};
 use catalogue::Counter;
+use label_limiter::LabelLimits;
+use label_set::BUILT_IN_LABELS;
 use registry::RouteRegistry;
+use route::RouteSettings;
 use store::{SharedSeriesGroup, Store};
 
 /// The `route` label of requests that were refused before any route took them.
@@ -40,6 +56,7 @@ pub struct Metrics {
     /// The series with no route.
     global: SharedSeriesGroup,
     registry: Mutex<RouteRegistry>,
+    has_exemplars: AtomicBool,
 }
 
 /// The metrics of each route of one config.
@@ -60,22 +77,50 @@ impl Metrics {
         series.increment(Counter::Paused, 0);
         series.histogram_mut(Histogram::SchedulerLag);
         drop(series);
-        Self { store, global, registry: Mutex::default() }
+        Self { store, global, registry: Mutex::default(), has_exemplars: AtomicBool::new(false) }
     }
 
     /// Creates the series that a config calls for. The counts of earlier configs stay.
     pub fn configure(&self, config: &Config) -> ConfiguredRoutes {
         let mut registry = self.registry.lock();
-        let mut configure = |name: &str, classes: &[&Class]| {
-            registry.add(&self.store, name, classes, config.max_models)
+        let labels = Vec::from_iter(config.labels.iter().filter(|it| !it.log_only).cloned());
+        let mut configure = |name: &str, classes: &[&Class], max_label_sets: Option<usize>| {
+            let max_label_sets = max_label_sets.unwrap_or(config.max_label_sets);
+            let settings = RouteSettings {
+                max_models: config.max_models,
+                label_limits: LabelLimits { labels: labels.clone(), max_label_sets },
+                exemplars: config.exemplars,
+            };
+            registry.add(&self.store, name, classes, settings)
         };
-        let routes = config.routes.iter();
-        let routes =
-            routes.map(|route| configure(&route.name, &Vec::from_iter(route.all_classes())));
+        let routes = config.routes.iter().map(|route| {
+            configure(&route.name, &Vec::from_iter(route.all_classes()), route.max_label_sets)
+        });
         let routes = routes.collect();
-        let unmatched = configure(UNMATCHED_ROUTE, &[&Class::default()]);
+        let unmatched = configure(UNMATCHED_ROUTE, &[&Class::default()], None);
         route::set_slo_gauges(&self.store, config);
+        self.set_label_info(&labels);
+        self.has_exemplars.store(config.exemplars, Relaxed);
+        if config.otlp.is_some() {
+            SpanDropReason::VARIANTS.iter().for_each(|&reason| self.count_dropped_spans(reason, 0));
+        }
         ConfiguredRoutes { routes, unmatched }
+    }
+
+    /// Lists the labels of a model's series, so that a dashboard can offer them.
+    fn set_label_info(&self, header_labels: &[Label]) {
+        let names = header_labels.iter().map(|label| label.name.as_str()).chain(BUILT_IN_LABELS);
+        let is_info =
+            |labels: &LabelSet| labels.get("route").is_none() && labels.get("label").is_some();
+        let current = Vec::from_iter(names.map(|name| LabelSet::default().with("label", name)));
+        self.store.retain(|labels| !is_info(labels) || current.contains(labels));
+        for labels in current {
+            self.store.get_or_create(labels).lock().set(Gauge::LabelInfo, 1.0);
+        }
+    }
+
+    pub fn has_exemplars(&self) -> bool {
+        self.has_exemplars.load(Relaxed)
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -101,6 +146,10 @@ impl Metrics {
 
     pub fn count_dropped_log_lines(&self, lines: u64) {
         self.global.lock().increment(Counter::RequestLogDropped, lines);
+    }
+
+    pub fn count_dropped_spans(&self, reason: SpanDropReason, spans: usize) {
+        self.global.lock().increment(Counter::SpansDropped(reason), spans as u64);
     }
 
     pub fn set_last_reload_successful(&self, is_successful: bool) {

@@ -2,10 +2,11 @@
 
 use strum::VariantArray;
 
-use super::catalogue::{CacheUse, Counter, Gauge, Histogram, PromptLength, TokenPhase, UsageKind};
-use super::group::SeriesGroup;
+use super::catalogue::{Counter, Gauge, Histogram};
+use super::group::{Exemplar, SeriesGroup};
+use super::label_values::{CacheUse, PromptLength, TokenPhase, TtftPhase, UsageKind};
 use crate::measure::{Delivery, Operation, Sample};
-use crate::record::{Outcome, RequestRecord};
+use crate::record::{Outcome, RequestRecord, TraceId};
 
 /// Status codes with a series of their own, for each operation. Further ones count as `other`.
 const MAX_STATUS_CODES: usize = 20;
@@ -15,7 +16,7 @@ const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 529];
 const BYTES_PER_TOKEN: u64 = 4;
 
 /// The histograms by prompt length are not here, since most models see only a few of the 15
-/// combinations of prompt length and cache use.
+/// combinations of prompt length and cache use. Nor are the phases, which few providers report.
 const HISTOGRAMS: [Histogram; 10] = [
     Histogram::Ttft,
     Histogram::TimeToAnswer,
@@ -85,18 +86,50 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     if let (Some(rate), true) = (record.tokens_per_second, tpot.is_some_and(Sample::is_reliable)) {
         series.observe(Histogram::TokensPerSecond, rate);
     }
-    let successful_duration = record.successful_duration().and(Some(duration));
+    observe_phases(series, record);
     let mut left_out = 0;
     for (histogram, sample) in [
         (ttft_by_prompt(record), record.ttft_sample()),
         (Histogram::AbandonedWait, was_abandoned(record).then_some(duration)),
         (Histogram::MaxGap, record.max_gap_sample()),
         (Histogram::Tpot, tpot),
-        (Histogram::Duration { streamed: record.streamed }, successful_duration),
+        (Histogram::Duration { streamed: record.streamed }, record.successful_duration_sample()),
     ] {
         left_out += u64::from(sample.is_some_and(|it| !series.observe_if_reliable(histogram, it)));
     }
     left_out
+}
+
+/// Splits TTFT, if the provider has reported its prefill.
+fn observe_phases(series: &mut SeriesGroup, record: &RequestRecord) {
+    let is_reliable = record.ttft_sample().is_some_and(Sample::is_reliable);
+    let Some(unexplained) = record.unexplained_wait().filter(|_| is_reliable) else {
+        return;
+    };
+    for (phase, time) in [
+        (TtftPhase::Connect, Some(record.connect.unwrap_or_default())),
+        (TtftPhase::Queue, record.provider_queue),
+        (TtftPhase::Prefill, record.provider_prefill),
+        (TtftPhase::Unexplained, Some(unexplained)),
+    ] {
+        if let Some(time) = time {
+            series.observe(Histogram::TtftPhase(phase), time.as_secs_f64());
+        }
+    }
+}
+
+/// Makes a request that has ended the exemplar of the buckets that its samples are in.
+pub fn set_exemplars(series: &mut SeriesGroup, record: &RequestRecord, trace_id: TraceId) {
+    for (histogram, sample) in [
+        (Histogram::Ttft, record.ttft_sample()),
+        (Histogram::MaxGap, record.max_gap_sample()),
+        (Histogram::Duration { streamed: record.streamed }, record.successful_duration_sample()),
+    ] {
+        if let Some(sample) = sample.filter(|sample| sample.is_reliable()) {
+            let (value, time) = (sample.value.as_secs_f64(), record.end_time());
+            series.set_exemplar(histogram, Exemplar { trace_id, value, time });
+        }
+    }
 }
 
 fn responses_counter(series: &SeriesGroup, operation: Operation, status: u16) -> Counter {

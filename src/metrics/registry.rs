@@ -1,15 +1,18 @@
 //! The routes that have series, across reloads, and the removal of those that are gone.
 //!
-//! A route or a class is live while a config that has it is current, or has a request open. After
-//! that its series go: at once if they never counted anything, and otherwise after [`RETENTION`].
+//! A route, a class or a choice of header labels is live while a config that has it is current, or
+//! has a request open. After that its series go: at once if they never counted anything, and
+//! otherwise after [`RETENTION`].
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::group::LabelSet;
-use super::limiter::ModelLimiter;
-use super::route::RouteMetrics;
+use super::concurrency::OpenGenerations;
+use super::label_limiter::LabelLimiter;
+use super::label_set::LabelSet;
+use super::model_limiter::ModelLimiter;
+use super::route::{RouteMetrics, RouteSettings, RouteState};
 use super::store::Store;
 use crate::config::Class;
 
@@ -24,16 +27,25 @@ pub struct RouteRegistry {
 }
 
 struct Entry {
-    limiter: Arc<ModelLimiter>,
+    models: Arc<ModelLimiter>,
+    /// By the names of the header labels, so that retired sets take no place from the current ones.
+    label_limiters: BTreeMap<Vec<String>, Arc<LabelLimiter>>,
+    open_generations: OpenGenerations,
     /// One for each config that has the route.
     versions: Vec<Weak<RouteMetrics>>,
 }
 
 impl Entry {
-    fn is_live(&self, class: Option<&str>) -> bool {
-        let mut versions = self.versions.iter().filter_map(Weak::upgrade);
-        versions
-            .any(|route| class.is_none_or(|name| route.classes.iter().any(|it| it.name == name)))
+    fn live_versions(&self) -> impl Iterator<Item = Arc<RouteMetrics>> {
+        self.versions.iter().filter_map(Weak::upgrade)
+    }
+
+    fn expire(&mut self, now: Instant) {
+        self.models.expire(now);
+        self.label_limiters.retain(|_, limiter| {
+            limiter.expire(now);
+            Arc::strong_count(limiter) > 1 || !limiter.is_empty()
+        });
     }
 }
 
@@ -44,26 +56,35 @@ impl RouteRegistry {
         store: &Arc<Store>,
         name: &str,
         classes: &[&Class],
-        max_models: usize,
+        settings: RouteSettings,
     ) -> Arc<RouteMetrics> {
         let entry = self.by_name.entry(name.to_owned()).or_insert_with(|| Entry {
-            limiter: Arc::new(ModelLimiter::new(name, store.clone())),
+            models: Arc::new(ModelLimiter::new(store.clone())),
+            label_limiters: BTreeMap::new(),
+            open_generations: OpenGenerations::default(),
             versions: Vec::new(),
         });
-        let limiter = entry.limiter.clone();
-        let route = Arc::new(RouteMetrics::new(store, name, classes, limiter, max_models));
+        let names = settings.label_limits.names().map(str::to_owned).collect();
+        let label_sets = (entry.label_limiters.entry(names))
+            .or_insert_with_key(|names| Arc::new(LabelLimiter::new(store.clone(), names.len())));
+        let state = RouteState {
+            models: entry.models.clone(),
+            label_sets: label_sets.clone(),
+            open_generations: entry.open_generations.clone(),
+        };
+        let route = Arc::new(RouteMetrics::new(store, name, classes, settings, state));
         entry.versions.retain(|version| version.strong_count() > 0);
         entry.versions.push(Arc::downgrade(&route));
         route
     }
 
     pub fn expire(&mut self, store: &Store, now: Instant) {
-        self.by_name.values().for_each(|entry| entry.limiter.expire(now));
+        self.by_name.values_mut().for_each(|entry| entry.expire(now));
         let earlier = std::mem::take(&mut self.retired);
         for (labels, series) in store.handles() {
-            let (route, class) = (labels.get("route"), labels.get("class"));
-            let entry = route.and_then(|route| self.by_name.get(route));
-            let Some(entry) = entry.filter(|entry| !entry.is_live(class)) else {
+            let entry = labels.get("route").and_then(|route| self.by_name.get(route));
+            let is_live = |entry: &Entry| entry.live_versions().any(|it| it.can_write_to(&labels));
+            let Some(entry) = entry.filter(|entry| !is_live(entry)) else {
                 continue;
             };
             let since = earlier.get(&labels).copied().unwrap_or(now);
@@ -71,13 +92,13 @@ impl RouteRegistry {
                 self.retired.insert(labels, since);
                 continue;
             }
-            if let Some((class, model)) = class.zip(labels.get("model")) {
-                entry.limiter.forget(class, model);
-            }
+            entry.models.forget(&labels);
+            entry.label_limiters.values().for_each(|limiter| limiter.forget(&labels));
             store.remove(&labels);
         }
         self.by_name.retain(|name, entry| {
-            entry.is_live(None) || self.retired.keys().any(|it| it.get("route") == Some(name))
+            entry.live_versions().next().is_some()
+                || self.retired.keys().any(|it| it.get("route") == Some(name))
         });
     }
 }
@@ -113,7 +134,7 @@ mod tests {
         request.apply(&Update::Model { class: 1, model: "m" });
         request.apply(&Update::FirstToken(Sample::default()));
         drop(request);
-        assert_eq!(old_label_sets(RETENTION), [LabelSet::for_model("old", "a", "m")]);
+        assert_eq!(old_label_sets(RETENTION), [LabelSet::for_class("old", "a").with_model("m")]);
         assert_eq!(old_label_sets(2 * RETENTION - Duration::from_secs(1)).len(), 1);
         assert_eq!(old_label_sets(2 * RETENTION), []);
 

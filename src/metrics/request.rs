@@ -4,13 +4,18 @@ use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 
-use super::catalogue::{Counter, Gauge, Histogram, TokenPhase};
+use super::catalogue::{Counter, Histogram};
+use super::concurrency::ConcurrencyGuard;
 use super::group::SeriesGroup;
+use super::in_flight::{InFlightGuard, InFlightState};
+use super::label_limiter::SetKind;
+use super::label_set::OTHER_VALUE;
+use super::label_values::TokenPhase;
 use super::model;
 use super::route::RouteMetrics;
 use super::store::SharedSeriesGroup;
 use crate::measure::{Operation, Sample};
-use crate::record::{BucketCounts, RequestRecord};
+use crate::record::{BucketCounts, Labels, RequestRecord, TraceId, UNKNOWN_MODEL};
 use crate::request::{SloResult, Update};
 
 pub struct RequestMetrics {
@@ -18,19 +23,41 @@ pub struct RequestMetrics {
     /// An index into the route's classes.
     class: usize,
     has_model_label: bool,
+    /// `None` unless the config has labels.
+    labels: Option<Box<RequestLabels>>,
     in_flight: InFlightGuard,
+    concurrency: ConcurrencyGuard,
     /// The ITL samples that are not yet confirmed. Collecting them also spares each token a lock.
     gaps: Option<BucketCounts>,
     /// How many more there were, which the proxy's lag had distorted.
     lagged_gaps: u64,
 }
 
+/// What it takes to find a request's series again, when one of its labels has changed.
+struct RequestLabels {
+    /// The class of an inference request until it names a model.
+    class: usize,
+    /// The value of `model`, once a model is named.
+    model: Option<String>,
+    header_values: Vec<String>,
+    kind: SetKind,
+}
+
 impl RequestMetrics {
     /// Counts the request as in flight, with an unknown model.
     pub fn new(route: Arc<RouteMetrics>, operation: Operation) -> Self {
-        let state = InFlightState { operation, phase: TokenPhase::Waiting, is_stalled: false };
-        let in_flight = InFlightGuard::new(route.classes[0].unknown_model.clone(), state);
-        Self { route, class: 0, has_model_label: false, in_flight, gaps: None, lagged_gaps: 0 }
+        let series = route.classes[0].unknown_model.clone();
+        let open_generations = route.state.open_generations.clone();
+        Self {
+            route,
+            class: 0,
+            has_model_label: false,
+            labels: None,
+            in_flight: InFlightGuard::new(series, InFlightState::waiting(operation)),
+            concurrency: ConcurrencyGuard::new(open_generations, operation == Operation::Generate),
+            gaps: None,
+            lagged_gaps: 0,
+        }
     }
 
     #[inline]
@@ -43,13 +70,19 @@ impl RequestMetrics {
             }
             Update::Gap(_) => self.lagged_gaps += 1,
             Update::GapsConfirmed => self.flush_gaps(),
-            Update::Operation(operation) => *self = Self::new(self.route.clone(), operation),
+            Update::Operation(operation) => self.set_operation(operation),
+            Update::Labels { class, labels } => self.set_labels(class, labels),
             Update::Model { class, model } => {
                 self.class = class;
-                self.set_model(self.route.find_model(class, model));
+                self.set_model(model, self.route.find_model(class, model));
             }
-            Update::ModelAccepted(model) if !self.has_model_label => {
-                self.set_model(self.route.assign_model_label(self.class, model));
+            Update::ModelAccepted(model) => {
+                if !self.has_model_label {
+                    self.set_model(model, self.route.assign_model_label(self.class, model));
+                }
+                if self.labels.is_some() {
+                    model::create_histograms(&mut self.counted_series());
+                }
             }
             Update::FirstToken(_) | Update::UntimedFirstToken => {
                 self.in_flight.set_state(InFlightState { phase: TokenPhase::Streaming, ..state });
@@ -72,20 +105,64 @@ impl RequestMetrics {
                 }
             }
             Update::SocketUnmeasured(reason) => self.route.count_unmeasured(reason),
-            Update::ModelAccepted(_) | Update::OutputText(_) => {}
+            Update::OutputText(_) => {}
         }
     }
 
-    /// `own` is `None` for a model that has no label.
-    fn set_model(&mut self, own: Option<SharedSeriesGroup>) {
-        self.has_model_label = own.is_some();
-        let series = own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone());
-        model::create_histograms(&mut series.lock());
-        self.in_flight = InFlightGuard::new(series, self.in_flight.state);
+    /// Starts again, with no model.
+    fn set_operation(&mut self, operation: Operation) {
+        (self.class, self.has_model_label, self.gaps, self.lagged_gaps) = Default::default();
+        self.concurrency.set_counted(operation == Operation::Generate);
+        let series = self.route.classes[0].unknown_model.clone();
+        self.in_flight = InFlightGuard::new(series, InFlightState::waiting(operation));
+        if let Some(labels) = &mut self.labels {
+            labels.model = None;
+            self.move_to_labelled_series(SetKind::Provisional);
+        }
     }
 
-    fn observe(&self, histogram: Histogram, sample: Sample) {
-        let mut series = self.in_flight.series.lock();
+    fn set_labels(&mut self, class: usize, labels: &Labels) {
+        let (header_values, kind) = (self.route.label_values(labels), SetKind::Provisional);
+        let model = self.labels.take().and_then(|earlier| earlier.model);
+        self.labels = Some(Box::new(RequestLabels { class, model, header_values, kind }));
+        self.move_to_labelled_series(kind);
+    }
+
+    /// `own` is `None` for a model that has no label.
+    fn set_model(&mut self, model: &str, own: Option<SharedSeriesGroup>) {
+        self.has_model_label = own.is_some();
+        if let Some(labels) = &mut self.labels {
+            labels.model = Some(if own.is_some() { model } else { OTHER_VALUE }.to_owned());
+            return self.move_to_labelled_series(SetKind::Provisional);
+        }
+        let series = own.unwrap_or_else(|| self.route.classes[self.class].other_model.clone());
+        model::create_histograms(&mut series.lock());
+        self.in_flight.move_to(series);
+    }
+
+    fn move_to_labelled_series(&mut self, kind: SetKind) {
+        let Some(labels) = &mut self.labels else {
+            return;
+        };
+        labels.kind = kind;
+        if labels.model.is_none() && self.in_flight.state.operation.is_inference() {
+            self.class = labels.class;
+        }
+        let model = labels.model.as_deref().unwrap_or(UNKNOWN_MODEL);
+        let series = self.route.labelled_series(self.class, model, &labels.header_values, kind);
+        self.in_flight.move_to(series);
+    }
+
+    /// The request's series, for writing to a counter or a histogram.
+    fn counted_series(&mut self) -> MutexGuard<'_, SeriesGroup> {
+        if self.labels.as_ref().is_some_and(|labels| labels.kind == SetKind::Provisional) {
+            self.move_to_labelled_series(SetKind::Counted);
+        }
+        self.in_flight.series.lock()
+    }
+
+    fn observe(&mut self, histogram: Histogram, sample: Sample) {
+        let mut series = self.counted_series();
         model::create_histograms(&mut series);
         let is_observed = series.observe_if_reliable(histogram, sample);
         drop(series);
@@ -98,8 +175,9 @@ impl RequestMetrics {
 
     /// Makes the ITL samples so far visible to scrapes.
     fn flush_gaps(&mut self) {
-        if let Some(gaps) = self.gaps.as_mut().filter(|gaps| gaps.count() > 0) {
-            self.in_flight.series.lock().histogram_mut(Histogram::Itl).append(gaps);
+        if let Some(mut gaps) = self.gaps.take_if(|gaps| gaps.count() > 0) {
+            self.counted_series().histogram_mut(Histogram::Itl).append(&mut gaps);
+            self.gaps = Some(gaps);
         }
         self.route.count_lagged_samples(std::mem::take(&mut self.lagged_gaps));
     }
@@ -107,64 +185,28 @@ impl RequestMetrics {
     /// Takes the request out of the gauges. Its record may follow later.
     pub fn end(&mut self) {
         self.in_flight.release();
+        self.concurrency.set_counted(false);
     }
 
-    pub fn count_record(self, record: &RequestRecord) {
-        let mut series = self.in_flight.series.lock();
+    /// The route's open generations when the request began, itself included if it is one.
+    pub fn concurrency(&self) -> u64 {
+        let is_generation = self.in_flight.state.operation == Operation::Generate;
+        self.concurrency.others_at_start + u64::from(is_generation)
+    }
+
+    /// `trace` is present if the request can be looked up in one.
+    pub fn count_record(mut self, record: &RequestRecord, trace: Option<TraceId>) {
+        let trace = trace.filter(|_| self.route.settings.exemplars);
+        let mut series = self.counted_series();
         model::count_record(&mut series, record);
         if record.operation.is_inference() {
             let left_out = model::observe_record(&mut series, record);
+            if let Some(trace_id) = trace {
+                model::set_exemplars(&mut series, record, trace_id);
+            }
             drop(series);
             self.route.count_lagged_samples(left_out);
             self.route.count_record(record);
         }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct InFlightState {
-    operation: Operation,
-    phase: TokenPhase,
-    is_stalled: bool,
-}
-
-impl InFlightState {
-    fn count(self, series: &mut SeriesGroup, change: f64) {
-        series.add(Gauge::InFlight(self.operation, self.phase), change);
-        if self.is_stalled {
-            series.add(Gauge::Stalled(self.phase), change);
-        }
-    }
-}
-
-/// Counts one request in a model's `in_flight` and `stalled` gauges, until released or dropped.
-struct InFlightGuard {
-    series: SharedSeriesGroup,
-    state: InFlightState,
-    is_released: bool,
-}
-
-impl InFlightGuard {
-    fn new(series: SharedSeriesGroup, state: InFlightState) -> Self {
-        state.count(&mut series.lock(), 1.0);
-        Self { series, state, is_released: false }
-    }
-
-    fn set_state(&mut self, state: InFlightState) {
-        let mut series = self.series.lock();
-        std::mem::replace(&mut self.state, state).count(&mut series, -1.0);
-        state.count(&mut series, 1.0);
-    }
-
-    fn release(&mut self) {
-        if !std::mem::replace(&mut self.is_released, true) {
-            self.state.count(&mut self.series.lock(), -1.0);
-        }
-    }
-}
-
-impl Drop for InFlightGuard {
-    fn drop(&mut self) {
-        self.release();
     }
 }

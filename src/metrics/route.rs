@@ -5,28 +5,44 @@ use std::sync::Arc;
 use strum::VariantArray;
 
 use super::catalogue::{Counter, Gauge, Histogram};
-use super::group::LabelSet;
-use super::limiter::ModelLimiter;
+use super::concurrency::OpenGenerations;
+use super::label_limiter::{LabelLimiter, LabelLimits, SetKind, WantedSet};
+use super::label_set::{LabelSet, OTHER_VALUE};
+use super::model_limiter::ModelLimiter;
 use super::store::{SharedSeriesGroup, Store};
-use crate::config::{Bounds, Class, Config};
-use crate::measure::{BufferingCause, Unmeasured};
-use crate::record::{ErrorReason, RequestRecord, UNKNOWN_MODEL};
+use crate::config::{Bounds, Class, Config, UNKNOWN_VALUE};
+use crate::measure::{BufferingCause, MAX_NAME_BYTES, Unmeasured};
+use crate::record::{ErrorReason, Labels, RequestRecord, UNKNOWN_MODEL};
 use crate::request::SloResult;
-
-/// The `model` label of a name that has no label of its own.
-const OTHER_MODEL: &str = "other";
 
 pub struct RouteMetrics {
     series: SharedSeriesGroup,
     /// In the order of `Route::all_classes`.
     pub(super) classes: Vec<ClassMetrics>,
     pub(super) itl_bounds: Bounds,
-    limiter: Arc<ModelLimiter>,
-    max_models: usize,
+    pub(super) state: RouteState,
+    pub(super) settings: RouteSettings,
+}
+
+/// What a config says about one route's metrics.
+pub(super) struct RouteSettings {
+    pub max_models: usize,
+    pub label_limits: LabelLimits,
+    pub exemplars: bool,
+}
+
+/// The part of a route's metrics that outlives a reload.
+pub(super) struct RouteState {
+    pub models: Arc<ModelLimiter>,
+    pub label_sets: Arc<LabelLimiter>,
+    pub open_generations: OpenGenerations,
 }
 
 pub(super) struct ClassMetrics {
-    pub name: String,
+    /// The `route` and the `class`.
+    labels: LabelSet,
+    /// The same, with each header label as `unknown`.
+    model_labels: LabelSet,
     /// The SLO counters.
     pub series: SharedSeriesGroup,
     pub unknown_model: SharedSeriesGroup,
@@ -39,8 +55,8 @@ impl RouteMetrics {
         store: &Store,
         route: &str,
         classes: &[&Class],
-        limiter: Arc<ModelLimiter>,
-        max_models: usize,
+        settings: RouteSettings,
+        state: RouteState,
     ) -> Self {
         let handle = store.get_or_create(LabelSet::for_route(route));
         let mut series = handle.lock();
@@ -50,28 +66,31 @@ impl RouteMetrics {
         series.histogram_mut(Histogram::Connect);
         drop(series);
 
-        limiter.unpin_all();
-        for model in classes.iter().flat_map(|class| class.exact_models()) {
-            // An earlier class's pattern may take a name that a later class lists.
-            if let Some(class) = classes.iter().find(|class| class.matches(&model)) {
-                limiter.pin(&class.name, &model);
+        state.models.unpin_all();
+        let new = |class: &&Class| ClassMetrics::new(store, route, class, &settings, &state.models);
+        let class_metrics = Vec::from_iter(classes.iter().map(new));
+        for (listed_in, class) in classes.iter().enumerate() {
+            for model in class.exact_models() {
+                // An earlier class's pattern may take a name that a later class lists.
+                let earlier = classes[..listed_in].iter().position(|it| it.takes_all_of(&model));
+                state.models.pin(&class_metrics[earlier.unwrap_or(listed_in)].model_labels, &model);
             }
         }
-        Self {
-            series: handle,
-            classes: classes
-                .iter()
-                .map(|it| ClassMetrics::new(store, route, it, &limiter))
-                .collect(),
-            itl_bounds: Histogram::Itl.bounds(store.buckets()).clone(),
-            limiter,
-            max_models,
-        }
+        let itl_bounds = Histogram::Itl.bounds(store.buckets()).clone();
+        Self { series: handle, classes: class_metrics, itl_bounds, state, settings }
+    }
+
+    /// Whether a request under this config could write to a label set of this route.
+    pub(super) fn can_write_to(&self, labels: &LabelSet) -> bool {
+        let has_class = |name| self.classes.iter().any(|it| it.labels.get("class") == Some(name));
+        let names = labels.header_labels().map(|(name, _)| name);
+        labels.get("class").is_none_or(has_class)
+            && (labels.get("model").is_none() || names.eq(self.settings.label_limits.names()))
     }
 
     /// The series of a model that already has a label.
     pub(super) fn find_model(&self, class: usize, model: &str) -> Option<SharedSeriesGroup> {
-        self.limiter.get(&self.classes[class].name, model)
+        self.state.models.get(&self.classes[class].model_labels, model)
     }
 
     /// The series of a model that an upstream has accepted, unless the route has too many.
@@ -80,7 +99,34 @@ impl RouteMetrics {
         class: usize,
         model: &str,
     ) -> Option<SharedSeriesGroup> {
-        self.limiter.assign_label(&self.classes[class].name, model, self.max_models)
+        let class = &self.classes[class].model_labels;
+        self.state.models.assign_label(class, model, self.settings.max_models)
+    }
+
+    /// The value of each header label that series have, before any limit on their number.
+    pub(super) fn label_values(&self, labels: &Labels) -> Vec<String> {
+        let value = |name: &str| match labels.get(name) {
+            Some(Some(value)) if value.len() > MAX_NAME_BYTES => OTHER_VALUE,
+            Some(Some(value)) => value,
+            _ => UNKNOWN_VALUE,
+        };
+        self.settings.label_limits.names().map(|name| value(name).to_owned()).collect()
+    }
+
+    /// The series for these values of the header labels. `model` is the label's value.
+    pub(super) fn labelled_series(
+        &self,
+        class: usize,
+        model: &str,
+        values: &[String],
+        kind: SetKind,
+    ) -> SharedSeriesGroup {
+        let ClassMetrics { labels, other_model, .. } = &self.classes[class];
+        if values.iter().all(|value| value == UNKNOWN_VALUE) {
+            return self.find_model(class, model).unwrap_or_else(|| other_model.clone());
+        }
+        let wanted = WantedSet { class: labels, model, values, kind };
+        self.state.label_sets.series(&wanted, &self.settings.label_limits)
     }
 
     /// Counts an inference request that has ended, in the series that have only the `route` label.
@@ -113,8 +159,15 @@ impl RouteMetrics {
 }
 
 impl ClassMetrics {
-    fn new(store: &Store, route: &str, class: &Class, limiter: &ModelLimiter) -> Self {
-        let handle = store.get_or_create(LabelSet::for_class(route, &class.name));
+    fn new(
+        store: &Store,
+        route: &str,
+        class: &Class,
+        settings: &RouteSettings,
+        models: &ModelLimiter,
+    ) -> Self {
+        let labels = LabelSet::for_class(route, &class.name);
+        let handle = store.get_or_create(labels.clone());
         let mut series = handle.lock();
         series.create_counters([Counter::GoodOutputTokens]);
         for (slo, _) in class.slos.iter().filter(|(_, target)| target.is_some()) {
@@ -125,11 +178,14 @@ impl ClassMetrics {
             }
         }
         drop(series);
+        let unknown = settings.label_limits.names().map(|name| (name, UNKNOWN_VALUE));
+        let model_labels = labels.clone().with_header_labels(unknown);
         Self {
-            name: class.name.clone(),
             series: handle,
-            unknown_model: limiter.pin(&class.name, UNKNOWN_MODEL),
-            other_model: limiter.pin(&class.name, OTHER_MODEL),
+            unknown_model: models.pin(&model_labels, UNKNOWN_MODEL),
+            other_model: models.pin(&model_labels, OTHER_VALUE),
+            labels,
+            model_labels,
         }
     }
 }

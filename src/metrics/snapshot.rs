@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use enum_map::EnumMap;
 
-use super::catalogue::{Counter, Histogram, UsageKind};
-use super::group::{LabelSet, SeriesGroup};
+use super::catalogue::{Counter, Histogram};
+use super::group::SeriesGroup;
+use super::label_set::LabelSet;
+use super::label_values::UsageKind;
 use crate::record::{Distribution, Statistics};
 
 #[derive(Clone, Default)]
@@ -30,8 +32,8 @@ impl Snapshot {
         self.0.retain(|labels, _| keep(labels));
     }
 
-    pub fn retain_histograms(&mut self, keep: &[Histogram]) {
-        self.0.values_mut().for_each(|series| series.retain_histograms(keep));
+    pub fn retain_counts(&mut self, keep: &[Histogram]) {
+        self.0.values_mut().for_each(|series| series.retain_counts(keep));
     }
 }
 

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::group::{LabelSet, SeriesGroup};
+use super::group::SeriesGroup;
+use super::label_set::LabelSet;
 use crate::config::Buckets;
 
 /// Its holder can write to a label set's series without looking the set up again.
@@ -38,6 +39,10 @@ impl Store {
 
     pub fn remove(&self, labels: &LabelSet) {
         self.label_sets.lock().remove(labels);
+    }
+
+    pub fn retain(&self, mut keep: impl FnMut(&LabelSet) -> bool) {
+        self.label_sets.lock().retain(|labels, _| keep(labels));
     }
 
     pub fn handles(&self) -> Vec<(LabelSet, SharedSeriesGroup)> {

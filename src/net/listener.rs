@@ -9,7 +9,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::tcp::set_options;
-use crate::export::Throttle;
+use crate::throttle::Throttle;
 
 /// The usual 128 drops connections when a load balancer shifts traffic. The kernel may cap this.
 const BACKLOG: i32 = 8192;

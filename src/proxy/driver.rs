@@ -70,7 +70,8 @@ impl OpenRequests {
         self.lag_monitor.wake(now);
         client.connection.on_request_start();
         let request = start(context.policy.clone(), self.lag_monitor.at(now), SystemTime::now());
-        let metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
+        let mut metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
+        request.report_labels(&mut |update| metrics.apply(&update));
         let handle = RequestHandle(Rc::new(RefCell::new(RequestDriver {
             request,
             lag_monitor: self.lag_monitor.clone(),
@@ -331,7 +332,9 @@ impl Resources {
 /// Builds a request's record, and gives it to the metrics and then to the sinks.
 fn export(ended: EndedRequest, mut metrics: RequestMetrics, sinks: &Sinks) {
     let error = ended.error().cloned();
-    let record = ended.into_record(&mut |update| metrics.apply(&update));
+    let mut record = ended.into_record(&mut |update| metrics.apply(&update));
+    record.concurrency = Some(metrics.concurrency());
+    let sampling = sinks.spans.sample(&mut record);
     if record.outcome != Outcome::Ok {
         tracing::debug!(
             route = record.route,
@@ -344,6 +347,6 @@ fn export(ended: EndedRequest, mut metrics: RequestMetrics, sinks: &Sinks) {
             "A request did not succeed"
         );
     }
-    metrics.count_record(&record);
-    sinks.export(record);
+    metrics.count_record(&record, sampling.existing_trace);
+    sinks.export(record, sampling);
 }

@@ -42,9 +42,10 @@ use tokio::sync::watch;
 pub use heartbeat::Heartbeat;
 
 use crate::config::Config;
-use crate::export::{Sinks, Throttle};
+use crate::export::Sinks;
 use crate::metrics::Metrics;
 use crate::net::{self, Connector, DescriptorPermit};
+use crate::throttle::Throttle;
 use deferred_drop::DropThread;
 use handler::DrainStage;
 use shared::Shared;
@@ -66,7 +67,7 @@ impl Proxy {
         config: Config,
         metrics: Arc<Metrics>,
         sinks: Arc<Sinks>,
-        connector: Connector,
+        connector: Arc<Connector>,
     ) -> io::Result<Self> {
         let drop_thread = DropThread::start()?;
         let snapshot = ConfigSnapshot::new(config, &metrics, &drop_thread);

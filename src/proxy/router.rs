@@ -53,7 +53,7 @@ impl Router {
         };
         let route = |route: &SharedRoute| {
             let budget = shared.memory_budget.clone();
-            let policy = Policy::for_route(&route.config, snapshot.config.client_timeout, budget);
+            let policy = Policy::for_route(&route.config, &snapshot.config, budget);
             let kept = previous.and_then(|it| it.pools().find(|pool| pool.is_for(&route.config)));
             Rc::new(WorkerRoute {
                 shared_route: route.clone(),
@@ -68,8 +68,9 @@ impl Router {
             let config = &route.shared_route.config;
             Reverse((config.path_prefix.len(), config.host.is_some()))
         });
-        let unmatched =
-            context(Policy::unlimited(UNMATCHED_ROUTE), snapshot.unmatched_metrics.clone(), None);
+        let labels = snapshot.config.labels.clone();
+        let unmatched = Policy { labels, ..Policy::unlimited(UNMATCHED_ROUTE) };
+        let unmatched = context(unmatched, snapshot.unmatched_metrics.clone(), None);
         Self { routes, unmatched, snapshot }
     }
 

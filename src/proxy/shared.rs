@@ -17,7 +17,7 @@ pub struct Shared {
     pub metrics: Arc<Metrics>,
     pub sinks: Arc<Sinks>,
     pub token_counter: TokenCounter,
-    pub connector: Connector,
+    pub connector: Arc<Connector>,
     /// For measuring.
     pub memory_budget: MemoryBudget,
     pub replay_budget: MemoryBudget,
@@ -26,7 +26,11 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(metrics: Arc<Metrics>, sinks: Arc<Sinks>, connector: Connector) -> io::Result<Self> {
+    pub fn new(
+        metrics: Arc<Metrics>,
+        sinks: Arc<Sinks>,
+        connector: Arc<Connector>,
+    ) -> io::Result<Self> {
         Ok(Self {
             metrics,
             sinks,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::deferred_drop::{DeferredDrop, DropThread};
 use crate::config::{Config, Route};
-use crate::export::Throttle;
 use crate::metrics::{Metrics, RouteMetrics};
+use crate::throttle::Throttle;
 
 pub struct ConfigSnapshot {
     pub config: Config,

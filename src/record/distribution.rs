@@ -74,9 +74,13 @@ impl BucketCounts {
     }
 
     pub fn observe(&mut self, sample: f64) {
-        let bucket = self.bounds.iter().take_while(|bound| **bound < sample).count();
-        self.counts[bucket] += 1;
+        self.counts[self.bucket_of(sample)] += 1;
         self.sum += sample;
+    }
+
+    /// The position of the first bound that a sample does not exceed, or the number of bounds.
+    pub fn bucket_of(&self, sample: f64) -> usize {
+        self.bounds.iter().take_while(|bound| **bound < sample).count()
     }
 
     /// Moves all samples out of `other`, which has the same bounds.

@@ -6,16 +6,19 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 mod time;
+mod trace;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use distribution::{BucketCounts, Distribution};
 pub use statistics::Statistics;
 pub use time::{Timestamp, as_millis};
+pub use trace::{SpanContext, TraceId, TraceParent};
 
 use crate::config::Slo;
 use crate::measure::{
@@ -29,6 +32,9 @@ pub const UNKNOWN_MODEL: &str = "unknown";
 
 /// The version of the request log's format.
 pub const LOG_VERSION: u32 = 2;
+
+/// The value of each configured label, by its name. It is `None` if the header was missing.
+pub type Labels = BTreeMap<String, Option<String>>;
 
 /// How a request ended. Each has exactly one.
 #[derive(
@@ -121,6 +127,8 @@ pub struct RequestRecord {
     pub model: String,
     pub response_model: Option<String>,
     pub class: String,
+    #[serde(default)]
+    pub labels: Labels,
     pub reasoning_effort: Option<String>,
     pub dialect: Option<Cow<'static, str>>,
     #[serde(default)]
@@ -129,6 +137,8 @@ pub struct RequestRecord {
     pub trace_id: Option<String>,
     pub upstream_addr: Option<SocketAddr>,
     pub upstream_request_id: Option<String>,
+    pub response_id: Option<String>,
+    pub concurrency: Option<u64>,
     #[serde(rename = "client_upload_ms", with = "millis")]
     pub client_upload: Duration,
     #[serde(rename = "connect_ms", with = "optional_millis")]
@@ -137,6 +147,10 @@ pub struct RequestRecord {
     pub request_sent: Option<Duration>,
     #[serde(rename = "headers_ms", with = "optional_millis")]
     pub headers: Option<Duration>,
+    #[serde(default, rename = "provider_queue_ms", with = "optional_millis")]
+    pub provider_queue: Option<Duration>,
+    #[serde(default, rename = "provider_prefill_ms", with = "optional_millis")]
+    pub provider_prefill: Option<Duration>,
     #[serde(rename = "ttft_ms", with = "optional_millis")]
     pub ttft: Option<Duration>,
     #[serde(rename = "time_to_answer_ms", with = "optional_millis")]
@@ -185,6 +199,8 @@ pub struct RequestRecord {
     pub stalled: bool,
     #[serde(skip)]
     pub lags: Lags,
+    #[serde(skip)]
+    pub trace_parent: Option<Box<TraceParent>>,
 }
 
 /// How far the proxy's own lag may have distorted each of these times of a record.
@@ -208,6 +224,8 @@ pub struct PhaseOffsets {
     pub request_sent: Option<Duration>,
     #[serde(with = "optional_millis")]
     pub headers: Option<Duration>,
+    #[serde(with = "optional_millis")]
+    pub first_chunk: Option<Duration>,
     #[serde(with = "optional_millis")]
     pub first_token: Option<Duration>,
     #[serde(with = "optional_millis")]
@@ -239,6 +257,17 @@ impl RequestRecord {
         Sample { value: self.duration, lag: self.lags.duration }
     }
 
+    pub fn end_time(&self) -> SystemTime {
+        self.time.0 + self.offsets.end
+    }
+
+    /// The part of TTFT that is not connecting, and that the provider does not account for. `None`
+    /// unless it reports its prefill.
+    pub fn unexplained_wait(&self) -> Option<Duration> {
+        let known = [self.connect, self.provider_queue, Some(self.provider_prefill?)];
+        Some(known.into_iter().flatten().fold(self.ttft?, Duration::saturating_sub))
+    }
+
     /// Whether it failed, stalled, missed an SLO, or was buffered or bursty.
     pub fn is_flagged(&self) -> bool {
         self.outcome != Outcome::Ok
@@ -252,6 +281,10 @@ impl RequestRecord {
     pub fn successful_duration(&self) -> Option<Duration> {
         let may_be_partial = self.transport == Transport::WebSocket && self.unmeasured.is_some();
         (self.outcome == Outcome::Ok && !may_be_partial).then_some(self.duration)
+    }
+
+    pub fn successful_duration_sample(&self) -> Option<Sample> {
+        self.successful_duration().and(Some(self.duration_sample()))
     }
 
     /// The output's length, unless the request failed.

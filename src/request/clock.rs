@@ -66,6 +66,8 @@ pub struct Timings {
     pub connected: Option<ClockTime>,
     pub request_sent: Option<ClockTime>,
     pub headers: Option<ClockTime>,
+    /// The first bytes of the body, or a turn's first message, whether or not they held a token.
+    pub first_chunk: Option<ClockTime>,
     pub end: ClockTime,
     /// The longest time by which the proxy's own lag may have delayed anything.
     pub proxy_lag: Duration,

@@ -16,7 +16,8 @@ use super::slo::SloEvaluator;
 use crate::config::Slo;
 use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource, truncate_name};
 use crate::record::{
-    LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, Timestamp, Transport, UNKNOWN_MODEL,
+    LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, Timestamp, TraceParent, Transport,
+    UNKNOWN_MODEL,
 };
 
 /// The record's fields that are known by the time of the response's head.
@@ -28,18 +29,23 @@ pub struct HeadFields {
     pub path: String,
     pub transport: Transport,
     pub trace_id: Option<String>,
+    pub trace_parent: Option<Box<TraceParent>>,
     pub upstream_addr: Option<SocketAddr>,
     pub upstream_request_id: Option<String>,
 }
 
 impl HeadFields {
     pub fn new(policy: &Policy, head: &request::Parts, wall_clock: SystemTime) -> Self {
+        let trace_id = trace_id(&head.headers);
         Self {
             time: Timestamp(wall_clock),
             route: policy.route.clone(),
             method: truncate_name(head.method.as_str().as_bytes()),
             path: truncate_name(head.uri.path().as_bytes()),
-            trace_id: trace_id(&head.headers),
+            trace_parent: trace_id
+                .as_ref()
+                .and_then(|_| TraceParent::of(&head.headers).map(Box::new)),
+            trace_id,
             ..Self::default()
         }
     }
@@ -77,7 +83,8 @@ impl EndedRequest {
         }
     }
 
-    /// Reports the remaining SLO results, and returns the record.
+    /// Reports the remaining SLO results, and returns the record. It has no `concurrency`, since a
+    /// request knows of no others.
     pub fn into_record(self, emit: &mut impl FnMut(Update)) -> RequestRecord {
         let Self { fields, analysis, timings, upstream_status, transport_end } = self;
         let BodyAnalysis { operation, info, mut measurements, duration, .. } = analysis;
@@ -105,6 +112,7 @@ impl EndedRequest {
             method: fields.method,
             path: fields.path,
             trace_id: fields.trace_id,
+            trace_parent: fields.trace_parent,
             upstream_addr: fields.upstream_addr,
             upstream_request_id: fields.upstream_request_id,
             status: status.map(|status| status.as_u16()),
@@ -115,6 +123,8 @@ impl EndedRequest {
             error_reason: reason.filter(|_| operation.is_inference()),
             model: model.unwrap_or_else(|| UNKNOWN_MODEL.to_owned()),
             class: analysis.class,
+            labels: analysis.labels,
+            concurrency: None,
             reasoning_effort: info.reasoning_effort,
             dialect: measurements.dialect.map(Cow::Borrowed),
             stream_requested,
@@ -123,6 +133,8 @@ impl EndedRequest {
             connect: connect.map(value),
             request_sent: timings.request_sent.map(|time| time.excluding_upload),
             headers: timings.headers.map(|time| time.excluding_upload),
+            provider_queue: measurements.provider_times.queue,
+            provider_prefill: measurements.provider_times.prefill,
             ttft: ttft.map(value),
             time_to_answer: measurements.time_to_answer().map(value),
             duration: duration.value,
@@ -155,6 +167,7 @@ impl EndedRequest {
             unmeasured: measurements.unmeasured,
             finish_reason: measurements.finish_reason,
             response_model: measurements.response_model,
+            response_id: measurements.response_id,
             arrivals: measurements.arrivals,
             stalled: false,
             slo_missed: Vec::new(),
@@ -184,6 +197,7 @@ fn offsets(timings: &Timings, measurements: &Measurements, max_gap: Option<Gap>)
         connected: timings.connected.map(|time| time.since_start),
         request_sent: timings.request_sent.map(|time| time.since_start),
         headers: timings.headers.map(|time| time.since_start),
+        first_chunk: timings.first_chunk.map(|time| time.since_start),
         first_token: measurements.first_token.map(|time| token_offset(time.on_clock)),
         first_answer: measurements.first_answer.map(|time| token_offset(time.on_clock)),
         max_gap_start: max_gap.map(|gap| token_offset(gap.start)),
@@ -199,7 +213,7 @@ fn has_stalled(record: &RequestRecord, stall_after: Duration) -> bool {
     record.may_be_stream && !is_explained && longest_wait >= stall_after
 }
 
-/// The trace id in a W3C `traceparent` header.
+/// The trace id in a W3C `traceparent` header. It is logged even if the rest is malformed.
 fn trace_id(headers: &HeaderMap) -> Option<String> {
     let id = headers.get("traceparent")?.to_str().ok()?.split('-').nth(1)?;
     let is_valid = id.len() == 32

@@ -7,6 +7,7 @@ use http::{HeaderMap, response};
 use super::error::RequestError;
 use crate::config::Slo;
 use crate::measure::{Operation, Sample, SocketEnd, TurnEvent, Unmeasured};
+use crate::record::Labels;
 
 /// Something that happened to a request.
 #[derive(Clone, Debug)]
@@ -73,6 +74,11 @@ pub enum Event<'a> {
 pub enum Update<'a> {
     /// The operation has turned out to be another than it seemed.
     Operation(Operation),
+    /// The labels so far, and the class that they select for a request that names no model.
+    Labels {
+        class: usize,
+        labels: &'a Labels,
+    },
     /// The model's name, and its class's position in `Route::all_classes`.
     Model {
         class: usize,

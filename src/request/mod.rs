@@ -28,6 +28,7 @@ mod clock;
 mod ended;
 mod error;
 mod event;
+mod labels;
 mod lag;
 mod outcome;
 mod policy;
@@ -144,6 +145,11 @@ impl Request {
     /// As far as it is known. An [`Update::Operation`] reports any change.
     pub fn operation(&self) -> Operation {
         self.analyzer.operation()
+    }
+
+    /// Reports what its head has said, if labels are configured. Call it before the first event.
+    pub fn report_labels(&self, emit: &mut impl FnMut(Update)) {
+        self.analyzer.report_labels(emit);
     }
 
     /// The error that ended the request, or that will once its body is discarded.
@@ -394,6 +400,7 @@ impl Request {
         self.last_progress = now;
         // An upstream that sends its body was not waiting for the rest of the request after all.
         self.clock.cancel_pause();
+        self.timings.first_chunk.get_or_insert_with(|| self.clock.read(now));
         let arrival = self.lag.record_arrival(self.clock.elapsed(now));
         self.analyzer.on_response_chunk(chunk, arrival, emit);
     }

@@ -1,9 +1,11 @@
 //! The part of the config that a request is timed and judged by.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::{Class, PathRules, Route};
+use crate::config::{Class, Config, Label, PathRules, Route, UNKNOWN_VALUE};
 use crate::measure::{MemoryBudget, Operation};
+use crate::record::Labels;
 
 /// Separate from [`Route`], because unrouted requests and probe requests need a policy too.
 pub struct Policy {
@@ -12,6 +14,7 @@ pub struct Policy {
     pub path_rules: PathRules,
     /// The default class, and then the others in the order in which they are matched.
     pub classes: Vec<Class>,
+    pub labels: Arc<[Label]>,
     pub connect_timeout: Duration,
     pub idle_timeout: Duration,
     pub client_timeout: Duration,
@@ -33,6 +36,7 @@ impl Policy {
             path_prefix: String::new(),
             path_rules: PathRules::default(),
             classes: vec![Class::default()],
+            labels: Arc::default(),
             connect_timeout: NEVER,
             idle_timeout: NEVER,
             client_timeout: NEVER,
@@ -42,15 +46,16 @@ impl Policy {
         }
     }
 
-    pub fn for_route(route: &Route, client_timeout: Duration, memory_budget: MemoryBudget) -> Self {
+    pub fn for_route(route: &Route, config: &Config, memory_budget: MemoryBudget) -> Self {
         Self {
             route: route.name.clone(),
             path_prefix: route.path_prefix.clone(),
             path_rules: route.path_rules.clone(),
             classes: route.all_classes().cloned().collect(),
+            labels: config.labels.clone(),
             connect_timeout: route.connection.connect_timeout,
             idle_timeout: route.idle_timeout,
-            client_timeout,
+            client_timeout: config.client_timeout,
             has_tokenizer: route.tokenizer.is_some(),
             assume_stream: false,
             memory_budget,
@@ -65,8 +70,12 @@ impl Policy {
         self.path_rules.operation_of(path.strip_prefix(&self.path_prefix)?)
     }
 
-    /// The index of a model's class.
-    pub(super) fn class_of(&self, model: &str) -> usize {
-        self.classes.iter().position(|class| class.matches(model)).unwrap_or(Self::DEFAULT_CLASS)
+    /// The index of the class of a request with these labels, and which names this model.
+    pub(super) fn class_of(&self, model: Option<&str>, labels: &Labels) -> usize {
+        let value =
+            |name: &str| labels.get(name).and_then(Option::as_deref).unwrap_or(UNKNOWN_VALUE);
+        let mut listed = self.classes.iter().enumerate().skip(Self::DEFAULT_CLASS + 1);
+        let found = listed.find(|(_, class)| class.matches(model, value));
+        found.map_or(Self::DEFAULT_CLASS, |(index, _)| index)
     }
 }

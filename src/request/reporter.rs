@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::event::Update;
-use super::policy::Policy;
 use super::slo::SloEvaluator;
 use crate::config::{Class, Slo};
 use crate::measure::{Observation, Operation, OperationClassifier};
 
 pub struct Reporter {
     classifier: OperationClassifier,
+    /// An index into the policy's classes.
+    pub class: usize,
     /// The model that the request names has been reported.
     pub has_request_model: bool,
     /// It adds to every time that runs from the request's head.
@@ -23,9 +24,10 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(classifier: OperationClassifier) -> Self {
+    pub fn new(classifier: OperationClassifier, class: usize) -> Self {
         Self {
             classifier,
+            class,
             has_request_model: false,
             lag_before_sending: Duration::ZERO,
             is_start_unknown: false,
@@ -92,7 +94,7 @@ impl Reporter {
             Observation::Model(_) if self.has_request_model => {}
             Observation::Model(model) => {
                 // Only a name in the request selects a class.
-                emit(Update::Model { class: Policy::DEFAULT_CLASS, model: &model });
+                emit(Update::Model { class: self.class, model: &model });
                 emit(Update::ModelAccepted(&model));
             }
             Observation::Text(text) => emit(Update::OutputText(text)),

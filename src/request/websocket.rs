@@ -49,7 +49,7 @@ impl Request {
     ) -> Self {
         let fields = HeadFields { time: Timestamp(wall_clock), ..self.fields.clone() };
         let mut turn =
-            Self::start(BodyAnalyzer::for_turn(policy.clone(), info), policy, fields, now);
+            Self::start(self.analyzer.new_turn(policy.clone(), info), policy, fields, now);
         (turn.phase, turn.is_turn, turn.lag) = (Phase::Streaming, true, RequestLag::for_turn(now));
         turn.upstream_status.http = Some(StatusCode::SWITCHING_PROTOCOLS);
         turn.analyzer.set_lag_before_sending(turn.lag.before_sending());
@@ -64,6 +64,9 @@ impl Request {
         emit: &mut impl FnMut(Update),
     ) -> Option<TransportEnd> {
         self.last_progress = now;
+        if let TurnEvent::Message(_) = event {
+            self.timings.first_chunk.get_or_insert_with(|| self.clock.read(now));
+        }
         let arrival = self.lag.record_arrival(self.clock.elapsed(now));
         self.analyzer.on_turn_event(event, arrival, emit);
         match event {

@@ -47,11 +47,12 @@ impl Server {
             tracing::warn!("Cannot raise the limit on open files: {error}");
         }
         let metrics = Arc::new(Metrics::new(&config.buckets));
-        let sinks = Arc::new(Sinks::start(&config, &metrics)?);
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (address, descriptors) =
             (listeners.proxy.local_addr()?, Arc::<DescriptorBudget>::default());
-        let connector = Connector { descriptors: descriptors.clone(), own_listener: Some(address) };
+        let connector =
+            Arc::new(Connector { descriptors: descriptors.clone(), own_listener: Some(address) });
+        let sinks = Arc::new(Sinks::start(&config, &metrics, connector.clone())?);
         let reloader = Reloader::new(source, &config, metrics.clone(), sinks.clone());
         let proxy = Proxy::start(config, metrics.clone(), sinks.clone(), connector)?;
         let admin = Arc::new(Admin::new(metrics, sinks.clone(), proxy.heartbeats()));

@@ -84,4 +84,7 @@ fn the_demo_tells_its_providers_apart() {
         let row = stdout.lines().rfind(|line| line.trim_start().starts_with(provider)).unwrap();
         assert!(row.contains(verdict), "{stdout}");
     }
+    for label in ["team=batch", "team=chat", "backend=gpu-"] {
+        assert!(stdout.contains(label), "{stdout}");
+    }
 }

@@ -25,10 +25,12 @@ function share(part, whole, tone) {
 export function modelRow(row) {
   const model = row.class === "default" ? row.model : `${row.model} (${row.class})`;
   const about = element("small", {}, `${model} · ${count(row.requests)} ended`);
+  const known = Object.entries(row.labels).filter(([, value]) => value !== "unknown");
+  const labels = known.map(([name, value]) => `${name}=${value}`).join(" ");
   return element(
     "tr",
     {},
-    element("td", { class: "name", title: model }, element("b", {}, row.route), about),
+    element("td", { class: "name", title: `${model} ${labels}` }, element("b", {}, row.route), ` ${labels}`, about),
     ...latency(row.ttft, row.ttft.slo),
     ...latency(row.itl, row.tpot?.slo, "TPOT SLO"),
     ...latency(row.max_gap, row.max_gap.slo),

@@ -13,9 +13,10 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use serde::Deserialize;
 
-use super::ValidationError;
 use super::sources::Sources;
-use super::values::Text;
+use super::upstream::TlsName;
+use super::values::{Parsed, Text};
+use super::{UpstreamUrl, ValidationError};
 use verifier::Verifier;
 
 const HAS_PROTOCOL_VERSIONS: &str = "the default provider supports the default versions";
@@ -42,7 +43,7 @@ impl PartialEq for UpstreamTls {
 
 impl UpstreamTls {
     /// Trusts the system's roots and `ca_certificates`, which an error is about.
-    pub(super) fn new(
+    fn new(
         server_name: ServerName<'static>,
         system: &SystemRoots,
         ca_certificates: Vec<CertificateDer<'static>>,
@@ -63,6 +64,40 @@ impl UpstreamTls {
             None => builder.with_no_client_auth(),
         };
         Ok(Self { config: config.into(), server_name, roots, ca_certificates, client_chain })
+    }
+}
+
+/// The keys that say how to speak TLS to one server.
+pub struct UpstreamTlsEntry {
+    pub ca_file: Option<Text>,
+    pub client_tls: Option<IdentityEntry>,
+    pub server_name: Option<Parsed<TlsName>>,
+}
+
+impl UpstreamTlsEntry {
+    /// `None` is for an `http` URL.
+    pub fn load(
+        self,
+        url: &UpstreamUrl,
+        sources: &Sources,
+        roots: &SystemRoots,
+    ) -> Result<Option<UpstreamTls>, ValidationError> {
+        let at_ca_file = |message| ValidationError::at("ca_file", message);
+        let ca_file = self.ca_file.map(|path| certificates(&sources.resolve(&path)));
+        let ca_certificates = ca_file.transpose().map_err(at_ca_file)?.unwrap_or_default();
+        if !url.is_https() {
+            let message = "has no effect with an `http` URL: remove it, or use `https`";
+            return match (&self.client_tls, &self.server_name) {
+                (Some(_), _) => Err(ValidationError::at("client_tls", message)),
+                (_, Some(_)) => Err(ValidationError::at("server_name", message)),
+                (None, None) => Ok(None),
+            };
+        }
+        let identity = self.client_tls.map(|identity| identity.load(sources));
+        let identity = identity.transpose().map_err(|error| error.within("client_tls"))?;
+        let name = self.server_name.map(|Parsed(TlsName(name))| name);
+        let name = name.unwrap_or_else(|| url.server_name.clone());
+        UpstreamTls::new(name, roots, ca_certificates, identity).map(Some).map_err(at_ca_file)
     }
 }
 
@@ -132,7 +167,7 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
     Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).to_vec())
 }
 
-pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
         _ => Err(format!(

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::json::Json;
 use crate::measure::{ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "anthropic",
+    gen_ai: GenAiNames::chat(Some("anthropic")),
     endpoints: &[
         Endpoint::new("/v1/messages"),
         // Despite its name, this one streams only when the body says so.
@@ -68,9 +69,8 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
             }
         }
         "message_start" => {
-            let [model, usage] = message.fields(["model", "usage"]);
-            state.set_model(model);
-            parse_usage(usage, state);
+            state.set_id_and_model(message);
+            parse_usage(message.get("usage"), state);
         }
         "message_delta" => {
             state.set_finish_reason(delta.get("stop_reason"));

@@ -1,10 +1,11 @@
 //! Speech: a body that is audio, or OpenAI's SSE events that carry it.
 
 use super::endpoint::{Endpoint, StreamMode};
-use super::{Dialect, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 
 pub static DIALECT: Dialect = Dialect {
     name: "audio",
+    gen_ai: GenAiNames::generate_content(None),
     // There is no flag for it: a client plays the body as it comes.
     endpoints: &[Endpoint::new("/audio/speech").streams(StreamMode::Always)],
     matches_event: |event| event.json.get("type").as_raw_str().starts_with("speech.audio."),

@@ -5,12 +5,13 @@ use base64::prelude::BASE64_STANDARD;
 use http::HeaderMap;
 
 use super::endpoint::{Endpoint, StreamMode};
-use super::{Dialect, ParserState, StreamEvent, anthropic, header_value, openai_chat};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent, anthropic, header_value, openai_chat};
 use crate::measure::Usage;
 use crate::measure::json::{Json, utf8_lossy};
 
 pub static DIALECT: Dialect = Dialect {
     name: "bedrock",
+    gen_ai: GenAiNames::chat(Some("aws.bedrock")),
     endpoints: &[
         Endpoint::new("/converse-stream").streams(StreamMode::Always),
         Endpoint::new("/converse"),

@@ -1,10 +1,11 @@
 //! AWS Bedrock's agents. Their events look like Invoke's, but hold the answer as plain text.
 
 use super::endpoint::{Endpoint, StreamMode};
-use super::{Dialect, ParserState, StreamEnd, StreamEvent, bedrock};
+use super::{Dialect, GenAiNames, ParserState, StreamEnd, StreamEvent, bedrock};
 
 pub static DIALECT: Dialect = Dialect {
     name: "bedrock",
+    gen_ai: GenAiNames { operation: "invoke_agent", provider: Some("aws.bedrock") },
     endpoints: &[Endpoint::new("/text").containing("/agentAliases/").streams(StreamMode::Always)],
     matches_event,
     parse_event,

@@ -1,12 +1,13 @@
 //! Cohere's Chat API, version 2.
 
 use super::endpoint::Endpoint;
-use super::{Dialect, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "cohere",
+    gen_ai: GenAiNames::chat(Some("cohere")),
     endpoints: &[Endpoint::new("/v2/chat")],
     fallback_request_id_headers: &["x-debug-trace-id"],
     matches_event,
@@ -28,8 +29,9 @@ fn matches_event(event: StreamEvent) -> bool {
 }
 
 fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [kind, delta] = event.json.try_fields(["type", "delta"])?;
+    let [kind, id, delta] = event.json.try_fields(["type", "id", "delta"])?;
     match kind.as_raw_str() {
+        "message-start" => state.set_response_id(id),
         "content-start" | "content-delta" | "tool-plan-delta" | "tool-call-start"
         | "tool-call-delta" => {
             let [content, plan, call] =

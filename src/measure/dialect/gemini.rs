@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode, bearer_header};
-use super::{Dialect, ParserState, StreamEnd, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEnd, StreamEvent};
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
 use crate::measure::{ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "gemini",
+    gen_ai: GenAiNames::generate_content(Some("gcp.gen_ai")),
     endpoints: &[
         Endpoint::new(":streamGenerateContent").streams(StreamMode::Always).with_probe(PROBE),
         // Some clients percent-encode the colon.
@@ -33,7 +34,7 @@ pub static DIALECT: Dialect = Dialect {
     parse_event,
     stream_end: StreamEnd::FinishReason,
     parse_sse_error_field,
-    document_fields: &["usageMetadata", "modelVersion"],
+    document_fields: &["usageMetadata", "modelVersion", "responseId"],
     parse_document,
     correct_error,
     error_message_pointers: &["/0/error/message"],
@@ -73,9 +74,16 @@ fn matches_event(event: StreamEvent) -> bool {
 }
 
 fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let names =
-        ["candidates", "usageMetadata", "modelVersion", "promptFeedback", "error", CLI_ENVELOPE];
-    let [candidates, usage, model, feedback, error, _] = match event.json.try_fields(names)? {
+    let names = [
+        "candidates",
+        "usageMetadata",
+        "responseId",
+        "modelVersion",
+        "promptFeedback",
+        "error",
+        CLI_ENVELOPE,
+    ];
+    let [candidates, usage, id, model, feedback, error, _] = match event.json.try_fields(names)? {
         [.., envelope] if envelope.is_object() => envelope.fields(names),
         fields => fields,
     };
@@ -88,6 +96,7 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         }
     });
     state.set_finish_reason(feedback.get("blockReason"));
+    state.set_response_id(id);
     state.set_model(model);
     state.set_error(error);
     parse_usage(usage, state);
@@ -144,7 +153,8 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
 }
 
 fn parse_document(document: Json, state: &mut ParserState) -> bool {
-    let [usage, model] = document.fields(["usageMetadata", "modelVersion"]);
+    let [usage, id, model] = document.fields(["usageMetadata", "responseId", "modelVersion"]);
+    state.set_response_id(id);
     state.set_model(model);
     parse_usage(usage, state);
     usage.exists()

@@ -1,13 +1,14 @@
 //! Gemini's Interactions API.
 
 use super::endpoint::Endpoint;
-use super::{Dialect, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
 
 pub static DIALECT: Dialect = Dialect {
     name: "gemini-interactions",
+    gen_ai: GenAiNames::generate_content(Some("gcp.gen_ai")),
     endpoints: &[Endpoint::new("/interactions")],
     stored_response_paths: &["/interactions/"],
     reasoning_effort_path: &["generation_config", "thinking_level"],
@@ -42,7 +43,7 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
                 state.add_tool_part(name);
             }
         }
-        "interaction.created" | "interaction.start" => state.set_model(interaction.get("model")),
+        "interaction.created" | "interaction.start" => state.set_id_and_model(interaction),
         "interaction.completed" | "interaction.complete" => {
             parse_interaction(interaction, state);
             state.set_end_marker();
@@ -73,8 +74,8 @@ fn parse_delta(delta: Json, state: &mut ParserState) {
 }
 
 fn parse_interaction(interaction: Json, state: &mut ParserState) {
-    let [model, status, usage] = interaction.fields(["model", "status", "usage"]);
-    state.set_model(model);
+    let [status, usage] = interaction.fields(["status", "usage"]);
+    state.set_id_and_model(interaction);
     state.set_finish_reason(status);
     if status.as_raw_str() == "failed" {
         state.fail_with(interaction.get("error"));

@@ -4,13 +4,14 @@
 //! send input in several messages, so the wait runs from the last one before the answer.
 
 use super::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
-use super::{Dialect, EndSignal, ParserState, StreamEnd, StreamEvent, gemini};
+use super::{Dialect, EndSignal, GenAiNames, ParserState, StreamEnd, StreamEvent, gemini};
 use crate::measure::json::{Json, is_proto_key};
 use crate::measure::timeline::OutputKind;
 use crate::measure::truncate_name;
 
 pub static DIALECT: Dialect = Dialect {
     name: "gemini-live",
+    gen_ai: GenAiNames::generate_content(Some("gcp.gen_ai")),
     parse_event,
     stream_end: StreamEnd::FinishReason,
     may_answer_in_one_event: true,

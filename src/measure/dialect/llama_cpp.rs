@@ -1,12 +1,15 @@
 //! llama.cpp: its native `/completion` and `/infill`, and the `timings` on its other endpoints.
 
+use std::time::Duration;
+
 use super::endpoint::Endpoint;
-use super::{Dialect, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "llama-cpp",
+    gen_ai: GenAiNames::text_completion(None),
     endpoints: &[Endpoint::new("/completion"), Endpoint::new("/infill")],
     housekeeping_suffixes: &[
         "/apply-template",
@@ -68,7 +71,9 @@ fn parse_document(document: Json, state: &mut ParserState) -> bool {
 
 /// llama.cpp sends these even when usage was not asked for.
 pub fn parse_timings(timings: Json, state: &mut ParserState) {
-    if let Some(counts) = timings.try_fields(["prompt_n", "cache_n", "predicted_n"]) {
+    let names = ["prompt_ms", "prompt_n", "cache_n", "predicted_n"];
+    if let Some([prefill, counts @ ..]) = timings.try_fields(names) {
+        state.set_provider_times(Json::default(), prefill, Duration::from_millis(1));
         let [uncached, cached, output] = counts.map(Json::as_u64);
         let input = uncached.map(|uncached| uncached + cached.unwrap_or(0));
         state.usage.update(Usage { input, cached, output, reasoning: None });

@@ -82,6 +82,35 @@ pub(super) enum StreamEnd {
     Unmarked,
 }
 
+/// What OpenTelemetry's GenAI conventions call an API.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GenAiNames {
+    pub operation: &'static str,
+    /// Whose API it is, if the conventions name it. Others may serve it too.
+    pub provider: Option<&'static str>,
+}
+
+impl GenAiNames {
+    const fn chat(provider: Option<&'static str>) -> Self {
+        Self { operation: "chat", provider }
+    }
+
+    const fn text_completion(provider: Option<&'static str>) -> Self {
+        Self { operation: "text_completion", provider }
+    }
+
+    const fn generate_content(provider: Option<&'static str>) -> Self {
+        Self { operation: "generate_content", provider }
+    }
+
+    /// For a request with this path, whose response was in the dialect with this name.
+    pub fn of(dialect: Option<&str>, path: &str) -> Self {
+        let by_path = for_path(path).map(|(dialect, _)| dialect).or_else(|| for_socket_path(path));
+        let by_name = candidates(by_path).find(|known| Some(known.name) == dialect);
+        by_name.or(by_path).map_or(Dialect::DEFAULTS.gen_ai, |dialect| dialect.gen_ai)
+    }
+}
+
 /// `matches_event` and the private fields are tried on all traffic, since a gateway may serve one
 /// provider's events, errors and headers under another's path. So they must match nothing that
 /// another provider sends. The other `pub` fields apply only once the dialect has been chosen.
@@ -89,6 +118,7 @@ pub(super) enum StreamEnd {
 pub(super) struct Dialect {
     /// The request log's `dialect`.
     pub name: &'static str,
+    gen_ai: GenAiNames,
 
     endpoints: &'static [Endpoint],
     /// How its paths for embeddings and reranking end, where they are its own.
@@ -153,6 +183,7 @@ impl Dialect {
     /// The value of each field that a dialect does not need.
     const DEFAULTS: Self = Self {
         name: "",
+        gen_ai: GenAiNames::chat(None),
         endpoints: &[],
         embed_suffixes: &[],
         housekeeping_suffixes: &[],
@@ -328,7 +359,7 @@ pub(super) fn error_in_headers(headers: &HeaderMap) -> ProviderError {
 
 /// Whether any dialect needs this top-level field of a non-streamed response.
 pub(super) fn is_document_field(key: &[u8]) -> bool {
-    let mut fields = ["model", "error", "error_type", "jsonrpc", "meta_info"]
+    let mut fields = ["id", "model", "error", "error_type", "jsonrpc", "meta_info"]
         .iter()
         .chain(all_of(|dialect| dialect.document_fields));
     fields.any(|name| name.as_bytes() == key)
@@ -345,6 +376,8 @@ pub(super) fn parse_document(
     let dialect = candidates(suggested).find(|dialect| (dialect.parse_document)(fields, state));
     if dialect.is_none() {
         generic::parse_document(fields, state);
+    } else {
+        state.set_response_id(fields.get("id"));
     }
     // In an unknown API, a nested finish reason may be that of some other request.
     if state.finish_reason.is_none() && dialect.or(suggested).is_some() {

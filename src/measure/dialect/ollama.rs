@@ -1,5 +1,7 @@
 //! Ollama's native chat and generate endpoints.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
@@ -38,8 +40,14 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::DEFAULTS
 };
 
-const SUMMARY_FIELDS: [&str; 4] =
-    ["prompt_eval_count", "prompt_eval_cached_count", "eval_count", "done_reason"];
+const SUMMARY_FIELDS: [&str; 6] = [
+    "prompt_eval_count",
+    "prompt_eval_cached_count",
+    "eval_count",
+    "done_reason",
+    "load_duration",
+    "prompt_eval_duration",
+];
 
 fn matches_event(event: StreamEvent) -> bool {
     let [done, message, response] = event.json.fields(["done", "message", "response"]);
@@ -64,7 +72,8 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
 
 /// A non-streamed response and the last line of a stream have the same fields.
 fn parse_summary(last: Json, state: &mut ParserState) -> bool {
-    let [input, cached, output, reason] = last.fields(SUMMARY_FIELDS);
+    let [input, cached, output, reason, load, prefill] = last.fields(SUMMARY_FIELDS);
+    state.set_provider_times(load, prefill, Duration::from_nanos(1));
     let [input, cached, output] = [input, cached, output].map(Json::as_u64);
     state.usage.update(Usage { input, cached, output, reasoning: None });
     state.set_finish_reason(reason);

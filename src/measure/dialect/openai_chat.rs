@@ -1,15 +1,18 @@
 //! OpenAI Chat Completions, Azure OpenAI, and the many servers that copy the format.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
-use super::{Dialect, ParserState, StreamEvent, llama_cpp};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent, llama_cpp};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-chat",
+    gen_ai: GenAiNames::chat(Some("openai")),
     endpoints: &[
         Endpoint::new(PATH).with_probe(ProbeApi { key_header, ..ProbeApi::new(probe_body) })
     ],
@@ -27,7 +30,7 @@ pub static DIALECT: Dialect = Dialect {
     // Azure opens with its content filter's results, in an event with no choices.
     is_preamble: |event| event.json.get("choices").as_raw() == "[]",
     parse_event,
-    document_fields: &["usage", "timings"],
+    document_fields: &["usage", "timings", "time_info"],
     parse_document,
     ..Dialect::DEFAULTS
 };
@@ -48,11 +51,20 @@ fn matches_event(event: StreamEvent) -> bool {
 
 /// Also parses legacy Completions, which differ only in where a choice has its text.
 pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [choices, model, usage, groq, timings, error] =
-        event.json.try_fields(["choices", "model", "usage", "x_groq", "timings", "error"])?;
+    let [choices, id, model, usage, groq, timings, time_info, error] = event.json.try_fields([
+        "choices",
+        "id",
+        "model",
+        "usage",
+        "x_groq",
+        "timings",
+        "time_info",
+        "error",
+    ])?;
     choices.for_each_fields(["index", "delta", "text", "finish_reason", "error"], |fields| {
         parse_choice(fields, state);
     });
+    state.set_response_id(id);
     state.set_model(model);
     if error.has_content() {
         state.fail_with(event.json);
@@ -63,8 +75,16 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         state.set_error(error);
     }
     llama_cpp::parse_timings(timings, state);
+    parse_times(time_info, state);
     parse_usage(usage, state);
     Some(())
+}
+
+/// Groq has these in its usage, and Cerebras in `time_info`.
+fn parse_times(object: Json, state: &mut ParserState) {
+    if let Some([queue, prefill]) = object.try_fields(["queue_time", "prompt_time"]) {
+        state.set_provider_times(queue, prefill, Duration::from_secs(1));
+    }
 }
 
 fn parse_choice([index, delta, text, finish, error]: [Json; 5], state: &mut ParserState) {
@@ -150,6 +170,7 @@ fn parse_reasoning([plain, content, text, details, steps]: [Json; 5], state: &mu
 }
 
 pub fn parse_usage(usage: Json, state: &mut ParserState) {
+    parse_times(usage, state);
     let Some([prompt, completion, total, prompt_details, details, reasoning, extra @ ..]) = usage
         .try_fields([
             "prompt_tokens",
@@ -208,10 +229,11 @@ fn add_tokens_only_in_total(
 }
 
 pub fn parse_document(document: Json, state: &mut ParserState) -> bool {
-    let [usage, timings] = document.fields(["usage", "timings"]);
+    let [usage, timings, time_info] = document.fields(["usage", "timings", "time_info"]);
     let [input, output] = usage.fields(["prompt_tokens", "completion_tokens"]);
     if input.exists() {
         llama_cpp::parse_timings(timings, state);
+        parse_times(time_info, state);
         parse_usage(usage, state);
     }
     // Embeddings have the same usage, but no output, and are not of this dialect.

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, StreamEvent, openai_chat};
+use super::{Dialect, GenAiNames, StreamEvent, openai_chat};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-completions",
+    gen_ai: GenAiNames::text_completion(Some("openai")),
     endpoints: &[Endpoint::new("/completions")
         .with_probe(ProbeApi { key_header: openai_chat::key_header, ..ProbeApi::new(probe_body) })],
     matches_event,

@@ -7,12 +7,13 @@
 use std::collections::VecDeque;
 
 use super::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
-use super::{Dialect, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::json::Json;
 use crate::measure::{Usage, truncate_name};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-realtime",
+    gen_ai: GenAiNames::chat(Some("openai")),
     parse_event,
     socket: Some(SocketApi {
         path_suffixes: &["/realtime"],
@@ -36,6 +37,7 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         "audio.delta" => state.add_audio(delta),
         "audio_transcript.delta" | "text.delta" => state.add_answer(delta),
         "function_call_arguments.delta" | "mcp_call_arguments.delta" => state.add_tool_part(delta),
+        "created" => state.set_response_id(response.get("id")),
         "done" => parse_response(response, state),
         "error" => state.fail_with(event.json),
         _ => {}

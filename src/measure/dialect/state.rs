@@ -3,10 +3,13 @@
 //! The methods take [`Json`] values that may be absent or empty, and ignore those. So a parser can
 //! pass each field on without checking it.
 
+use std::time::Duration;
+
 use super::parse_error;
 use super::think::ThinkTags;
 use crate::measure::choices::Choices;
 use crate::measure::json::Json;
+use crate::measure::measurements::ProviderTimes;
 use crate::measure::provider_error::MAX_CODE_BYTES;
 use crate::measure::text_buffer::TextBuffer;
 use crate::measure::timeline::OutputKind;
@@ -39,7 +42,9 @@ pub struct ParserState {
     /// The output's text, if a tokenizer may need it.
     pub text: Option<TextBuffer>,
     pub usage: Usage,
+    pub provider_times: ProviderTimes,
     pub model: Option<String>,
+    pub response_id: Option<String>,
     /// As if there were only one choice.
     end_signal: EndSignal,
     pub finish_reason: Option<String>,
@@ -156,6 +161,27 @@ impl ParserState {
         if self.model.is_none() {
             self.model = name.as_name();
         }
+    }
+
+    /// Only the first id is kept.
+    pub fn set_response_id(&mut self, id: Json) {
+        if self.response_id.is_none() {
+            self.response_id = id.as_name();
+        }
+    }
+
+    /// Takes an object with the response's `id` and `model`.
+    pub fn set_id_and_model(&mut self, response: Json) {
+        let [id, model] = response.fields(["id", "model"]);
+        self.set_response_id(id);
+        self.set_model(model);
+    }
+
+    /// Each is a number of `unit`s, and keeps its latest value.
+    pub fn set_provider_times(&mut self, queue: Json, prefill: Json, unit: Duration) {
+        let times = &mut self.provider_times;
+        times.queue = queue.as_duration(unit).or(times.queue);
+        times.prefill = prefill.as_duration(unit).or(times.prefill);
     }
 
     /// A string, an enum's number, or an object with a `type`.

@@ -3,12 +3,13 @@
 use http::HeaderMap;
 
 use super::endpoint::{Endpoint, StreamMode};
-use super::{Dialect, ParserState, StreamEvent, header_value};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent, header_value};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 
 pub static DIALECT: Dialect = Dialect {
     name: "tgi",
+    gen_ai: GenAiNames::text_completion(None),
     endpoints: &[Endpoint::new("/generate_stream").streams(StreamMode::Always)],
     housekeeping_suffixes: &["/chat_tokenize"],
     matches_event: |event| event.json.get("token").get("text").exists(),

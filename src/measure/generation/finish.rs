@@ -45,6 +45,8 @@ impl Generation {
             was_no_stream_due: !self.was_stream_due(),
             dialect: self.detector.dialect().map(|dialect| dialect.name),
             response_model: self.state.model.take(),
+            response_id: self.state.response_id.take(),
+            provider_times: self.state.provider_times,
             client_wait: self.timeline.client_wait,
             first_token: self.timeline.first_token,
             first_answer: self.timeline.first_answer,

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::time::Duration;
 
 use serde::Deserializer as _;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -16,6 +17,9 @@ use crate::measure::truncate_name;
 /// An event is parsed in one go, so this bounds how long it can delay other streams. It is twice
 /// the most choices that a response has.
 const MAX_ITEMS: usize = 256;
+
+/// No provider spends longer on one request. A larger number is in another unit, or is no time.
+const MAX_DURATION: Duration = Duration::from_hours(24);
 
 /// The text of one JSON value. The default is an absent one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -135,6 +139,12 @@ impl<'a> Json<'a> {
     pub fn as_u64(self) -> Option<u64> {
         let whole = self.0.strip_suffix(".0").unwrap_or(self.0);
         whole.parse::<u32>().ok().map(u64::from)
+    }
+
+    /// A number of `unit`s, from zero up to [`MAX_DURATION`].
+    pub fn as_duration(self, unit: Duration) -> Option<Duration> {
+        let seconds = self.0.parse::<f64>().ok()? * unit.as_secs_f64();
+        Duration::try_from_secs_f64(seconds).ok().filter(|time| *time <= MAX_DURATION)
     }
 
     pub fn as_bool(self) -> Option<bool> {

@@ -5,6 +5,7 @@ mod dialects;
 mod encodings;
 mod formats;
 mod properties;
+mod provider_reports;
 mod rates;
 mod requests;
 mod simulation;

@@ -1,5 +1,5 @@
 //! Follows what a request's two bodies say: its operation, its model and class, its tokens and its
-//! stalls.
+//! stalls. It keeps the labels too, since they select a class together with the model.
 //!
 //! It connects `measure` to the SLOs, and knows nothing of connections or timeouts.
 
@@ -12,6 +12,7 @@ use http::uri::PathAndQuery;
 use http::{request, response};
 
 use super::event::Update;
+use super::labels;
 use super::policy::Policy;
 use super::reporter::Reporter;
 use super::slo::SloEvaluator;
@@ -20,14 +21,14 @@ use crate::measure::{
     Arrival, BodyKind, MeasureOptions, Measurements, Operation, OperationClassifier, RequestInfo,
     RequestScanner, ResponseObserver, Sample, TokenWait, Unmeasured,
 };
+use crate::record::Labels;
 
 pub struct BodyAnalyzer {
     policy: Rc<Policy>,
     /// The scanner, and the upstream's path and query, until no more of the body will be read.
     scanner: Option<Box<(RequestScanner, PathAndQuery)>>,
     info: RequestInfo,
-    /// An index into the policy's classes.
-    class: usize,
+    labels: Labels,
     /// Present once the response's head has arrived, unless the request is no inference.
     observer: Option<ResponseObserver>,
     /// The response's status is a 2xx, or the turn has had a message that is no error.
@@ -46,6 +47,7 @@ pub struct BodyAnalysis {
     pub duration: Sample,
     pub lag_before_sending: Duration,
     pub class: String,
+    pub labels: Labels,
     pub slo_targets: SloTargets,
     pub stall_after: Duration,
     pub slos: SloEvaluator,
@@ -59,25 +61,38 @@ impl BodyAnalyzer {
         );
         let scanner = || (RequestScanner::new(&head.headers, &policy.memory_budget), target);
         let scanner = classifier.may_be_inference().then(scanner).map(Box::new);
-        Self { scanner, ..Self::with_info(policy, RequestInfo::default(), classifier) }
+        let labels = labels::of_request(&policy.labels, head);
+        Self { scanner, ..Self::with_info(policy, RequestInfo::default(), labels, classifier) }
     }
 
     /// For a request that has no body to scan.
-    fn with_info(policy: Rc<Policy>, info: RequestInfo, classifier: OperationClassifier) -> Self {
+    fn with_info(
+        policy: Rc<Policy>,
+        info: RequestInfo,
+        labels: Labels,
+        classifier: OperationClassifier,
+    ) -> Self {
         Self {
+            reporter: Reporter::new(classifier, policy.class_of(info.model.as_deref(), &labels)),
             policy,
             scanner: None,
             info,
-            class: Policy::DEFAULT_CLASS,
+            labels,
             observer: None,
             is_accepted: false,
             socket_unmeasured: None,
-            reporter: Reporter::new(classifier),
         }
     }
 
     pub fn operation(&self) -> Operation {
         self.reporter.operation()
+    }
+
+    pub fn report_labels(&self, emit: &mut impl FnMut(Update)) {
+        if !self.policy.labels.is_empty() {
+            let class = self.policy.class_of(None, &self.labels);
+            emit(Update::Labels { class, labels: &self.labels });
+        }
     }
 
     pub fn is_scanning(&self) -> bool {
@@ -128,9 +143,9 @@ impl BodyAnalyzer {
             && !self.reporter.has_request_model
             && self.operation().is_inference()
         {
-            self.class = self.policy.class_of(model);
+            self.reporter.class = self.policy.class_of(Some(model), &self.labels);
             self.reporter.has_request_model = true;
-            emit(Update::Model { class: self.class, model });
+            emit(Update::Model { class: self.reporter.class, model });
             if self.is_accepted {
                 emit(Update::ModelAccepted(model));
             }
@@ -147,7 +162,7 @@ impl BodyAnalyzer {
 
     fn measure_options(&self) -> MeasureOptions {
         MeasureOptions {
-            flag_buffering: self.policy.classes[self.class].flag_buffering,
+            flag_buffering: self.policy.classes[self.reporter.class].flag_buffering,
             keep_text: self.policy.has_tokenizer,
         }
     }
@@ -158,6 +173,9 @@ impl BodyAnalyzer {
         has_body: bool,
         emit: &mut impl FnMut(Update),
     ) {
+        if labels::add_response(&self.policy.labels, &head.headers, &mut self.labels) {
+            self.report_labels(emit);
+        }
         self.reporter.classify(|it| it.on_status(Some(head.status)), emit);
         self.update_info(emit);
         if !self.reporter.may_be_inference() {
@@ -189,7 +207,7 @@ impl BodyAnalyzer {
             self.observer = None;
         }
         if let Some(observer) = &mut self.observer {
-            let class = &self.policy.classes[self.class];
+            let class = &self.policy.classes[self.reporter.class];
             observer.feed(chunk, arrival, &mut |found| self.reporter.report(found, class, emit));
         }
     }
@@ -205,7 +223,7 @@ impl BodyAnalyzer {
             scanner.resume();
         }
         if let Some(observer) = &mut self.observer {
-            let class = &self.policy.classes[self.class];
+            let class = &self.policy.classes[self.reporter.class];
             observer.resume(&mut |found| self.reporter.report(found, class, emit));
         }
     }
@@ -232,7 +250,7 @@ impl BodyAnalyzer {
         let Some(now) = now.filter(|_| is_open).map(|now| now.at.saturating_sub(now.lag)) else {
             return self.reporter.set_stalled(false, emit);
         };
-        let (class, wait) = (&self.policy.classes[self.class], self.token_wait(now));
+        let (class, wait) = (&self.policy.classes[self.reporter.class], self.token_wait(now));
         self.reporter.set_stalled(wait.is_some_and(|it| it.current >= class.stall_after), emit);
 
         let from_head = |time: Duration| time.saturating_sub(self.reporter.lag_before_sending);
@@ -274,7 +292,7 @@ impl BodyAnalyzer {
     ) -> BodyAnalysis {
         self.reporter.classify(|it| it.on_status(None), emit);
         self.end_scan(emit);
-        let class = &self.policy.classes[self.class];
+        let class = &self.policy.classes[self.reporter.class];
         let mut measurements = self.observer.as_mut().map_or_else(Measurements::default, |it| {
             it.finish(is_complete, end, &mut |found| self.reporter.report(found, class, emit))
         });
@@ -284,7 +302,7 @@ impl BodyAnalyzer {
         let operation = self.operation();
         if !operation.is_inference() {
             (self.info, measurements) = Default::default();
-            self.class = Policy::DEFAULT_CLASS;
+            self.reporter.class = Policy::DEFAULT_CLASS;
             measurements.unmeasured = self.socket_unmeasured;
         } else if !measurements.is_buffered {
             emit(Update::GapsConfirmed);
@@ -293,7 +311,8 @@ impl BodyAnalyzer {
             (measurements.first_token, measurements.first_answer) = (None, None);
             measurements.unmeasured.get_or_insert(Unmeasured::UnknownStart);
         }
-        let (class, end) = (&self.policy.classes[self.class], measurements.end.unwrap_or(end));
+        let (class, end) =
+            (&self.policy.classes[self.reporter.class], measurements.end.unwrap_or(end));
         let lag_before_sending = self.reporter.lag_before_sending;
         BodyAnalysis {
             operation,
@@ -302,6 +321,7 @@ impl BodyAnalyzer {
             duration: Sample { value: end.at, lag: end.lag + lag_before_sending },
             lag_before_sending,
             class: class.name.clone(),
+            labels: std::mem::take(&mut self.labels),
             slo_targets: class.slos,
             stall_after: class.stall_after,
             slos: std::mem::take(&mut self.reporter.slos),

@@ -11,22 +11,25 @@ use crate::measure::{
     TurnEvent, Unmeasured,
 };
 use crate::request::event::Update;
+use crate::request::labels;
 use crate::request::policy::Policy;
 
 impl BodyAnalyzer {
     pub fn for_handshake(policy: Rc<Policy>, head: &request::Parts, target: PathAndQuery) -> Self {
         let info = RequestInfo::for_handshake(target.path(), target.query().unwrap_or_default());
         match info.filter(|_| policy.operation_of(head.uri.path()) != Some(Operation::Other)) {
-            Some(info) => Self::with_info(policy, info, OperationClassifier::Handshake),
+            Some(info) => {
+                let labels = labels::of_request(&policy.labels, head);
+                Self::with_info(policy, info, labels, OperationClassifier::Handshake)
+            }
             None => Self::new(policy, head, target),
         }
     }
 
-    pub fn for_turn(policy: Rc<Policy>, info: RequestInfo) -> Self {
+    /// A turn in this WebSocket, whose labels it has too.
+    pub fn new_turn(&self, policy: Rc<Policy>, info: RequestInfo) -> Self {
         let classifier = OperationClassifier::Final(Operation::Generate);
-        let mut analyzer = Self::with_info(policy, info, classifier);
-        let model = analyzer.info.model.as_deref();
-        analyzer.class = model.map_or(analyzer.class, |model| analyzer.policy.class_of(model));
+        let mut analyzer = Self::with_info(policy, info, self.labels.clone(), classifier);
         analyzer.reporter.is_start_unknown = analyzer.info.is_start_unknown;
         let (options, budget) = (analyzer.measure_options(), analyzer.policy.memory_budget.clone());
         analyzer.observer = Some(ResponseObserver::for_turn(&analyzer.info, options, budget));

@@ -1,6 +1,7 @@
 //! Whole requests through the state machine, on a clock that the tests own.
 
 mod endings;
+mod labels;
 mod lag;
 mod operations;
 mod outcomes;
@@ -46,9 +47,14 @@ fn on_time(instant: Instant) -> Now {
 
 /// The policy of a route with these keys, and otherwise the defaults.
 fn policy(keys: &str) -> Policy {
-    let yaml = format!("routes: [{{name: r, upstream: 'http://localhost', {keys}}}]");
+    policy_with("", keys)
+}
+
+/// The same, under a config with a further top-level line.
+fn policy_with(top: &str, keys: &str) -> Policy {
+    let yaml = format!("{top}\nroutes: [{{name: r, upstream: 'http://localhost', {keys}}}]");
     let config = Config::parse(yaml.as_bytes(), "".as_ref()).unwrap();
-    Policy::for_route(&config.routes[0], config.client_timeout, MemoryBudget::default())
+    Policy::for_route(&config.routes[0], &config, MemoryBudget::default())
 }
 
 fn response_head(status: u16) -> response::Parts {
@@ -118,7 +124,9 @@ impl TestRequest {
 
     fn with_head(policy: Rc<Policy>, head: request::Builder) -> Self {
         let (start, (head, ())) = (start_time(), head.body(()).unwrap().into_parts());
-        let target = head.uri.to_string().replacen(&policy.path_prefix, "", 1).parse().unwrap();
+        let target =
+            head.uri.path_and_query().unwrap().as_str().replacen(&policy.path_prefix, "", 1);
+        let target = target.parse().unwrap();
         Self::wrap(
             Request::new(policy, &head, target, on_time(start), SystemTime::UNIX_EPOCH),
             start,

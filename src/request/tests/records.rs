@@ -22,6 +22,7 @@ fn a_slow_upload_is_left_out_of_the_latencies_and_kept_in_the_offsets() {
         connected: at(30),
         request_sent: at(1040),
         headers: at(1100),
+        first_chunk: at(1500),
         first_token: at(1500),
         first_answer: at(1500),
         max_gap_start: at(1520),

@@ -117,6 +117,20 @@ impl Rig {
         (client, upstream)
     }
 
+    /// A stream with further header lines in its request and in its response, each with its CRLF.
+    #[track_caller]
+    pub fn stream_with(&self, request_lines: &str, response_lines: &str) -> Stream {
+        let request = post(CHAT, STREAM_BODY).replacen("Host", &format!("{request_lines}Host"), 1);
+        let (mut client, mut upstream) = (self.proxy.send(&request), self.upstream.accept());
+        let head = upstream.message().0.to_lowercase();
+        assert!(head.contains(&request_lines.to_lowercase()), "{head}");
+        upstream.send(
+            SSE_HEAD.replace("OK\r\n", &format!("OK\r\n{response_lines}Connection: close\r\n")),
+        );
+        assert!(client.head().starts_with("HTTP/1.1 200"));
+        Stream { client, upstream }
+    }
+
     /// A stream whose head has reached the client.
     #[track_caller]
     pub fn stream(&self) -> Stream {

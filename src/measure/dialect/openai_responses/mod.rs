@@ -5,13 +5,14 @@ mod lanes;
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, ParserState, StreamEvent, openai_chat};
+use super::{Dialect, GenAiNames, ParserState, StreamEvent, openai_chat};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-responses",
+    gen_ai: GenAiNames::chat(Some("openai")),
     endpoints: &[Endpoint::new("/responses")
         .with_probe(ProbeApi { key_header: openai_chat::key_header, ..ProbeApi::new(probe_body) })],
     housekeeping_suffixes: &["/responses/input_tokens"],
@@ -58,7 +59,7 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
                 state.add_media(result);
             }
         }
-        "created" => state.set_model(response.get("model")),
+        "created" => state.set_id_and_model(response),
         ending @ ("completed" | "incomplete" | "failed") => {
             let error = parse_response(response, state);
             if ending == "failed" || error.has_content() {
@@ -81,8 +82,9 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
 
 /// Parses a response that has ended, and returns its `error`.
 fn parse_response<'a>(response: Json<'a>, state: &mut ParserState) -> Json<'a> {
-    let [model, usage, status, incomplete, error] =
-        response.fields(["model", "usage", "status", "incomplete_details", "error"]);
+    let [id, model, usage, status, incomplete, error] =
+        response.fields(["id", "model", "usage", "status", "incomplete_details", "error"]);
+    state.set_response_id(id);
     state.set_model(model);
     parse_usage(usage, state);
     state.set_finish_reason(incomplete.get("reason").or(status));

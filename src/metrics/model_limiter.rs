@@ -7,49 +7,46 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::RwLock;
 
-use super::group::LabelSet;
+use super::expiry::Expiry;
+use super::label_set::LabelSet;
 use super::model;
 use super::store::{SharedSeriesGroup, Store};
 use crate::measure::MAX_NAME_BYTES;
 
-/// Long enough that a model which is used once a day keeps its series.
-const EXPIRY: Duration = Duration::from_hours(24);
-
 #[derive(Default)]
 struct Entry {
     is_pinned: bool,
-    /// The name of each class that the model has been in, with its series there.
-    classes: Vec<(String, SharedSeriesGroup)>,
-    /// A request has looked it up since the last call of `expire`.
-    was_used: AtomicBool,
-    unused_since: Option<Instant>,
+    /// Each class that the model has been in, with its series there.
+    classes: Vec<(LabelSet, SharedSeriesGroup)>,
+    expiry: Expiry,
 }
 
+/// Its methods take a class as all the labels of a model's series but `model` itself. The header
+/// labels among those are `unknown`.
 pub struct ModelLimiter {
-    route: String,
     store: Arc<Store>,
     models: RwLock<HashMap<String, Entry>>,
 }
 
 impl ModelLimiter {
-    pub fn new(route: &str, store: Arc<Store>) -> Self {
-        Self { route: route.to_owned(), store, models: RwLock::default() }
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, models: RwLock::default() }
     }
 
-    /// The series of a model that already has its label.
-    pub fn get(&self, class: &str, model: &str) -> Option<SharedSeriesGroup> {
-        self.models.read().get(model)?.get(class)
+    /// The series of a model that already has its label, even if it got that in another class.
+    pub fn get(&self, class: &LabelSet, model: &str) -> Option<SharedSeriesGroup> {
+        let found = self.models.read().get(model)?.get(class);
+        found.or_else(|| Some(self.insert(self.models.write().get_mut(model)?, class, model)))
     }
 
     /// The series of a model that an upstream has accepted, if it has a label or there is room.
     pub fn assign_label(
         &self,
-        class: &str,
+        class: &LabelSet,
         model: &str,
         max_models: usize,
     ) -> Option<SharedSeriesGroup> {
@@ -67,7 +64,7 @@ impl ModelLimiter {
             .then(|| self.insert(models.entry(model.to_owned()).or_default(), class, model))
     }
 
-    pub fn pin(&self, class: &str, model: &str) -> SharedSeriesGroup {
+    pub fn pin(&self, class: &LabelSet, model: &str) -> SharedSeriesGroup {
         let mut models = self.models.write();
         let entry = models.entry(model.to_owned()).or_default();
         entry.is_pinned = true;
@@ -78,70 +75,71 @@ impl ModelLimiter {
         self.models.write().values_mut().for_each(|entry| entry.is_pinned = false);
     }
 
-    fn insert(&self, entry: &mut Entry, class: &str, model: &str) -> SharedSeriesGroup {
+    fn insert(&self, entry: &mut Entry, class: &LabelSet, model: &str) -> SharedSeriesGroup {
         entry.get(class).unwrap_or_else(|| {
-            let series = self.store.get_or_create(LabelSet::for_model(&self.route, class, model));
+            let series = self.store.get_or_create(class.clone().with_model(model));
             model::create_counters_and_gauges(&mut series.lock());
-            entry.classes.push((class.to_owned(), series.clone()));
+            entry.classes.push((class.clone(), series.clone()));
             series
         })
     }
 
-    /// The model's series in a class that is gone have been removed.
-    pub fn forget(&self, class: &str, model: &str) {
-        let mut models = self.models.write();
+    /// The series with these labels have been removed, because no config has them any more.
+    pub fn forget(&self, labels: &LabelSet) {
+        let (Some(model), mut models) = (labels.get("model"), self.models.write()) else {
+            return;
+        };
         if let Some(entry) = models.get_mut(model) {
-            entry.classes.retain(|(name, _)| name != class);
+            entry.classes.retain(|(class, _)| class.clone().with_model(model) != *labels);
             if entry.classes.is_empty() {
                 models.remove(model);
             }
         }
     }
 
-    /// Removes the models that have been unused for [`EXPIRY`], and their series.
+    /// Removes the models that have expired, and their series.
     pub fn expire(&self, now: Instant) {
         let mut models = self.models.write();
-        for (model, entry) in models.extract_if(|_, entry| entry.unused_for(now) >= EXPIRY) {
-            for (class, _) in &entry.classes {
-                self.store.remove(&LabelSet::for_model(&self.route, class, &model));
+        for (model, entry) in models.extract_if(|_, entry| entry.has_expired(now)) {
+            for (class, _) in entry.classes {
+                self.store.remove(&class.with_model(&model));
             }
         }
     }
 }
 
 impl Entry {
-    fn get(&self, class: &str) -> Option<SharedSeriesGroup> {
-        // Checking first spares the workers a write to a cache line that they all read.
-        if !self.was_used.load(Relaxed) {
-            self.was_used.store(true, Relaxed);
-        }
-        self.classes.iter().find_map(|(name, series)| (name == class).then(|| series.clone()))
+    fn get(&self, class: &LabelSet) -> Option<SharedSeriesGroup> {
+        self.expiry.mark_used();
+        self.classes.iter().find_map(|(labels, series)| (labels == class).then(|| series.clone()))
     }
 
-    fn unused_for(&mut self, now: Instant) -> Duration {
-        let is_in_use = std::mem::take(self.was_used.get_mut())
-            || self.is_pinned
-            || self.classes.iter().any(|(_, series)| series.lock().in_flight() > 0);
-        if is_in_use {
-            self.unused_since = None;
+    fn has_expired(&mut self, now: Instant) -> bool {
+        if self.is_pinned || self.classes.iter().any(|(_, series)| series.lock().in_flight() > 0) {
+            self.expiry.mark_used();
         }
-        now.saturating_duration_since(*self.unused_since.get_or_insert(now))
+        self.expiry.has_passed(now)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
     use crate::config::Buckets;
     use crate::measure::Operation;
-    use crate::metrics::catalogue::{Gauge, TokenPhase};
+    use crate::metrics::catalogue::Gauge;
+    use crate::metrics::expiry::EXPIRY;
+    use crate::metrics::label_values::TokenPhase;
 
     #[test]
     fn a_name_unused_for_a_day_frees_its_place_unless_it_is_pinned_or_streaming() {
         let store = Arc::new(Store::new(Buckets::default()));
-        let limiter = ModelLimiter::new("r", store.clone());
-        let assign = |model| limiter.assign_label("default", model, 3);
-        limiter.pin("default", "listed");
+        let (limiter, class) =
+            (ModelLimiter::new(store.clone()), LabelSet::for_class("r", "default"));
+        let assign = |model| limiter.assign_label(&class, model, 3);
+        limiter.pin(&class, "listed");
         assign("streaming")
             .unwrap()
             .lock()
@@ -152,9 +150,9 @@ mod tests {
         let start = Instant::now();
         limiter.expire(start);
         limiter.expire(start + EXPIRY - Duration::from_secs(1));
-        assert!(assign("new").is_none() && limiter.get("default", "daily").is_some());
+        assert!(assign("new").is_none() && limiter.get(&class, "daily").is_some());
         limiter.expire(start + EXPIRY);
-        assert!(assign("new").is_some() && limiter.get("default", "idle").is_none());
+        assert!(assign("new").is_some() && limiter.get(&class, "idle").is_none());
         let in_store = store.handles();
         let models = in_store.iter().filter_map(|(labels, _)| labels.get("model"));
         assert_eq!(Vec::from_iter(models), ["daily", "listed", "new", "streaming"]);

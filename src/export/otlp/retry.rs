@@ -1,0 +1,119 @@
+//! Which failures are retried, and when, as the OTLP specification says.
+
+use std::time::{Duration, SystemTime};
+
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, StatusCode};
+
+const FIRST_WAIT: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_secs(8);
+/// A longer `Retry-After` is cut to this, so that a wrong one cannot stop export for good.
+const MAX_RETRY_AFTER: Duration = Duration::from_mins(5);
+/// How long one batch is retried. It is enough for a collector to restart.
+const MAX_RETRY_TIME: Duration = Duration::from_mins(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ExportError {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("it answered {status}")]
+    Busy { status: StatusCode, retry_after: Option<Duration> },
+    /// A retry would get the same answer.
+    #[error("it answered {0}")]
+    Rejected(StatusCode),
+}
+
+impl ExportError {
+    /// For a response that is no success, and that came at time `now`.
+    pub fn of_response(status: StatusCode, headers: &HeaderMap, now: SystemTime) -> Self {
+        match status.as_u16() {
+            429 | 502..=504 => Self::Busy { status, retry_after: retry_after(headers, now) },
+            _ => Self::Rejected(status),
+        }
+    }
+}
+
+/// The header is a number of seconds, or a date.
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(now).ok();
+    let wait = text.parse().ok().map(Duration::from_secs).or_else(until_date)?;
+    Some(wait.min(MAX_RETRY_AFTER))
+}
+
+/// The waits between the attempts to send one batch.
+pub struct Backoff {
+    next: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Wait {
+    pub length: Duration,
+    /// The batch is given up on. The next one still waits.
+    pub is_last: bool,
+}
+
+impl Backoff {
+    pub fn new() -> Self {
+        Self { next: FIRST_WAIT }
+    }
+
+    /// `elapsed` is the time since the first attempt. `jitter` is random, from 0 to 1, so that
+    /// replicas do not all retry at once. `None` means that the error is not to be retried.
+    pub fn after(&mut self, error: &ExportError, elapsed: Duration, jitter: f64) -> Option<Wait> {
+        let at_least = match error {
+            ExportError::Rejected(_) => return None,
+            ExportError::Busy { retry_after, .. } => retry_after.unwrap_or_default(),
+            ExportError::Unreachable(_) => Duration::ZERO,
+        };
+        let length = self.next.mul_f64(0.5 + jitter).max(at_least);
+        self.next = MAX_WAIT.min(2 * self.next);
+        Some(Wait { length, is_last: elapsed + length > MAX_RETRY_TIME })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first wait after such a response, in milliseconds, and whether it is the last.
+    fn first_wait(status: u16, retry_after: &str) -> Option<(u128, bool)> {
+        let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().unwrap())]);
+        let error =
+            ExportError::of_response(status.try_into().unwrap(), &headers, SystemTime::UNIX_EPOCH);
+        let wait = Backoff::new().after(&error, Duration::ZERO, 0.5)?;
+        Some((wait.length.as_millis(), wait.is_last))
+    }
+
+    #[test]
+    fn only_the_four_statuses_that_the_specification_lists_are_retried() {
+        let retried = (300..600).filter(|status| first_wait(*status, "").is_some());
+        assert_eq!(Vec::from_iter(retried), [429, 502, 503, 504]);
+    }
+
+    #[test]
+    fn retry_after_is_honoured_within_a_bound() {
+        for (header, wait) in [
+            ("7", (7_000, false)),
+            ("Thu, 01 Jan 1970 00:00:09 GMT", (9_000, false)),
+            ("0", (500, false)),
+            ("soon", (500, false)),
+            ("18446744073709551615", (300_000, true)),
+        ] {
+            assert_eq!(first_wait(429, header), Some(wait), "{header}");
+        }
+    }
+
+    #[test]
+    fn waits_double_up_to_a_limit_until_a_minute_has_passed() {
+        let (mut backoff, error) = (Backoff::new(), ExportError::Unreachable(String::new()));
+        let mut waits = Vec::<Duration>::new();
+        while let Some(Wait { length, is_last: false }) =
+            backoff.after(&error, waits.iter().sum(), 0.5)
+        {
+            waits.push(length);
+        }
+        let seconds = Vec::from_iter(waits.iter().map(Duration::as_secs_f64));
+        assert_eq!(seconds, [0.5, 1.0, 2.0, 4.0, 8.0, 8.0, 8.0, 8.0, 8.0, 8.0]);
+    }
+}

@@ -1,0 +1,85 @@
+//! The values of the labels that only metrics have.
+
+use strum::{IntoStaticStr, VariantArray};
+
+/// Whether a request has had its first token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum TokenPhase {
+    Waiting,
+    Streaming,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum UsageKind {
+    Input,
+    Cached,
+    Output,
+    Reasoning,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+pub enum PromptLength {
+    #[strum(serialize = "0-1k")]
+    Under1k,
+    #[strum(serialize = "1k-4k")]
+    Under4k,
+    #[strum(serialize = "4k-16k")]
+    Under16k,
+    #[strum(serialize = "16k-64k")]
+    Under64k,
+    #[strum(serialize = "64k+")]
+    Longer,
+}
+
+impl PromptLength {
+    pub fn of(tokens: u64) -> Self {
+        match tokens {
+            ..1_000 => Self::Under1k,
+            1_000..4_000 => Self::Under4k,
+            4_000..16_000 => Self::Under16k,
+            16_000..64_000 => Self::Under64k,
+            64_000.. => Self::Longer,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum CacheUse {
+    /// Half of the prompt or more was cached.
+    Hit,
+    Miss,
+    Unknown,
+}
+
+impl CacheUse {
+    pub fn of(prompt_tokens: u64, cached_tokens: Option<u64>) -> Self {
+        match cached_tokens {
+            Some(cached) if cached > 0 && 2 * cached >= prompt_tokens => Self::Hit,
+            Some(_) => Self::Miss,
+            None => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum TtftPhase {
+    Connect,
+    Queue,
+    Prefill,
+    /// The network, and any queue that the provider does not report.
+    Unexplained,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum SpanDropReason {
+    QueueFull,
+    /// The collector stayed unreachable or busy for as long as a batch is retried.
+    Unavailable,
+    /// The collector has refused them, and a retry would not help.
+    Rejected,
+}
