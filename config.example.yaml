@@ -6,6 +6,15 @@ request_log: stdout
 drain_timeout: 10m
 watch_files: true # reload when this file changes
 
+labels:
+  team: {request_header: x-team, values: [chat, search]}
+  key: {request_header: authorization, hash: true, log_only: true}
+  backend: {response_header: x-litellm-model-id, max_values: 20}
+otlp:
+  endpoint: ${OTLP_ENDPOINT:-} # such as http://127.0.0.1:4318; no spans are sent while it is empty
+  sample_ratio: 0.1
+exemplars: true
+
 routes:
   # An SDK's base URL for this one is http://127.0.0.1:8484/vllm/v1
   - name: vllm
@@ -18,6 +27,11 @@ routes:
       max_gap: 2s
       tpot: {threshold: 50ms, objective: 0.95}
     classes:
+      # Nobody waits for a batch job, so its TTFT should page nobody.
+      - name: batch
+        labels: {team: ["etl-*"]}
+        slo: {ttft: 60s}
+        stall_after: 5m
       # A model that thinks first cannot be held to a chat model's thresholds.
       - name: reasoning
         models: ["deepseek-r1*", qwq-32b]

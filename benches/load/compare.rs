@@ -141,7 +141,7 @@ impl Workload {
 }
 
 /// The lowest and the highest ratio of two subjects' figures in one round.
-fn ratio_range(ours: &[f64], theirs: &[f64]) -> [f64; 2] {
+pub fn ratio_range(ours: &[f64], theirs: &[f64]) -> [f64; 2] {
     let ratios = Vec::from_iter(ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs));
     [0.0, 1.0].map(|share| quantile(ratios.clone(), share))
 }

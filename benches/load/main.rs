@@ -5,6 +5,7 @@
 //! With `BASELINE=PATH`, it compares this build with that one instead.
 
 mod accuracy;
+mod attribution;
 mod chart;
 mod client;
 mod compare;
@@ -48,6 +49,12 @@ fn main() -> Result<()> {
         }
         if is_wanted("scrape") {
             growth::scrape(upstream).await?;
+        }
+        if is_wanted("tracing") {
+            attribution::cpu(upstream).await?;
+        }
+        if is_wanted("labels") {
+            attribution::cardinality(upstream).await?;
         }
         if is_wanted("neighbours") {
             neighbours::run(upstream).await?;

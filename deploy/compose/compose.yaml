@@ -1,12 +1,15 @@
 # docker compose -f deploy/compose/compose.yaml up --build, and then open http://localhost:3000
+#
+# For traces too, put this before the command:
+#   COMPOSE_PROFILES=traces OTLP_ENDPOINT=http://jaeger:4318
 name: streamgauge
 
 services:
   streamgauge:
     build: ../..
     # TO SWITCH TO REAL TRAFFIC: put your upstream in streamgauge.yaml, and swap these two lines.
-    command: [demo, --listen, ":8484", --admin-listen, ":9484"]
-    # command: [serve, --config, /etc/streamgauge/config.yaml]
+    command: [demo, --listen, ":8484", --admin-listen, ":9484", "--otlp-endpoint=${OTLP_ENDPOINT:-}"]
+    # command: [serve, --config, /etc/streamgauge/config.yaml, "--otlp-endpoint=${OTLP_ENDPOINT:-}"]
     volumes:
       - ./streamgauge.yaml:/etc/streamgauge/config.yaml:ro
     ports: ["127.0.0.1:8484:8484", "127.0.0.1:9484:9484"]
@@ -18,10 +21,17 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus, --enable-feature=exemplar-storage]
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../prometheus/rules.yaml:/etc/prometheus/rules.yaml:ro
     ports: ["127.0.0.1:9090:9090"]
+
+  # It keeps the traces in memory.
+  jaeger:
+    profiles: [traces]
+    image: jaegertracing/jaeger:2.10.0
+    ports: ["127.0.0.1:16686:16686"]
 
   grafana:
     image: grafana/grafana:11.6.0

@@ -5,4 +5,8 @@ datasources:
     access: proxy
     url: http://prometheus:9090
     isDefault: true
-    jsonData: {timeInterval: 5s}
+    jsonData:
+      timeInterval: 5s
+      exemplarTraceIdDestinations:
+        # Grafana would take a single $ for an environment variable.
+        - {name: trace_id, url: "http://localhost:16686/trace/$${__value.raw}", urlDisplayLabel: Open the trace}

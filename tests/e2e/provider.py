@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 WORD = b'data: {"choices":[{"delta":{"content":" word"}}]}\n\n'
 END = (
     b'data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,'
-    b'"prompt_tokens_details":{"cached_tokens":0}}}\n\ndata: [DONE]\n\n'
+    b'"prompt_tokens_details":{"cached_tokens":0}},"timings":{"prompt_ms":10}}\n\ndata: [DONE]\n\n'
 )
 
 

@@ -31,8 +31,9 @@ def eventually(what, probe, seconds=60):
     raise AssertionError(f"gave up waiting for {what}")
 
 
-def get(port, path):
-    with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=30) as response:
+def get(port, path, headers=None):
+    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", headers=headers or {})
+    with urllib.request.urlopen(request, timeout=30) as response:
         return response.read().decode()
 
 

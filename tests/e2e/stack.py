@@ -17,7 +17,7 @@ def shortened(rules):
 
 
 class Stack:
-    def __init__(self, programs, routes, replicas=2):
+    def __init__(self, programs, routes, replicas=2, **keys):
         self.notifications = notifications = []
 
         class Webhook(Handler):
@@ -26,7 +26,7 @@ class Stack:
                 self.begin("text/plain")
                 self.chunk(b"")
 
-        self.replicas = [Proxy(programs, *routes) for _ in range(replicas)]
+        self.replicas = [Proxy(programs, *routes, **keys) for _ in range(replicas)]
         self.alertmanager = self.start_alertmanager(programs, serve(programs, Webhook))
         self.port = self.start_prometheus(programs, self.alertmanager)
         scraped = "count(count_over_time(streamgauge_build_info[1m]) > 2)"
@@ -66,6 +66,7 @@ class Stack:
             "prometheus",
             f"--config.file={programs.write('prometheus.yaml', config)}",
             f"--storage.tsdb.path={programs.folder}/data",
+            "--enable-feature=exemplar-storage",
             f"--web.listen-address=127.0.0.1:{port}",
         )
         return port
@@ -73,11 +74,16 @@ class Stack:
     def query(self, expression):
         return json.loads(get(self.port, "/api/v1/query?" + urlencode({"query": expression})))["data"]["result"]
 
+    def exemplars(self, expression):
+        """Each with the labels of its series."""
+        found = json.loads(get(self.port, "/api/v1/query_exemplars?" + urlencode({"query": expression})))["data"]
+        return [(series["seriesLabels"], exemplar) for series in found for exemplar in series["exemplars"]]
+
     def value(self, expression):
         return next((float(series["value"][1]) for series in self.query(expression)), None)
 
-    def call(self, name, plan, timeout=60):
-        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, timeout=timeout)
+    def call(self, name, plan, timeout=60, headers=None):
+        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, headers, timeout)
 
     def alerts(self):
         return [alert for notification in self.notifications for alert in notification["alerts"]]

@@ -2,6 +2,7 @@
 
 import enum
 import json
+import os
 import re
 import subprocess
 import typing
@@ -168,6 +169,13 @@ def test_the_chart_outlasts_the_drain_and_restarts_on_a_config_change():
     assert longer["spec"]["terminationGracePeriodSeconds"] > 900
 
 
+def test_the_charts_switches_give_a_valid_config(programs):
+    settings = ("labels.team.request_header=x-team", "otlp.endpoint=http://127.0.0.1:1", "exemplars=true")
+    text = render(*(f"config.{setting}" for setting in settings))["ConfigMap", ""]["data"]["config.yaml"]
+    run(BINARY, "check", "--config", programs.write("config.yaml", text))
+    assert yaml.safe_load(text)["otlp"] == {"endpoint": "http://127.0.0.1:1", "sample_ratio": 1}
+
+
 def test_the_chart_reloads_a_renewed_secret_and_not_a_changed_config():
     objects = render("config.tls.cert=/tls/tls.crt", "config.tls.key=/tls/tls.key")
     assert yaml.safe_load(objects["ConfigMap", ""]["data"]["config.yaml"])["watch_files"] is True
@@ -183,6 +191,17 @@ def test_the_compose_file_is_valid_and_so_are_the_files_that_it_mounts():
     assert all(yaml.safe_load((ROOT / path).read_text()) for path in mounted)
     run(BINARY, "check", "--config", DEPLOY / "compose/streamgauge.yaml")
     run("promtool", "check", "config", "--syntax-only", DEPLOY / "compose/prometheus.yaml")
+
+
+def test_the_compose_file_sends_spans_only_if_switched_on():
+    def services(**variables):
+        command = ("docker-compose", "-f", DEPLOY / "compose/compose.yaml", "config", "--format=json")
+        return json.loads(run(*command, env=os.environ | variables))["services"]
+
+    usual, traced = services(), services(COMPOSE_PROFILES="traces", OTLP_ENDPOINT="http://jaeger:4318")
+    assert traced.keys() - usual.keys() == {"jaeger"}
+    assert traced["streamgauge"]["command"][-1] == "--otlp-endpoint=http://jaeger:4318"
+    run(BINARY, "demo", "--duration=1ms", usual["streamgauge"]["command"][-1])
 
 
 def test_the_systemd_unit_verifies(programs):

@@ -40,7 +40,9 @@ def test_the_demos_providers_show_with_their_verdicts_and_can_be_filtered(progra
     admin = free_port()
     programs.start(admin, BINARY, "demo", "--listen", "127.0.0.1:0", "--admin-listen", f"127.0.0.1:{admin}")
     page.goto(f"http://127.0.0.1:{admin}/")
-    expect(page.locator("#models .name b")).to_have_text(sorted(VERDICTS))
+    # Two teams on three backends.
+    expect(page.locator("#models .name b")).to_have_text(sorted([*VERDICTS, *6 * ["balanced"]]))
+    expect(page.locator("#models")).to_contain_text("backend=gpu-3 team=batch")
     for name, verdict in VERDICTS.items():
         expect(rows(page, name).locator(".verdict").first).to_have_text(verdict)
     assert rows(page, "reasoning").first.locator("line.reasoning").count() > 10
@@ -55,14 +57,16 @@ def test_the_demos_providers_show_with_their_verdicts_and_can_be_filtered(progra
 
 
 def test_an_empty_page_says_what_to_do_and_markup_from_a_request_stays_text(programs, page):
-    proxy = Proxy(programs, route(serve(programs)))
+    proxy = Proxy(programs, route(serve(programs)), labels={"team": {"request_header": "x-team"}})
     page.goto(f"http://127.0.0.1:{proxy.admin}/")
     expect(page.get_by_text("No requests yet")).to_be_visible()
 
     model, path = "<img src=x onerror=alert(1)>", "/%3Cem%3E&lt;em&gt;'"
-    assert post(proxy.port, path, {**ask(), "model": model})[0] == 200
-    expect(page.locator("#models")).to_contain_text(model)
+    team = "<em>team</em>"
+    assert post(proxy.port, path, {**ask(), "model": model}, {"x-team": team})[0] == 200
+    for text in (model, team):
+        expect(page.locator("#models")).to_contain_text(text)
     page.locator("summary").click()
-    for text in (model, path):
+    for text in (model, path, team):
         expect(page.locator("details")).to_contain_text(text)
     expect(page.locator("img, em")).to_have_count(0)

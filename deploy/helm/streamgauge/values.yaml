@@ -11,6 +11,11 @@ maxUnavailable: 1 # the disruption budget
 # The proxy's config file. The chart sets the listeners and the drain. A change restarts the pods.
 config:
   watch_files: true # so that a renewed certificate in a mounted Secret is picked up
+  labels: {} # such as {team: {request_header: x-team}}
+  otlp:
+    endpoint: "" # such as http://otel-collector:4318, which turns spans on
+    sample_ratio: 1
+  exemplars: false # Prometheus needs its exemplar-storage feature for these
   routes:
     - name: llm
       upstream: http://vllm:8000
