@@ -83,7 +83,9 @@ fn connectable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-/// It is not left to clap, which would echo a URL with a key in it.
+/// It is not left to clap, which would echo a URL with a key in it. An empty one, as from an unset
+/// variable, leaves the file's in force.
 fn parse_otlp_endpoint(given: Option<&str>) -> anyhow::Result<Option<OtlpEndpoint>> {
+    let given = given.filter(|url| !url.is_empty());
     given.map(str::parse).transpose().map_err(|error| anyhow!("--otlp-endpoint: {error}"))
 }

@@ -47,6 +47,7 @@ impl ValidationError {
     }
 
     fn with_hint(message: String, line: &str) -> Self {
+        let message = without_possible_key(&message).unwrap_or(message);
         let hint =
             closest_key(&message).map(|key| format!("did you mean `{key}`?")).or_else(|| {
                 let hint = match line {
@@ -67,6 +68,14 @@ impl ValidationError {
             });
         Self(hint.map_or_else(|| message.clone(), |hint| format!("{message}; {hint}")))
     }
+}
+
+/// serde quotes a string that is in the wrong place, and under these keys that may be a credential.
+fn without_possible_key(message: &str) -> Option<String> {
+    let (key, rest) = message.split_once(": invalid type: string ")?;
+    let (_, expected) = rest.rsplit_once(", expected ")?;
+    (key.starts_with("otlp") || key.contains("labels"))
+        .then(|| format!("{key}: invalid type: string, expected {expected}"))
 }
 
 /// The nearest valid key, from serde's "unknown field `a`, expected one of `b`, `c`".

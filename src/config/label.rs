@@ -49,9 +49,8 @@ const RESERVED_NAMES: [&str; 26] = [
     "alertname",
 ];
 
-/// A header whose name ends in one of these words is taken to carry a credential.
-const CREDENTIAL_WORDS: [&str; 14] = [
-    "apikey",
+/// A header whose name ends in one of these, or in that and a number, may carry a credential.
+const CREDENTIAL_SUFFIXES: [&str; 19] = [
     "assertion",
     "auth",
     "authentication",
@@ -65,10 +64,18 @@ const CREDENTIAL_WORDS: [&str; 14] = [
     "secret",
     "signature",
     "token",
+    // A browser has no other header for a WebSocket's key.
+    "sec-websocket-protocol",
+    "oidc-data",
+    // These hold a query.
+    "referer",
+    "forwarded-uri",
+    "original-path",
+    "original-uri",
 ];
-/// So do these. A browser has no other header than the first for a WebSocket's key.
-const CREDENTIAL_HEADERS: [&str; 3] =
-    ["sec-websocket-protocol", "x-amzn-oidc-accesstoken", "x-amzn-oidc-data"];
+/// These end in the same way, and carry none.
+const HARMLESS_SUFFIXES: [&str; 5] =
+    ["cache-key", "http-referer", "idempotency-key", "partition-key", "routing-key"];
 
 #[derive(Clone, Debug)]
 pub struct Label {
@@ -89,6 +96,11 @@ pub enum LabelSource {
 }
 
 impl Label {
+    /// Whether both give a request the same value.
+    pub fn reads_as(&self, other: &Self) -> bool {
+        (self.source, &self.header, self.hash) == (other.source, &other.header, other.hash)
+    }
+
     /// A value or a pattern for this label, as a config lists it.
     pub(super) fn validate_value(&self, value: &str) -> Result<(), String> {
         if value.is_empty() || value.len() > MAX_NAME_BYTES {
@@ -96,7 +108,8 @@ impl Label {
                 "list values of 1 to {MAX_NAME_BYTES} bytes, like `[chat, search]`"
             ));
         }
-        let is_hash = value.len() <= HASH_DIGITS
+        let is_hash = (value.len() == HASH_DIGITS
+            || (value.len() < HASH_DIGITS && value.contains('*')))
             && value.chars().all(|each| matches!(each, '0'..='9' | 'a'..='f' | '*' | '?'));
         if self.hash && !is_hash && value != UNKNOWN_VALUE {
             // The message does not repeat the value, which may be the key itself.
@@ -176,7 +189,7 @@ impl LabelEntry {
         let hash = flag_or(self.hash, false);
         if carries_credential(header.as_str()) && !hash {
             let message = format!(
-                "`{header}` carries a credential, which must not be in a metric or a log: add \
+                "`{header}` may carry a credential, which must not be in a metric or a log: add \
                  `hash: true`"
             );
             return Err(ValidationError::at(key, message));
@@ -193,6 +206,10 @@ impl LabelEntry {
             values,
             max_values: count_or(self.max_values, 50),
         };
+        if label.values.iter().any(|value| value.contains('*')) {
+            let message = "these are whole values, and `*` matches nothing here: list each one";
+            return Err(ValidationError::at("values", message));
+        }
         let checked = label.values.iter().try_for_each(|value| label.validate_value(value));
         checked.map_err(|message| ValidationError::at("values", message))?;
         Ok(label)
@@ -200,7 +217,7 @@ impl LabelEntry {
 }
 
 fn carries_credential(header: &str) -> bool {
-    let last_word = header.rsplit(['-', '_']).next().unwrap_or_default();
-    CREDENTIAL_HEADERS.contains(&header)
-        || (CREDENTIAL_WORDS.contains(&last_word) && !header.ends_with("idempotency-key"))
+    let name = header.trim_end_matches(|each: char| !each.is_ascii_alphabetic());
+    let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
+    ends_in(&CREDENTIAL_SUFFIXES) && !ends_in(&HARMLESS_SUFFIXES)
 }

@@ -99,6 +99,8 @@ fn each_error_names_the_key_and_the_fix() {
         (top("labels: {a: {request_header: 'x: y'}}"), "labels.a.request_header", "with no value"),
         (top("labels: {a: {request_header: x, values: ['']}}"), "labels.a.values", "list values"),
         (top("labels: {a: {request_header: x, hash: on, values: [k]}}"), "labels.a.v", "hashes"),
+        (top("labels: {a: {request_header: x, hash: on, values: [abc]}}"), "labels.a.v", "hashes"),
+        (top("labels: {a: {request_header: x, values: ['a*']}}"), "labels.a.values", "list each"),
         (top("otlp: {endpoint: 'c:4318'}"), "otlp.endpoint", "`http://c:4318`"),
         (top("otlp: {endpoint: 'http://u:p@c'}"), "otlp.endpoint", "`otlp.headers`"),
         (top("otlp: {sample_ratio: 10}"), "otlp.sample_ratio", "`10%`"),
@@ -256,13 +258,16 @@ fn a_header_that_carries_a_credential_is_refused_unless_it_is_hashed() {
     let is_valid =
         |keys: String| parse(&format!("labels: {{a: {{{keys}}}}}\n{}", with_route(""))).is_ok();
     let credentials = "Authorization proxy-authorization x-api-key api-key x-goog-api-key apikey \
-        cookie set-cookie x-amz-security-token helicone-auth sec-websocket-protocol x_api_key";
+        cookie set-cookie x-amz-security-token helicone-auth sec-websocket-protocol x_api_key \
+        x-authtoken x-api-key-2 referer";
     for header in credentials.split(' ') {
         assert!(!is_valid(format!("request_header: {header}, log_only: true")), "{header}");
         assert!(!is_valid(format!("response_header: {header}")), "{header}");
         assert!(is_valid(format!("request_header: {header}, hash: true")), "{header}");
     }
-    for header in ["x-team", "x-key-alias", "idempotency-key", "x-ratelimit-limit-tokens"] {
+    for header in
+        ["x-team", "x-key-alias", "idempotency-key", "http-referer", "x-ratelimit-limit-tokens"]
+    {
         assert!(is_valid(format!("request_header: {header}")), "{header}");
     }
 }
@@ -279,5 +284,20 @@ fn export_is_on_only_with_an_endpoint_and_a_likely_mistake_gets_a_warning() {
         let config = parse(&format!("{top}\n{}", with_route(""))).unwrap();
         let warnings = config.warnings().concat();
         assert_eq!((config.otlp.is_some(), warnings.split(':').next()), (is_on, Some(warning)));
+    }
+}
+
+#[test]
+fn no_error_repeats_what_may_be_a_key() {
+    for top in [
+        "otlp: {headers: 'authorization=Bearer SECRET'}",
+        "otlp: 'https://SECRET@c'",
+        "otlp: {endpoint: 'https://c?key=SECRET'}",
+        "labels: {a: {request_header: 'api-key: SECRET'}}",
+        "labels: {a: {request_header: api-key, hash: true, values: SECRET}}",
+        "labels: {a: {request_header: api-key, hash: true, values: [SECRET]}}",
+    ] {
+        let message = parse(&format!("{top}\n{}", with_route(""))).unwrap_err().to_string();
+        assert!(message.starts_with(&top[..4]) && !message.contains("SECRET"), "{message}");
     }
 }

@@ -21,9 +21,6 @@ use super::model;
 use super::store::{SharedSeriesGroup, Store};
 use crate::config::{Label, UNKNOWN_VALUE};
 
-/// The holders of a set that no request uses: the store, and this limiter.
-const IDLE_HOLDERS: usize = 2;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enum)]
 pub enum SetKind {
     /// Only `in_flight` and `stalled` are written to it.
@@ -33,6 +30,7 @@ pub enum SetKind {
     Overflow,
 }
 
+#[derive(Clone, Default)]
 pub struct LabelLimits {
     /// Those that are not `log_only`.
     pub labels: Vec<Label>,
@@ -40,11 +38,6 @@ pub struct LabelLimits {
 }
 
 impl LabelLimits {
-    fn max_sets(&self, kind: SetKind) -> usize {
-        // A request passes through two provisional sets: before its model, and before its response.
-        self.max_label_sets.saturating_mul(if kind == SetKind::Provisional { 2 } else { 1 })
-    }
-
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.labels.iter().map(|label| label.name.as_str())
     }
@@ -55,18 +48,23 @@ pub struct WantedSet<'a> {
     /// The `route` and the `class`.
     pub class: &'a LabelSet,
     pub model: &'a str,
-    /// One for each of the [`LabelLimits::labels`]. They are not all `unknown`, since that set
-    /// belongs to the model limiter.
+    /// As the request's config has them, which a reload may have replaced since.
+    pub labels: &'a [Label],
+    /// One for each label. They are not all `unknown`, since that set is the model limiter's.
     pub values: &'a [String],
     pub kind: SetKind,
 }
 
+/// All configs that use one have labels of the same names.
 pub struct LabelLimiter {
     store: Arc<Store>,
     state: RwLock<State>,
 }
 
+#[derive(Default)]
 struct State {
+    /// Those of the latest config.
+    limits: LabelLimits,
     sets: HashMap<LabelSet, Entry>,
     set_counts: EnumMap<SetKind, usize>,
     /// For each label, how many sets have each value, other than `unknown` and `other`.
@@ -80,16 +78,34 @@ struct Entry {
 }
 
 impl LabelLimiter {
-    pub fn new(store: Arc<Store>, labels: usize) -> Self {
-        let values = vec![HashMap::new(); labels];
-        let state = State { sets: HashMap::new(), set_counts: EnumMap::default(), values };
-        Self { store, state: RwLock::new(state) }
+    pub fn new(store: Arc<Store>) -> Self {
+        Self { store, state: RwLock::default() }
     }
 
-    pub fn series(&self, wanted: &WantedSet, limits: &LabelLimits) -> SharedSeriesGroup {
+    /// Removes at once the newest sets that are beyond these limits, and those with a value that was
+    /// read in another way. So a reload cures too many series, or a key that was not hashed.
+    pub fn set_limits(&self, limits: LabelLimits) {
+        let values = vec![HashMap::new(); limits.labels.len()];
+        let mut state = self.state.write();
+        let earlier = std::mem::replace(&mut *state, State { limits, values, ..State::default() });
+        let mut sets = Vec::from_iter(earlier.sets);
+        // Provisional sets come first, since a full route would give them no new value.
+        sets.sort_by_cached_key(|(_, entry)| (entry.kind, entry.series.lock().created));
+        for (labels, entry) in sets {
+            let values = || labels.header_labels().map(|(_, value)| value);
+            let allowed = state.limit_values(&earlier.limits.labels, values());
+            if values().eq(allowed) && state.has_room_for(entry.kind) {
+                state.insert(labels, entry);
+            } else {
+                self.store.remove(&labels);
+            }
+        }
+    }
+
+    pub fn series(&self, wanted: &WantedSet) -> SharedSeriesGroup {
         // Only a new set takes the write lock, so a flood of further values contends for nothing.
         let state = self.state.read();
-        let (labels, kind) = state.limit(wanted, limits);
+        let (labels, kind) = state.limit(wanted);
         if let Some(entry) = state.sets.get(&labels).filter(|entry| entry.kind >= kind) {
             entry.expiry.mark_used();
             return entry.series.clone();
@@ -97,7 +113,7 @@ impl LabelLimiter {
         drop(state);
 
         let mut state = self.state.write();
-        let (labels, kind) = state.limit(wanted, limits);
+        let (labels, kind) = state.limit(wanted);
         let kind = state.remove(&labels).map_or(kind, |earlier| earlier.max(kind));
         let series = self.store.get_or_create(labels.clone());
         if kind != SetKind::Provisional {
@@ -132,24 +148,60 @@ impl LabelLimiter {
 
 impl State {
     /// The set that the limits allow for the one that is wanted.
-    fn limit(&self, wanted: &WantedSet, limits: &LabelLimits) -> (LabelSet, SetKind) {
+    fn limit(&self, wanted: &WantedSet) -> (LabelSet, SetKind) {
         let with_values = |values: &[&str]| {
-            let labels = limits.names().zip(values.iter().copied());
+            let labels = self.limits.names().zip(values.iter().copied());
             wanted.class.clone().with_header_labels(labels).with_model(wanted.model)
         };
-        let labels = limits.labels.iter().zip(&self.values).zip(wanted.values);
-        let mut values = Vec::from_iter(labels.map(|((label, taken), value)| {
-            if has_room(label, taken, value) { value } else { OTHER_VALUE }
-        }));
+        let mut values = self.limit_values(wanted.labels, wanted.values.iter().map(String::as_str));
         if values.iter().any(|value| *value != OTHER_VALUE) {
             let labels = with_values(&values);
             let exists = self.sets.get(&labels).is_some_and(|entry| entry.kind >= wanted.kind);
-            if exists || self.set_counts[wanted.kind] < limits.max_sets(wanted.kind) {
+            if exists || self.has_room_for(wanted.kind) {
                 return (labels, wanted.kind);
             }
         }
         values.fill(OTHER_VALUE);
         (with_values(&values), SetKind::Overflow)
+    }
+
+    fn has_room_for(&self, kind: SetKind) -> bool {
+        match kind {
+            // A request passes through two: before its model, and before its response.
+            SetKind::Provisional => self.set_counts[kind] / 2 < self.limits.max_label_sets,
+            SetKind::Counted => self.set_counts[kind] < self.limits.max_label_sets,
+            SetKind::Overflow => true,
+        }
+    }
+
+    /// Each value, or `other` in its place. `read_as` has the label that each was read for.
+    fn limit_values<'a>(
+        &self,
+        read_as: &[Label],
+        values: impl Iterator<Item = &'a str>,
+    ) -> Vec<&'a str> {
+        let labels = self.limits.labels.iter().zip(&self.values).zip(read_as);
+        let limited = labels.zip(values).map(|(((label, taken), read_as), value)| {
+            let is_allowed = is_placeholder(value)
+                || (label.reads_as(read_as) && self.has_room_for_value(label, taken, value));
+            if is_allowed { value } else { OTHER_VALUE }
+        });
+        limited.collect()
+    }
+
+    /// `taken` holds the values that the label has.
+    fn has_room_for_value(
+        &self,
+        label: &Label,
+        taken: &HashMap<String, usize>,
+        value: &str,
+    ) -> bool {
+        let listed = || label.values.iter().filter(|listed| taken.contains_key(*listed)).count();
+        // On a full route a new value would last only as long as its provisional set. Each scrape
+        // would then show further ones, without end.
+        let takes_more =
+            || self.has_room_for(SetKind::Counted) && taken.len() - listed() < label.max_values;
+        taken.contains_key(value) || label.values.iter().any(|it| it == value) || takes_more()
     }
 
     fn insert(&mut self, labels: LabelSet, entry: Entry) {
@@ -176,8 +228,10 @@ impl State {
 }
 
 impl Entry {
+    /// The gauges would not show a request that has just looked the set up, or that waits for a
+    /// tokenizer. So it is in use while anything else holds it.
     fn has_expired(&mut self, now: Instant) -> bool {
-        if Arc::strong_count(&self.series) > IDLE_HOLDERS {
+        if Store::has_holders_besides(&self.series) {
             self.expiry.mark_used();
             return false;
         }
@@ -187,13 +241,4 @@ impl Entry {
 
 fn is_placeholder(value: &str) -> bool {
     [UNKNOWN_VALUE, OTHER_VALUE].contains(&value)
-}
-
-/// Whether a value can be its own. `taken` holds the values that the label has.
-fn has_room(label: &Label, taken: &HashMap<String, usize>, value: &String) -> bool {
-    let listed = || label.values.iter().filter(|listed| taken.contains_key(*listed)).count();
-    is_placeholder(value)
-        || taken.contains_key(value)
-        || label.values.contains(value)
-        || taken.len() - listed() < label.max_values
 }

@@ -1,5 +1,7 @@
 //! The series that each model has, and what a finished request adds to them.
 
+use std::time::Duration;
+
 use strum::VariantArray;
 
 use super::catalogue::{Counter, Gauge, Histogram};
@@ -100,19 +102,22 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     left_out
 }
 
-/// Splits TTFT, if the provider has reported its prefill.
+/// Splits TTFT, if the provider has reported its prefill. The phases add up to TTFT even if the
+/// provider claims more, since each takes only what those before it have left.
 fn observe_phases(series: &mut SeriesGroup, record: &RequestRecord) {
-    let is_reliable = record.ttft_sample().is_some_and(Sample::is_reliable);
-    let Some(unexplained) = record.unexplained_wait().filter(|_| is_reliable) else {
+    let ttft = record.ttft_sample().filter(|ttft| ttft.is_reliable());
+    let (Some(Sample { value: mut rest, .. }), Some(prefill)) = (ttft, record.provider_prefill)
+    else {
         return;
     };
     for (phase, time) in [
         (TtftPhase::Connect, Some(record.connect.unwrap_or_default())),
+        (TtftPhase::Prefill, Some(prefill)),
         (TtftPhase::Queue, record.provider_queue),
-        (TtftPhase::Prefill, record.provider_prefill),
-        (TtftPhase::Unexplained, Some(unexplained)),
+        (TtftPhase::Unexplained, Some(Duration::MAX)),
     ] {
-        if let Some(time) = time {
+        if let Some(time) = time.map(|time| time.min(rest)) {
+            rest -= time;
             series.observe(Histogram::TtftPhase(phase), time.as_secs_f64());
         }
     }

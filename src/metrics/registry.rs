@@ -66,7 +66,8 @@ impl RouteRegistry {
         });
         let names = settings.label_limits.names().map(str::to_owned).collect();
         let label_sets = (entry.label_limiters.entry(names))
-            .or_insert_with_key(|names| Arc::new(LabelLimiter::new(store.clone(), names.len())));
+            .or_insert_with(|| Arc::new(LabelLimiter::new(store.clone())));
+        label_sets.set_limits(settings.label_limits.clone());
         let state = RouteState {
             models: entry.models.clone(),
             label_sets: label_sets.clone(),

@@ -121,12 +121,12 @@ impl RouteMetrics {
         values: &[String],
         kind: SetKind,
     ) -> SharedSeriesGroup {
-        let ClassMetrics { labels, other_model, .. } = &self.classes[class];
+        let other_model = &self.classes[class].other_model;
         if values.iter().all(|value| value == UNKNOWN_VALUE) {
             return self.find_model(class, model).unwrap_or_else(|| other_model.clone());
         }
-        let wanted = WantedSet { class: labels, model, values, kind };
-        self.state.label_sets.series(&wanted, &self.settings.label_limits)
+        let (class, labels) = (&self.classes[class].labels, &self.settings.label_limits.labels);
+        self.state.label_sets.series(&WantedSet { class, model, labels, values, kind })
     }
 
     /// Counts an inference request that has ended, in the series that have only the `route` label.

@@ -115,8 +115,9 @@ fn a_waiting_request_is_in_flight_under_its_caller_even_on_a_full_route() {
     let test = TestMetrics::new(&format!("{TWO}, max_label_sets: 1"));
     test.run("team=a backend=1");
     assert_eq!(test.sets(Duration::ZERO, SeriesGroup::in_flight), [""; 0]);
-    let mut request = test.open("team=a");
-    assert_eq!(test.sets(EXPIRY / 2, SeriesGroup::in_flight), ["unknown/a 1"]);
+    let (mut request, new) = (test.open("team=a"), test.open("team=b"));
+    assert_eq!(test.sets(EXPIRY / 2, SeriesGroup::in_flight), ["other/other 1", "unknown/a 1"]);
+    drop(new);
     request.apply(&Update::Labels { class: 0, labels: &labels("team=a backend=1") });
     assert_eq!(test.sets(EXPIRY / 2, SeriesGroup::in_flight), ["1/a 1"]);
 }
@@ -153,6 +154,25 @@ fn a_reload_keeps_the_series_unless_it_changes_the_labels_names() {
 }
 
 #[test]
+fn a_reload_removes_at_once_what_its_limits_or_its_hashing_would_not_have_let_in() {
+    let keys =
+        |label: &str, top: &str| format!("labels: {{t: {{request_header: x, {label}}}}}, {top}");
+    let mut test = TestMetrics::new(&keys("", ""));
+    ["t=a", "t=b", "t=c", "t=d"].into_iter().for_each(|labels| test.run(labels));
+    test.reload(&keys("max_values: 2, values: [d]", ""));
+    assert_eq!(test.requests(Duration::ZERO), ["a 1", "b 1", "d 1"]);
+    test.reload(&keys("", "max_label_sets: 1"));
+    assert_eq!(test.requests(Duration::ZERO), ["a 1"]);
+
+    let open = test.open("t=a");
+    test.reload(&keys("hash: true", "max_label_sets: 1"));
+    open.count_record(&RequestRecord::default(), None);
+    test.run("t=0123abcd");
+    assert_eq!(test.requests(Duration::ZERO), ["0123abcd 1", "other 1"]);
+    assert_eq!(test.lines(&[r#"t="a""#]), [""; 0]);
+}
+
+#[test]
 fn concurrency_is_the_routes_open_generations_across_reloads() {
     let mut test = TestMetrics::new("");
     let new = |test: &TestMetrics, operation| RequestMetrics::new(test.route.clone(), operation);
@@ -177,13 +197,13 @@ fn the_phases_add_up_to_ttft_and_none_is_negative() {
 
     let record = RequestRecord { provider_prefill: seconds(0.5), ..record };
     test.count(&RequestRecord { provider_queue: seconds(1.0), ..record.clone() }, None);
-    test.count(&RequestRecord { ttft: seconds(0.4), connect: None, ..record.clone() }, None);
+    test.count(&RequestRecord { ttft: seconds(0.375), connect: None, ..record.clone() }, None);
     let mut lagged = record;
     lagged.lags.ttft = Duration::from_secs(1);
     test.count(&lagged, None);
     let value = |kind, phase| test.lines(&[kind, phase])[0].rsplit(' ').next().unwrap().to_owned();
     let phases = ["connect", "queue", "prefill", "unexplained"];
-    assert_eq!(phases.map(|it| value("phase_seconds_sum", it)), ["0.25", "1", "1", "0.25"]);
+    assert_eq!(phases.map(|it| value("phase_seconds_sum", it)), ["0.25", "1", "0.875", "0.25"]);
     assert_eq!(phases.map(|it| value("phase_seconds_count", it)), ["2", "1", "2", "2"]);
 }
 

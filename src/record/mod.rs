@@ -261,13 +261,6 @@ impl RequestRecord {
         self.time.0 + self.offsets.end
     }
 
-    /// The part of TTFT that is not connecting, and that the provider does not account for. `None`
-    /// unless it reports its prefill.
-    pub fn unexplained_wait(&self) -> Option<Duration> {
-        let known = [self.connect, self.provider_queue, Some(self.provider_prefill?)];
-        Some(known.into_iter().flatten().fold(self.ttft?, Duration::saturating_sub))
-    }
-
     /// Whether it failed, stalled, missed an SLO, or was buffered or bursty.
     pub fn is_flagged(&self) -> bool {
         self.outcome != Outcome::Ok

@@ -34,6 +34,16 @@ pub fn add_response(configured: &[Label], headers: &HeaderMap, labels: &mut Labe
     has_changed
 }
 
+/// The labels of a turn, whose socket may have opened under an `earlier` config. The handshake's
+/// headers are gone, so a label that is new, or is read in another way, has no value.
+pub fn of_turn(configured: &[Label], earlier: &[Label], socket: &Labels) -> Labels {
+    let value = |label: &Label| {
+        earlier.iter().find(|it| it.name == label.name && it.reads_as(label))?;
+        socket.get(&label.name)?.clone()
+    };
+    configured.iter().map(|label| (label.name.clone(), value(label))).collect()
+}
+
 /// `None` for an empty header, since Prometheus takes an empty value for no label at all.
 fn value(label: &Label, header: &[u8]) -> Option<String> {
     let header = Some(header.trim_ascii()).filter(|header| !header.is_empty())?;

@@ -186,6 +186,25 @@ fn a_busy_collector_gets_the_batch_again_and_what_one_refuses_is_counted() {
 }
 
 #[test]
+fn a_web_page_is_no_collector() {
+    let (rig, collector) = start("");
+    fail(&rig, "");
+    spans(&collector, ACCEPTED.replace("OK", "OK\r\nContent-Type: text/html; charset=utf-8"));
+    rig.proxy.expect("spans_dropped_total reason=rejected", 1);
+}
+
+#[test]
+fn a_stop_tries_again_at_once_instead_of_waiting_longer_than_it_may() {
+    let (mut rig, collector) = start("");
+    fail(&rig, "");
+    // The wait after the fifth failure is 4 s or more.
+    (0..5).for_each(|_| _ = spans(&collector, ACCEPTED.replace("200 OK", "503 Busy")));
+    rig.proxy.signal("INT");
+    assert_eq!(spans(&collector, ACCEPTED).len(), 1);
+    rig.proxy.expect_clean_exit();
+}
+
+#[test]
 fn a_collector_that_hangs_delays_no_request_and_a_stop_only_briefly() {
     let (mut rig, collector) = start("");
     fail(&rig, "");
@@ -208,6 +227,13 @@ fn a_reload_turns_export_on_moves_it_and_turns_it_off() {
     assert_eq!(spans(&second, ACCEPTED), batch);
     reload("");
     assert_eq!(fail(&rig, ""), Value::Null);
+}
+
+#[test]
+fn an_empty_flag_leaves_the_files_endpoint_in_force() {
+    let (collector, upstream) = (Upstream::new(), Upstream::new());
+    let config = format!("{}\n{}", settings(&collector, ""), upstream.route(""));
+    Proxy::with_flags(command(), &["--otlp-endpoint="], &config).expect("spans_dropped_total", 0);
 }
 
 #[test]

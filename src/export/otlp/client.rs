@@ -51,11 +51,16 @@ impl Client {
 
     async fn exchange(&mut self, otlp: &Arc<Otlp>, batch: Bytes) -> Result<usize, ExportError> {
         let mut connection = self.connection(otlp).await?;
-        let request = request(otlp, batch).map_err(unreachable)?;
-        let response = connection.sender.send_request(request).await.map_err(unreachable)?;
+        let request = request(otlp, batch).map_err(transport_error)?;
+        let response = connection.sender.send_request(request).await.map_err(transport_error)?;
         let (head, body) = response.into_parts();
         if !head.status.is_success() {
             return Err(ExportError::of_response(head.status, &head.headers, SystemTime::now()));
+        }
+        // A tracing backend's web page is often on the port next to its collector's.
+        if head.headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"))
+        {
+            return Err(ExportError::Rejected("with a web page, so it is no collector".into()));
         }
         let Ok(body) = Limited::new(body, MAX_RESPONSE_BYTES).collect().await else {
             return Ok(0);
@@ -74,7 +79,7 @@ impl Client {
         }
         let connected = self.connector.connect(&otlp.connection, false).await;
         let io = TokioIo::new(connected.map_err(connect_error)?.transport);
-        let (sender, connection) = http1::handshake(io).await.map_err(unreachable)?;
+        let (sender, connection) = http1::handshake(io).await.map_err(transport_error)?;
         Ok(Connection { otlp: otlp.clone(), sender, _task: JoinSet::from_iter([connection]) })
     }
 }
@@ -100,6 +105,6 @@ fn connect_error(error: RequestError) -> ExportError {
     })
 }
 
-fn unreachable(error: impl std::error::Error + 'static) -> ExportError {
+fn transport_error(error: impl std::error::Error + 'static) -> ExportError {
     ExportError::Unreachable(describe_error(&error))
 }

@@ -30,6 +30,7 @@ pub struct SpanQueue {
     state: Mutex<State>,
     /// A batch is full, or a flush has begun.
     ready: Notify,
+    flush_begun: Notify,
     /// A batch has been sent, or given up on.
     batch_done: Condvar,
     is_collector_failing: AtomicBool,
@@ -92,8 +93,14 @@ impl SpanQueue {
         let mut state = self.state.lock();
         state.is_flushing = true;
         self.ready.notify_one();
+        self.flush_begun.notify_one();
         self.batch_done.wait_while_for(&mut state, |state| state.unsent() > 0, timeout);
         state.unsent()
+    }
+
+    /// Completes once for each flush.
+    pub async fn flush_begun(&self) {
+        self.flush_begun.notified().await;
     }
 
     /// Whether the latest attempt to send has failed.

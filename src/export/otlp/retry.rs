@@ -10,7 +10,7 @@ const MAX_WAIT: Duration = Duration::from_secs(8);
 /// A longer `Retry-After` is cut to this, so that a wrong one cannot stop export for good.
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(5);
 /// How long one batch is retried. It is enough for a collector to restart.
-const MAX_RETRY_TIME: Duration = Duration::from_mins(1);
+pub const MAX_RETRY_TIME: Duration = Duration::from_mins(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
@@ -20,7 +20,7 @@ pub enum ExportError {
     Busy { status: StatusCode, retry_after: Option<Duration> },
     /// A retry would get the same answer.
     #[error("it answered {0}")]
-    Rejected(StatusCode),
+    Rejected(String),
 }
 
 impl ExportError {
@@ -28,7 +28,7 @@ impl ExportError {
     pub fn of_response(status: StatusCode, headers: &HeaderMap, now: SystemTime) -> Self {
         match status.as_u16() {
             429 | 502..=504 => Self::Busy { status, retry_after: retry_after(headers, now) },
-            _ => Self::Rejected(status),
+            _ => Self::Rejected(status.to_string()),
         }
     }
 }
@@ -49,8 +49,8 @@ pub struct Backoff {
 #[derive(Debug, PartialEq)]
 pub struct Wait {
     pub length: Duration,
-    /// The batch is given up on. The next one still waits.
-    pub is_last: bool,
+    /// The part of it that the collector has asked for.
+    pub requested: Duration,
 }
 
 impl Backoff {
@@ -58,17 +58,17 @@ impl Backoff {
         Self { next: FIRST_WAIT }
     }
 
-    /// `elapsed` is the time since the first attempt. `jitter` is random, from 0 to 1, so that
-    /// replicas do not all retry at once. `None` means that the error is not to be retried.
-    pub fn after(&mut self, error: &ExportError, elapsed: Duration, jitter: f64) -> Option<Wait> {
-        let at_least = match error {
+    /// `jitter` is random, from 0 to 1, so that replicas do not all retry at once. `None` means that
+    /// the error is not to be retried.
+    pub fn after(&mut self, error: &ExportError, jitter: f64) -> Option<Wait> {
+        let requested = match error {
             ExportError::Rejected(_) => return None,
             ExportError::Busy { retry_after, .. } => retry_after.unwrap_or_default(),
             ExportError::Unreachable(_) => Duration::ZERO,
         };
-        let length = self.next.mul_f64(0.5 + jitter).max(at_least);
+        let length = self.next.mul_f64(0.5 + jitter).max(requested);
         self.next = MAX_WAIT.min(2 * self.next);
-        Some(Wait { length, is_last: elapsed + length > MAX_RETRY_TIME })
+        Some(Wait { length, requested })
     }
 }
 
@@ -76,13 +76,12 @@ impl Backoff {
 mod tests {
     use super::*;
 
-    /// The first wait after such a response, in milliseconds, and whether it is the last.
-    fn first_wait(status: u16, retry_after: &str) -> Option<(u128, bool)> {
+    /// The first wait after such a response, in milliseconds.
+    fn first_wait(status: u16, retry_after: &str) -> Option<u128> {
         let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().unwrap())]);
         let error =
             ExportError::of_response(status.try_into().unwrap(), &headers, SystemTime::UNIX_EPOCH);
-        let wait = Backoff::new().after(&error, Duration::ZERO, 0.5)?;
-        Some((wait.length.as_millis(), wait.is_last))
+        Some(Backoff::new().after(&error, 0.5)?.length.as_millis())
     }
 
     #[test]
@@ -94,26 +93,20 @@ mod tests {
     #[test]
     fn retry_after_is_honoured_within_a_bound() {
         for (header, wait) in [
-            ("7", (7_000, false)),
-            ("Thu, 01 Jan 1970 00:00:09 GMT", (9_000, false)),
-            ("0", (500, false)),
-            ("soon", (500, false)),
-            ("18446744073709551615", (300_000, true)),
+            ("7", 7_000),
+            ("Thu, 01 Jan 1970 00:00:09 GMT", 9_000),
+            ("0", 500),
+            ("soon", 500),
+            ("18446744073709551615", 300_000),
         ] {
             assert_eq!(first_wait(429, header), Some(wait), "{header}");
         }
     }
 
     #[test]
-    fn waits_double_up_to_a_limit_until_a_minute_has_passed() {
+    fn waits_double_up_to_a_limit() {
         let (mut backoff, error) = (Backoff::new(), ExportError::Unreachable(String::new()));
-        let mut waits = Vec::<Duration>::new();
-        while let Some(Wait { length, is_last: false }) =
-            backoff.after(&error, waits.iter().sum(), 0.5)
-        {
-            waits.push(length);
-        }
-        let seconds = Vec::from_iter(waits.iter().map(Duration::as_secs_f64));
-        assert_eq!(seconds, [0.5, 1.0, 2.0, 4.0, 8.0, 8.0, 8.0, 8.0, 8.0, 8.0]);
+        let waits = [(); 6].map(|()| backoff.after(&error, 0.5).unwrap().length.as_secs_f64());
+        assert_eq!(waits, [0.5, 1.0, 2.0, 4.0, 8.0, 8.0]);
     }
 }

@@ -1,15 +1,17 @@
 //! The thread that takes batches from the queue, and sends each until it is accepted or given up on.
 
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::client::Client;
 use super::queue::SpanQueue;
-use super::retry::Backoff;
+use super::retry::{Backoff, MAX_RETRY_TIME, Wait};
 use super::span::SpanEncoder;
 use crate::config::{Config, Otlp};
 use crate::metrics::{Metrics, SpanDropReason};
@@ -75,33 +77,53 @@ impl Sender {
 
     async fn send(&mut self, batch: Bytes, spans: usize) {
         let (start, mut backoff) = (Instant::now(), Backoff::new());
-        loop {
+        let (otlp, last_wait) = loop {
             let otlp = self.current_target().otlp.clone();
-            let result = self.client.post(&otlp, batch.clone()).await;
-            self.queue.set_collector_failing(result.is_err());
-            let error = match result {
-                Ok(rejected) => return self.count(SpanDropReason::Rejected, rejected.min(spans)),
+            let error = match self.client.post(&otlp, batch.clone()).await {
+                Ok(rejected) => return self.on_accepted(&otlp, spans, rejected.min(spans)),
                 Err(error) => error,
             };
-            if self.warnings.allows(Instant::now()) {
-                tracing::warn!("Cannot send spans to {}: {error}", otlp.url);
+            self.queue.set_collector_failing(true);
+            self.warn(&otlp, &error);
+            match backoff.after(&error, fastrand::f64()) {
+                Some(wait) if start.elapsed() < MAX_RETRY_TIME => self.wait(&otlp, wait).await,
+                Some(wait) => break (otlp, wait),
+                None => return self.metrics.count_dropped_spans(SpanDropReason::Rejected, spans),
             }
-            let Some(wait) = backoff.after(&error, start.elapsed(), fastrand::f64()) else {
-                return self.count(SpanDropReason::Rejected, spans);
-            };
-            if wait.is_last {
-                self.count(SpanDropReason::Unavailable, spans);
-            }
-            // A reload may name another collector, which need not be waited for.
-            let has_moved = |target: &Arc<Target>| target.otlp.url != otlp.url;
-            let _ = tokio::time::timeout(wait.length, self.target.wait_for(has_moved)).await;
-            if wait.is_last {
-                return;
-            }
+        };
+        self.metrics.count_dropped_spans(SpanDropReason::Unavailable, spans);
+        // A `Retry-After` holds for the next batch too.
+        self.wait(&otlp, last_wait).await;
+    }
+
+    fn on_accepted(&self, otlp: &Otlp, spans: usize, rejected: usize) {
+        self.queue.set_collector_failing(rejected == spans);
+        if rejected > 0 {
+            self.metrics.count_dropped_spans(SpanDropReason::Rejected, rejected);
+            self.warn(
+                otlp,
+                format_args!("it rejected {rejected} of {spans}, and its log may say why"),
+            );
         }
     }
 
-    fn count(&self, reason: SpanDropReason, spans: usize) {
-        self.metrics.count_dropped_spans(reason, spans);
+    /// It ends early if a reload names another collector. A stop leaves only the part that the
+    /// collector has asked for.
+    async fn wait(&mut self, otlp: &Otlp, wait: Wait) {
+        let stopping = async {
+            sleep(wait.requested).await;
+            self.queue.flush_begun().await;
+        };
+        tokio::select! {
+            () = sleep(wait.length) => {}
+            () = stopping => {}
+            Ok(_) = self.target.wait_for(|target| target.otlp.url != otlp.url) => {}
+        }
+    }
+
+    fn warn(&self, otlp: &Otlp, cause: impl Display) {
+        if self.warnings.allows(Instant::now()) {
+            tracing::warn!("Cannot send spans to {}: {cause}", otlp.url);
+        }
     }
 }

@@ -13,6 +13,7 @@ mod endpoint;
 mod gemini;
 mod gemini_interactions;
 mod gemini_live;
+mod gen_ai;
 pub(super) mod generic;
 mod llama_cpp;
 mod ollama;
@@ -34,6 +35,7 @@ use http::{HeaderMap, HeaderValue};
 
 pub(super) use audio::DIALECT as SPEECH;
 pub use endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
+pub use gen_ai::GenAiNames;
 /// What `probe` assumes of a URL that names no known endpoint: that it follows OpenAI.
 pub use openai_chat::{complete_base_path, key_header as default_key_header};
 pub(super) use state::{EndSignal, ParserState, is_failure_finish_reason};
@@ -80,35 +82,6 @@ pub(super) enum StreamEnd {
     FinishReason,
     /// The body just ends.
     Unmarked,
-}
-
-/// What OpenTelemetry's GenAI conventions call an API.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct GenAiNames {
-    pub operation: &'static str,
-    /// Whose API it is, if the conventions name it. Others may serve it too.
-    pub provider: Option<&'static str>,
-}
-
-impl GenAiNames {
-    const fn chat(provider: Option<&'static str>) -> Self {
-        Self { operation: "chat", provider }
-    }
-
-    const fn text_completion(provider: Option<&'static str>) -> Self {
-        Self { operation: "text_completion", provider }
-    }
-
-    const fn generate_content(provider: Option<&'static str>) -> Self {
-        Self { operation: "generate_content", provider }
-    }
-
-    /// For a request with this path, whose response was in the dialect with this name.
-    pub fn of(dialect: Option<&str>, path: &str) -> Self {
-        let by_path = for_path(path).map(|(dialect, _)| dialect).or_else(|| for_socket_path(path));
-        let by_name = candidates(by_path).find(|known| Some(known.name) == dialect);
-        by_name.or(by_path).map_or(Dialect::DEFAULTS.gen_ai, |dialect| dialect.gen_ai)
-    }
 }
 
 /// `matches_event` and the private fields are tried on all traffic, since a gateway may serve one

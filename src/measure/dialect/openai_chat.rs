@@ -16,6 +16,7 @@ pub static DIALECT: Dialect = Dialect {
     endpoints: &[
         Endpoint::new(PATH).with_probe(ProbeApi { key_header, ..ProbeApi::new(probe_body) })
     ],
+    embed_suffixes: &["/embeddings"],
     housekeeping_segments: &["uploads", "vector_stores", "fine_tuning", "assistants", "containers"],
     model_in_path: |path| Some(path.split_once(AZURE_DEPLOYMENTS)?.1.split_once('/')?.0),
     reasoning_effort_path: &["reasoning_effort"],

@@ -29,7 +29,8 @@ impl BodyAnalyzer {
     /// A turn in this WebSocket, whose labels it has too.
     pub fn new_turn(&self, policy: Rc<Policy>, info: RequestInfo) -> Self {
         let classifier = OperationClassifier::Final(Operation::Generate);
-        let mut analyzer = Self::with_info(policy, info, self.labels.clone(), classifier);
+        let labels = labels::of_turn(&policy.labels, &self.policy.labels, &self.labels);
+        let mut analyzer = Self::with_info(policy, info, labels, classifier);
         analyzer.reporter.is_start_unknown = analyzer.info.is_start_unknown;
         let (options, budget) = (analyzer.measure_options(), analyzer.policy.memory_budget.clone());
         analyzer.observer = Some(ResponseObserver::for_turn(&analyzer.info, options, budget));

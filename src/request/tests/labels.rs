@@ -87,11 +87,15 @@ fn a_request_that_is_no_inference_has_labels_and_the_default_class() {
 }
 
 #[test]
-fn a_turn_has_its_sockets_labels_and_their_class() {
+fn a_turn_has_its_sockets_labels_and_their_class_unless_a_reload_has_changed_a_label() {
     let mut socket = request("/v1/responses", &[("x-team", b"cron")]);
     socket.connect(0).head_with(5, 101, "x-backend", "gpu-2");
-    let (policy, now) = (socket.request.policy.clone(), on_time(socket.start));
-    let turn = socket.request.new_turn(policy, Default::default(), now, SystemTime::UNIX_EPOCH);
-    let record = TestRequest::wrap(turn, socket.start).end(9, Event::Shutdown);
-    assert_eq!((&*record.class, record.labels["backend"].as_deref()), ("batch", Some("gpu-2")));
+    let turn = |labels: &str| {
+        let (policy, now) = (Rc::new(policy_with(labels, CLASSES)), on_time(socket.start));
+        let turn = socket.request.new_turn(policy, Default::default(), now, SystemTime::UNIX_EPOCH);
+        let record = TestRequest::wrap(turn, socket.start).end(9, Event::Shutdown);
+        (record.class, json!(record.labels["backend"]))
+    };
+    assert_eq!(turn(LABELS), ("batch".into(), json!("gpu-2")));
+    assert_eq!(turn(&LABELS.replace("x-backend", "x-backend, hash: true")).1, Value::Null);
 }
