@@ -7,6 +7,7 @@ mod cli;
 
 mod demo;
 mod probe;
+mod report;
 
 mod server;
 
@@ -27,6 +28,7 @@ mod record;
 mod config;
 
 mod measure;
+mod text;
 mod throttle;
 
 pub use cli::run;

@@ -27,6 +27,9 @@ use crate::proxy::Heartbeat;
 use body::UnsentPages;
 use window::{History, SNAPSHOT_INTERVAL};
 
+/// The style sheet that the HTML report shares with the live page.
+pub const THEME: &str = include_str!("page/theme.css");
+
 pub struct Admin {
     metrics: Arc<Metrics>,
     sinks: Arc<Sinks>,

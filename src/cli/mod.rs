@@ -4,9 +4,11 @@ mod check;
 mod demo;
 mod probe;
 mod probe_report;
+mod report;
 mod routes;
 mod serve;
 mod table;
+mod time_argument;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -36,6 +38,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Send test requests, measure them as a client, and find the hop that buffers
     Probe(probe::Arguments),
+    /// Sum up request logs, and tell whether things got worse
+    Report(report::Arguments),
     /// Print the completion script for a shell
     Completions { shell: Shell },
 }
@@ -47,6 +51,7 @@ pub fn run() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Demo(arguments) => block_on(demo::run(arguments)),
         Command::Probe(arguments) => block_on(probe::run(arguments)),
+        Command::Report(arguments) => report::run(&arguments),
         Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| {

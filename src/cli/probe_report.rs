@@ -4,7 +4,6 @@ use super::table;
 use crate::probe::{HopReport, Percentiles, Report, Strip};
 
 const STRIP_WIDTH: usize = 60;
-const LINE_WIDTH: usize = 88;
 
 pub fn render(report: &Report) -> String {
     let strips = report.hops.iter().flat_map(|hop| &hop.strips);
@@ -36,7 +35,7 @@ pub fn render(report: &Report) -> String {
         text += "* Too few samples to trust: p50 needs 10, p90 needs 50 and p99 needs 500.\n";
     }
     for finding in &report.findings {
-        text += &format!("\n{}\n", wrap(finding));
+        text += &format!("\n{}\n", table::wrap(finding));
     }
     text
 }
@@ -82,15 +81,4 @@ fn draw_strip(strip: &Strip, scale_ms: f64) -> String {
         _ => BARS[((20 * count / total) as usize).min(BARS.len() - 1)],
     };
     columns.into_iter().enumerate().map(draw).collect()
-}
-
-fn wrap(text: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() < LINE_WIDTH => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines.join("\n")
 }

@@ -1,18 +1,18 @@
-//! Plain-text tables.
+//! Plain-text tables and paragraphs.
+
+use crate::text;
+
+const LINE_WIDTH: usize = 88;
 
 /// Lines up the cells. The columns listed in `numeric` are aligned to the right.
 pub fn render(rows: &[Vec<String>], numeric: impl std::ops::RangeBounds<usize>) -> String {
     let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-            .unwrap_or(0)
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
     };
+    let widths = Vec::from_iter((0..).map_while(width));
     let mut text = String::new();
     for row in rows {
-        let cells = row.iter().enumerate().map(|(column, cell)| {
-            let width = width(column);
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
             if numeric.contains(&column) {
                 format!("  {cell:>width$}")
             } else {
@@ -31,15 +31,28 @@ pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
 
 /// A time given in seconds, in the unit that reads best; a dash if there is none.
 pub fn time(seconds: Option<f64>) -> String {
-    match seconds {
-        None => "-".into(),
-        Some(seconds) if seconds < 0.009_95 => format!("{:.1} ms", seconds * 1000.0),
-        Some(seconds) if seconds < 0.999_5 => format!("{:.0} ms", seconds * 1000.0),
-        Some(seconds) => format!("{seconds:.2} s"),
-    }
+    seconds.map_or_else(|| "-".into(), text::seconds)
 }
 
 /// A count or a rate, as a whole number; a dash if there is none.
 pub fn number(value: Option<f64>) -> String {
     value.map_or_else(|| "-".into(), |value| format!("{value:.0}"))
+}
+
+pub fn wrap(text: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < LINE_WIDTH => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines.join("\n")
+}
+
+/// Escapes control characters, so that text from a peer cannot act on the terminal.
+pub fn printable(text: &str) -> String {
+    let escape =
+        |it: char| if it.is_control() { it.escape_default().to_string() } else { it.into() };
+    text.chars().map(escape).collect()
 }

@@ -40,7 +40,7 @@ pub use sources::FileVersion;
 pub use tls::UpstreamTls;
 pub use tokenizer::Tokenizer;
 pub use upstream::{HostHeader, UpstreamUrl};
-pub use values::{ListenAddress, NonZeroDuration};
+pub use values::{HumanDuration, ListenAddress, NonZeroDuration};
 
 use file::ConfigFile;
 use sources::Sources;

@@ -24,6 +24,7 @@ const DEFAULT_OBJECTIVE: f64 = 0.99;
     Serialize,
     Deserialize,
     Enum,
+    strum::EnumString,
     strum::IntoStaticStr,
 )]
 #[serde(rename_all = "snake_case")]

@@ -57,7 +57,7 @@ pub enum CacheUse {
 impl CacheUse {
     pub fn of(prompt_tokens: u64, cached_tokens: Option<u64>) -> Self {
         match cached_tokens {
-            Some(cached) if cached > 0 && 2 * cached >= prompt_tokens => Self::Hit,
+            Some(cached) if cached > 0 && cached >= prompt_tokens.div_ceil(2) => Self::Hit,
             Some(_) => Self::Miss,
             None => Self::Unknown,
         }

@@ -92,7 +92,7 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     let mut left_out = 0;
     for (histogram, sample) in [
         (ttft_by_prompt(record), record.ttft_sample()),
-        (Histogram::AbandonedWait, was_abandoned(record).then_some(duration)),
+        (Histogram::AbandonedWait, record.was_abandoned().then_some(duration)),
         (Histogram::MaxGap, record.max_gap_sample()),
         (Histogram::Tpot, tpot),
         (Histogram::Duration { streamed: record.streamed }, record.successful_duration_sample()),
@@ -148,12 +148,4 @@ fn responses_counter(series: &SeriesGroup, operation: Operation, status: u16) ->
 fn ttft_by_prompt(record: &RequestRecord) -> Histogram {
     let tokens = record.input_tokens.unwrap_or(record.request_bytes / BYTES_PER_TOKEN);
     Histogram::TtftByPrompt(PromptLength::of(tokens), CacheUse::of(tokens, record.cached_tokens))
-}
-
-/// Whether it was a stream that was cancelled, or timed out, before any token.
-fn was_abandoned(record: &RequestRecord) -> bool {
-    matches!(record.outcome, Outcome::ClientCancelled | Outcome::Timeout)
-        && record.ttft.is_none()
-        && record.may_be_stream
-        && record.unmeasured.is_none()
 }

@@ -35,7 +35,7 @@ impl Distribution {
     /// The value that `share` of the samples do not exceed.
     pub fn quantile(&self, share: f64) -> Option<f64> {
         match self {
-            Self::Samples(samples) => samples.get(nearest_index(samples, share)).copied(),
+            Self::Samples(samples) => nearest_rank(samples, share),
             Self::Buckets(buckets) => buckets.quantile(share),
         }
     }
@@ -53,6 +53,11 @@ impl Distribution {
     pub fn median(&self) -> Option<f64> {
         self.quantile(0.5)
     }
+}
+
+/// The value that `share` of the samples do not exceed. They must be in ascending order.
+pub fn nearest_rank(samples: &[f64], share: f64) -> Option<f64> {
+    samples.get(nearest_index(samples, share)).copied()
 }
 
 fn nearest_index(samples: &[f64], share: f64) -> usize {

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use distribution::{BucketCounts, Distribution};
+pub use distribution::{BucketCounts, Distribution, nearest_rank};
 pub use statistics::Statistics;
 pub use time::{Timestamp, as_millis};
 pub use trace::{SpanContext, TraceId, TraceParent};
@@ -245,6 +245,10 @@ impl RequestRecord {
         self.ttft.map(|value| Sample { value, lag: self.lags.ttft })
     }
 
+    pub fn time_to_answer_sample(&self) -> Option<Sample> {
+        self.time_to_answer.map(|value| Sample { value, lag: self.lags.ttft })
+    }
+
     pub fn max_gap_sample(&self) -> Option<Sample> {
         self.max_gap.map(|value| Sample { value, lag: self.lags.max_gap })
     }
@@ -267,6 +271,19 @@ impl RequestRecord {
             || self.stalled
             || !self.slo_missed.is_empty()
             || self.buffering_cause.is_some()
+    }
+
+    /// Whether it ended in an error. A client that leaves is none.
+    pub fn has_failed(&self) -> bool {
+        !matches!(self.outcome, Outcome::Ok | Outcome::ClientCancelled)
+    }
+
+    /// Whether it was a stream that was cancelled, or timed out, before any token.
+    pub fn was_abandoned(&self) -> bool {
+        matches!(self.outcome, Outcome::ClientCancelled | Outcome::Timeout)
+            && self.ttft.is_none()
+            && self.may_be_stream
+            && self.unmeasured.is_none()
     }
 
     /// The duration, unless the request failed. A quick failure must not make responses look fast.

@@ -28,6 +28,7 @@ mod clock;
 mod ended;
 mod error;
 mod event;
+mod evidence;
 mod labels;
 mod lag;
 mod outcome;
@@ -47,7 +48,9 @@ use http::{HeaderMap, Method, StatusCode, request, response};
 pub use ended::EndedRequest;
 pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
+pub use evidence::Evidence;
 pub use lag::{MIN_LAG, Now};
+pub use outcome::Blame;
 pub use policy::Policy;
 
 use crate::measure::{Operation, Sample, dialect, truncate_name};

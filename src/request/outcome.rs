@@ -3,8 +3,9 @@
 use http::StatusCode;
 
 use super::error::RequestError;
+use super::event::SloResult;
 use crate::measure::{ContentEnd, ProviderError, Sender, SocketEnd};
-use crate::record::{ErrorReason, Outcome};
+use crate::record::{ErrorReason, Outcome, RequestRecord};
 
 /// How the exchange of bytes ended. The response's status and content may give another outcome.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +69,48 @@ pub enum Blame {
     Refusal,
     /// The upstream, the network or the proxy failed.
     Service,
+}
+
+impl Blame {
+    /// Reads it back from a line of the request log. `None` for a success.
+    pub fn of_logged(record: &RequestRecord) -> Option<Self> {
+        use ErrorReason::{Auth, BadRequest, Quota, RateLimit, Timeout};
+        Some(match (record.outcome, record.status, record.error_reason) {
+            (Outcome::Ok, ..) => return None,
+            (Outcome::HttpError, Some(status @ 400..), _) => Self::of_status(status),
+            (Outcome::HttpError | Outcome::StreamError, _, reason) => match reason {
+                Some(RateLimit | Quota) => Self::Refusal,
+                Some(Auth | BadRequest | Timeout) => Self::Client,
+                _ => Self::Service,
+            },
+            (outcome, ..) => Self::of_observed(outcome),
+        })
+    }
+
+    fn of_status(status: u16) -> Self {
+        match status {
+            429 => Self::Refusal,
+            ..500 => Self::Client,
+            _ => Self::Service,
+        }
+    }
+
+    fn of_observed(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::ClientCancelled => Self::Client,
+            Outcome::Rejected => Self::Refusal,
+            _ => Self::Service,
+        }
+    }
+
+    /// The result for each SLO that has none yet.
+    pub(super) fn slo_result(self) -> Option<SloResult> {
+        match self {
+            Self::Client => None,
+            Self::Refusal => Some(SloResult::Throttled),
+            Self::Service => Some(SloResult::Error),
+        }
+    }
 }
 
 /// How a request ended. The default is a success.
@@ -136,11 +179,7 @@ impl Ending {
 
     /// A failure that the proxy saw or caused itself.
     fn observed(outcome: Outcome, reason: Option<ErrorReason>, cause: &str) -> Self {
-        let blame = match outcome {
-            Outcome::ClientCancelled => Blame::Client,
-            Outcome::Rejected => Blame::Refusal,
-            _ => Blame::Service,
-        };
+        let blame = Blame::of_observed(outcome);
         Self { outcome, blame: Some(blame), reason, error_type: Some(cause.to_owned()) }
     }
 
@@ -148,11 +187,7 @@ impl Ending {
     /// that the error stands for.
     fn reported(outcome: Outcome, status: Option<StatusCode>, error: ProviderError) -> Self {
         let status = status.map(|status| status.as_u16()).or(error.status).unwrap_or(500);
-        let blame = match status {
-            429 => Blame::Refusal,
-            ..500 => Blame::Client,
-            _ => Blame::Service,
-        };
+        let blame = Blame::of_status(status);
         let reason = match status {
             500.. => ErrorReason::Server,
             _ if error.is_out_of_credit => ErrorReason::Quota,

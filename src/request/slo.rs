@@ -7,6 +7,7 @@ use std::time::Duration;
 use enum_map::EnumMap;
 
 use super::event::{SloResult, Update};
+use super::evidence::Evidence;
 use super::outcome::Blame;
 use crate::config::{Slo, SloTargets};
 use crate::measure::Sample;
@@ -28,9 +29,7 @@ impl SloEvaluator {
         sample: Sample,
         emit: &mut impl FnMut(Update),
     ) {
-        if let Some(result) = grade(targets, slo, sample) {
-            self.set(slo, result, emit);
-        }
+        self.grade(targets, slo, Evidence::Value(sample), emit);
     }
 
     /// The request is still open, and the value will be `at_least` or more, the proxy's lag aside.
@@ -41,7 +40,8 @@ impl SloEvaluator {
         at_least: Duration,
         emit: &mut impl FnMut(Update),
     ) {
-        self.set_if_missed(targets, slo, Sample { value: at_least, lag: Duration::ZERO }, emit);
+        let at_least = Sample { value: at_least, lag: Duration::ZERO };
+        self.grade(targets, slo, Evidence::AtLeast(at_least), emit);
     }
 
     /// Gives a result to each SLO that has none and can have one, and then to all of them together.
@@ -54,7 +54,12 @@ impl SloEvaluator {
         emit: &mut impl FnMut(Update),
     ) -> Vec<Slo> {
         if record.operation.is_inference() {
-            let by_outcome = self.evaluate_ending(targets, record, blame, emit);
+            for (slo, _) in targets.iter().filter(|(_, target)| target.is_some()) {
+                if let Some(evidence) = Evidence::of(record, blame, slo) {
+                    self.grade(targets, slo, evidence, emit);
+                }
+            }
+            let by_outcome = blame.map_or(Some(SloResult::Met), Blame::slo_result);
             let has_results = self.results.values().any(Option::is_some);
             if let Some(result) = self.goodput_miss.or(by_outcome).filter(|_| has_results) {
                 emit(Update::Goodput { result, output_tokens: record.output_tokens.unwrap_or(0) });
@@ -71,86 +76,22 @@ impl SloEvaluator {
         self.results[slo].is_some_and(|result| result != SloResult::Met)
     }
 
-    /// Returns the result that the outcome alone gives, if any.
-    fn evaluate_ending(
-        &mut self,
-        targets: &SloTargets,
-        record: &RequestRecord,
-        blame: Option<Blame>,
-        emit: &mut impl FnMut(Update),
-    ) -> Option<SloResult> {
-        let mut duration = record.duration_sample();
-        duration.value = duration.value.saturating_sub(record.client_wait);
-        // Tokens that could not be read may have been on time.
-        if record.may_be_stream && record.unmeasured.is_none() {
-            self.set_if_missed(targets, Slo::Ttft, duration, emit);
-            self.set_if_missed(targets, Slo::TimeToAnswer, duration, emit);
-        }
-        let max_gap = record.max_gap_sample();
-        let failure = match blame {
-            None => {
-                let (tpot, duration) =
-                    (record.tpot_sample(), record.successful_duration().and(Some(duration)));
-                for (slo, sample) in
-                    [(Slo::Tpot, tpot), (Slo::MaxGap, max_gap), (Slo::Duration, duration)]
-                {
-                    if let Some(sample) = sample {
-                        self.on_value(targets, slo, sample, emit);
-                    }
-                }
-                return Some(SloResult::Met);
-            }
-            Some(Blame::Client) => {
-                self.set_if_missed(targets, Slo::MaxGap, max_gap.unwrap_or_default(), emit);
-                self.set_if_missed(targets, Slo::Duration, duration, emit);
-                return None;
-            }
-            Some(Blame::Refusal) => SloResult::Throttled,
-            Some(Blame::Service) => SloResult::Error,
-        };
-        for (slo, target) in targets {
-            if target.is_some() && (record.may_be_stream || slo == Slo::Duration) {
-                self.set(slo, failure, emit);
-            }
-        }
-        Some(failure)
-    }
-
-    /// The value is not known, but is `at_least` or more. That can prove a miss, and nothing else.
-    fn set_if_missed(
+    /// Does nothing if the SLO is not configured, or already has a result.
+    fn grade(
         &mut self,
         targets: &SloTargets,
         slo: Slo,
-        at_least: Sample,
+        evidence: Evidence,
         emit: &mut impl FnMut(Update),
     ) {
-        if let Some(miss) = grade(targets, slo, at_least).filter(|it| *it != SloResult::Met) {
-            self.set(slo, miss, emit);
+        let target = targets[slo].filter(|_| self.results[slo].is_none());
+        let Some(result) = target.and_then(|target| evidence.result(target.threshold)) else {
+            return;
+        };
+        self.results[slo] = Some(result);
+        if result != SloResult::Met && matches!(self.goodput_miss, None | Some(SloResult::Lagged)) {
+            self.goodput_miss = Some(result);
         }
+        emit(Update::Slo(slo, result));
     }
-
-    /// Does nothing if the SLO already has a result.
-    fn set(&mut self, slo: Slo, result: SloResult, emit: &mut impl FnMut(Update)) {
-        if self.results[slo].is_none() {
-            self.results[slo] = Some(result);
-            if result != SloResult::Met
-                && matches!(self.goodput_miss, None | Some(SloResult::Lagged))
-            {
-                self.goodput_miss = Some(result);
-            }
-            emit(Update::Slo(slo, result));
-        }
-    }
-}
-
-/// `None` if that SLO is not configured.
-fn grade(targets: &SloTargets, slo: Slo, sample: Sample) -> Option<SloResult> {
-    let threshold = targets[slo]?.threshold;
-    Some(if sample.value <= threshold {
-        SloResult::Met
-    } else if sample.at_least() <= threshold {
-        SloResult::Lagged
-    } else {
-        SloResult::Slow
-    })
 }

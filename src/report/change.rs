@@ -1,0 +1,154 @@
+//! Gives each of a group's numbers a verdict on how it has changed at the split.
+//!
+//! A group gets about 16 tests, and chance alone must pass one in under 1% of groups. TTFT matters
+//! most, so it has 0.65% of that, and the other tests share the rest. Once any test has shown that
+//! the group has changed, each number's median is tested as TTFT's is.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::periods::{Difference, Periods, SIGNIFICANT, Samples};
+use super::row::{Number, Row};
+use super::workload::{Explanation, Workload};
+use crate::text;
+
+/// Chance reaches this z-score 0.015% of the time.
+const HIGHLY_SIGNIFICANT: f64 = 3.8;
+
+const SPEEDS: [Number; 6] = [
+    Number::Ttft,
+    Number::TimeToAnswer,
+    Number::MaxGap,
+    Number::Tpot,
+    Number::TokensPerSecond,
+    Number::Duration,
+];
+
+/// What is compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// The share of requests that ended in an error.
+    Failed,
+    /// The share of requests whose client left before any token.
+    GivenUp,
+    #[serde(untagged)]
+    Number(Number),
+}
+
+impl Subject {
+    pub fn format(self, value: f64) -> String {
+        match self {
+            Self::Failed | Self::GivenUp => text::percent(value),
+            Self::Number(number) => number.format(value),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Worse,
+    Better,
+    NoChange,
+    TooFew,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub verdict: Verdict,
+    /// The figure that decided the verdict. `None` if there are too few requests.
+    #[serde(flatten)]
+    pub difference: Option<Difference>,
+    /// For a speed that is worse or better.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explanation: Option<Explanation>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub requests_before: u64,
+    pub requests_after: u64,
+    pub change: BTreeMap<Subject, Change>,
+    pub workload: Workload,
+}
+
+impl Comparison {
+    pub fn of(periods: &Periods) -> Self {
+        let subjects =
+            [Subject::Failed, Subject::GivenUp].into_iter().chain(SPEEDS.map(Subject::Number));
+        let tests = Vec::from_iter(subjects.map(|subject| Tests::run(subject, periods)));
+        let has_changed = tests.iter().any(|tests| tests.verdict(false).0.is_change());
+        let workload = Workload::of(periods);
+        let change = tests.iter().map(|tests| {
+            let (verdict, difference) = tests.verdict(has_changed);
+            let explanation = match (tests.subject, &difference) {
+                (Subject::Number(number), Some(difference)) if verdict.is_change() => {
+                    Some(workload.explain(periods, number, difference, verdict == Verdict::Worse))
+                }
+                _ => None,
+            };
+            (tests.subject, Change { verdict, difference, explanation })
+        });
+        Self {
+            requests_before: periods.before.len() as u64,
+            requests_after: periods.after.len() as u64,
+            change: change.collect(),
+            workload,
+        }
+    }
+
+    pub fn has(&self, verdict: Verdict) -> bool {
+        self.change.values().any(|change| change.verdict == verdict)
+    }
+}
+
+impl Verdict {
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Worse | Self::Better)
+    }
+}
+
+struct Tests {
+    subject: Subject,
+    /// The median or the share, and then any tails. It is empty if there are too few requests.
+    differences: Vec<Difference>,
+}
+
+impl Tests {
+    fn run(subject: Subject, periods: &Periods) -> Self {
+        let value = |row: &Row| match subject {
+            Subject::Failed => Some(row.has_failed.into()),
+            Subject::GivenUp => Some(row.was_given_up().into()),
+            Subject::Number(number) => row.get(number),
+        };
+        let differences = |samples: Samples| match subject {
+            Subject::Failed | Subject::GivenUp => vec![samples.share()],
+            // Its slow tail is that of TPOT.
+            Subject::Number(Number::TokensPerSecond) => vec![samples.median()],
+            Subject::Number(_) => [samples.median()].into_iter().chain(samples.tails()).collect(),
+        };
+        Self { subject, differences: periods.samples(value).map(differences).unwrap_or_default() }
+    }
+
+    /// Worse wins over better, so a faster median cannot hide a slower tail.
+    fn verdict(&self, has_group_changed: bool) -> (Verdict, Option<Difference>) {
+        let is_favoured = has_group_changed || self.subject == Subject::Number(Number::Ttft);
+        let is_higher_worse = self.subject != Subject::Number(Number::TokensPerSecond);
+        let changes = self.differences.iter().copied().filter(|it| {
+            it.is_change(if is_favoured && it.tail_start.is_none() {
+                SIGNIFICANT
+            } else {
+                HIGHLY_SIGNIFICANT
+            })
+        });
+        let worse = changes.clone().find(|it| it.is_increase() == is_higher_worse);
+        match (worse, changes.clone().next(), self.differences.first()) {
+            (Some(worse), ..) => (Verdict::Worse, Some(worse)),
+            (_, Some(better), _) => (Verdict::Better, Some(better)),
+            (_, _, Some(unchanged)) => (Verdict::NoChange, Some(*unchanged)),
+            _ => (Verdict::TooFew, None),
+        }
+    }
+}

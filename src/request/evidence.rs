@@ -1,0 +1,68 @@
+//! What the record of a request says about one SLO, whatever the threshold is.
+//!
+//! The proxy grades a request that has ended by these rules, and so does `report` for a log.
+
+use std::time::Duration;
+
+use super::event::SloResult;
+use super::outcome::Blame;
+use crate::config::Slo;
+use crate::measure::Sample;
+use crate::record::RequestRecord;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evidence {
+    Value(Sample),
+    /// The request ended before the value was known. That can prove a miss, and nothing else.
+    AtLeast(Sample),
+    /// It misses any threshold: as `result`, unless it had already passed the threshold.
+    Failed {
+        result: SloResult,
+        at_least: Sample,
+    },
+}
+
+impl Evidence {
+    /// `None` if no threshold could give the request a result.
+    pub fn of(record: &RequestRecord, blame: Option<Blame>, slo: Slo) -> Option<Self> {
+        let mut duration = record.duration_sample();
+        duration.value = duration.value.saturating_sub(record.client_wait);
+        // Tokens that could not be read may have been on time.
+        let wait = (record.may_be_stream && record.unmeasured.is_none()).then_some(duration);
+        let if_ok = |sample: Option<Sample>| sample.filter(|_| blame.is_none());
+        let (value, at_least) = match slo {
+            Slo::Ttft => (record.ttft_sample(), wait),
+            Slo::TimeToAnswer => (record.time_to_answer_sample(), wait),
+            Slo::Tpot => (if_ok(record.tpot_sample()), None),
+            Slo::MaxGap => (if_ok(record.max_gap_sample()), record.max_gap_sample()),
+            Slo::Duration => {
+                (record.successful_duration().and(Some(duration)), blame.and(Some(duration)))
+            }
+        };
+        let failure = blame.and_then(Blame::slo_result);
+        match (value, failure.filter(|_| record.may_be_stream || slo == Slo::Duration)) {
+            (Some(value), _) => Some(Self::Value(value)),
+            (None, Some(result)) => {
+                Some(Self::Failed { result, at_least: at_least.unwrap_or_default() })
+            }
+            (None, None) => at_least.map(Self::AtLeast),
+        }
+    }
+
+    pub fn result(self, threshold: Duration) -> Option<SloResult> {
+        match self {
+            Self::Value(value) => miss(value, threshold).or(Some(SloResult::Met)),
+            Self::AtLeast(at_least) => miss(at_least, threshold),
+            Self::Failed { result, at_least } => miss(at_least, threshold).or(Some(result)),
+        }
+    }
+}
+
+fn miss(sample: Sample, threshold: Duration) -> Option<SloResult> {
+    let is_lagged = sample.at_least() <= threshold;
+    (sample.value > threshold).then_some(if is_lagged {
+        SloResult::Lagged
+    } else {
+        SloResult::Slow
+    })
+}

@@ -1,0 +1,98 @@
+//! Numbers and lists, as a reader wants them.
+
+use std::time::SystemTime;
+
+/// A time in the unit that reads best.
+pub fn seconds(seconds: f64) -> String {
+    match seconds {
+        ..0.009_95 => format!("{:.1} ms", seconds * 1000.0),
+        ..0.999_5 => format!("{:.0} ms", seconds * 1000.0),
+        _ => format!("{seconds:.2} s"),
+    }
+}
+
+pub fn millis(millis: f64) -> String {
+    seconds(millis / 1000.0)
+}
+
+/// With a comma between thousands.
+pub fn count(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", self::count(count / 1000), count % 1000),
+    }
+}
+
+/// `1 request` or `1,200 requests`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// A rate or a mean. A small one keeps a decimal.
+pub fn amount(value: f64) -> String {
+    if value < 10.0 && value.fract() != 0.0 {
+        format!("{value:.1}")
+    } else {
+        count(value.round() as u64)
+    }
+}
+
+/// A share as a percentage. Only none reads as 0%, and only all as 100%.
+pub fn percent(share: f64) -> String {
+    let percent = share * 100.0;
+    match percent.min(100.0 - percent) {
+        0.0 | 10.0.. => format!("{percent:.0}%"),
+        1.0.. => format!("{percent:.1}%"),
+        _ => format!("{:.2}%", percent.clamp(0.01, 99.99)),
+    }
+}
+
+pub fn percent_of(part: u64, whole: u64) -> String {
+    percent(part as f64 / whole as f64)
+}
+
+/// Such as `+20%`. `None` if it began at zero.
+pub fn relative_change(before: f64, after: f64) -> Option<String> {
+    (before > 0.0).then(|| format!("{:+.0}%", 100.0 * (after / before - 1.0)))
+}
+
+/// `2026-12-01 12:00:00`, in UTC.
+pub fn date_and_time(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+}
+
+/// `a`, `a and b`, or `a, b and c`.
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    match Vec::from_iter(items).split_last() {
+        None => String::new(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// The name that the log and the metrics have for a value.
+pub fn name(value: impl Into<&'static str>) -> &'static str {
+    value.into()
+}
+
+/// As a config file takes it: `850ms` or `1.2s`.
+pub fn threshold(millis: u64) -> String {
+    if millis < 1000 { format!("{millis}ms") } else { format!("{}s", millis as f64 / 1000.0) }
+}
+
+/// How a text is coloured, where colour is possible.
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Quiet,
+    Good,
+    #[strum(serialize = "warn")]
+    Warning,
+    Bad,
+}
