@@ -51,6 +51,11 @@ pub fn percent_of(part: u64, whole: u64) -> String {
     percent(part as f64 / whole as f64)
 }
 
+/// Such as `3 of 100 requests (3.0%)`.
+pub fn part_of(part: u64, whole: u64, noun: &str) -> String {
+    format!("{} of {} ({})", count(part), counted(whole, noun), percent_of(part, whole))
+}
+
 /// Such as `+20%`. `None` if it began at zero.
 pub fn relative_change(before: f64, after: f64) -> Option<String> {
     (before > 0.0).then(|| format!("{:+.0}%", 100.0 * (after / before - 1.0)))

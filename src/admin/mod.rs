@@ -11,21 +11,27 @@ mod body;
 mod live;
 mod window;
 
+use std::collections::BTreeMap;
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::config::{Config, Route};
 use crate::export::Sinks;
 use crate::metrics::{self, Metrics, Snapshot};
 use crate::net::DescriptorBudget;
-use crate::proxy::Heartbeat;
+use crate::proxy::{Heartbeat, WaitingRequests, WorkerQueries};
 use body::UnsentPages;
+use live::{Counts, Filter, LivePage, Sources};
 use window::{History, SNAPSHOT_INTERVAL};
+
+/// However many pages are open, the workers are asked for their waiting requests only this often.
+const WORKER_QUERY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The style sheet that the HTML report shares with the live page.
 pub const THEME: &str = include_str!("page/theme.css");
@@ -34,6 +40,11 @@ pub struct Admin {
     metrics: Arc<Metrics>,
     sinks: Arc<Sinks>,
     workers: Vec<Heartbeat>,
+    worker_queries: WorkerQueries,
+    /// The workers' last answer, and when they gave it.
+    waiting: Mutex<Option<(Instant, WaitingRequests)>>,
+    /// For each route.
+    base_urls: Mutex<BTreeMap<String, String>>,
     history: Mutex<History>,
     is_draining: AtomicBool,
     /// One page is rendered at a time, so that scrapes take one core at most.
@@ -61,16 +72,30 @@ pub fn start(
 }
 
 impl Admin {
-    pub fn new(metrics: Arc<Metrics>, sinks: Arc<Sinks>, workers: Vec<Heartbeat>) -> Self {
+    pub fn new(
+        metrics: Arc<Metrics>,
+        sinks: Arc<Sinks>,
+        workers: Vec<Heartbeat>,
+        worker_queries: WorkerQueries,
+    ) -> Self {
         Self {
             metrics,
             sinks,
             workers,
+            worker_queries,
+            waiting: Mutex::default(),
+            base_urls: Mutex::default(),
             history: Mutex::new(History::new(Instant::now())),
             is_draining: AtomicBool::new(false),
             rendering: Arc::new(Semaphore::new(1)),
             unsent_pages: UnsentPages::default(),
         }
+    }
+
+    /// `listen` is the proxy's address, as it is bound.
+    pub fn set_routes(&self, config: &Config, listen: SocketAddr) {
+        let base_url = |route: &Route| (route.name.clone(), config.base_url(route, listen));
+        *self.base_urls.lock() = config.routes.iter().map(base_url).collect();
     }
 
     pub fn fail_readiness(&self) {
@@ -100,7 +125,7 @@ impl Admin {
     /// A request that leaves while it waits for its turn costs no work.
     async fn run_blocking<T: Send + 'static>(
         self: Arc<Self>,
-        work: fn(&Self) -> anyhow::Result<T>,
+        work: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let permit = self.rendering.clone().acquire_owned().await?;
         tokio::task::spawn_blocking(move || {
@@ -123,7 +148,20 @@ impl Admin {
         self.metrics.snapshot()
     }
 
-    fn render_live(&self) -> anyhow::Result<Vec<u8>> {
-        Ok(live::render(&self.metrics.snapshot(), &self.history.lock(), &self.sinks.recent)?)
+    fn render_live(&self, filter: &Filter) -> anyhow::Result<Vec<u8>> {
+        let (now, mut last_answer) = (Instant::now(), self.waiting.lock());
+        last_answer.take_if(|(asked, _)| now >= *asked + WORKER_QUERY_INTERVAL);
+        let (_, waiting) =
+            last_answer.get_or_insert_with(|| (now, self.worker_queries.waiting_requests()));
+        let (snapshot, history) = (self.metrics.snapshot(), self.history.lock());
+        let (recent, base_urls) = (self.sinks.recent.all(), self.base_urls.lock().clone());
+        let sources = Sources {
+            counts: Counts::new(&snapshot, &history, now),
+            recent: &recent,
+            waiting,
+            base_urls: &base_urls,
+            is_draining: self.is_draining.load(Relaxed),
+        };
+        Ok(serde_json::to_vec(&LivePage::new(&sources, filter))?)
     }
 }

@@ -19,8 +19,9 @@ use tower_http::set_header::SetResponseHeader;
 use tower_http::timeout::Timeout;
 use tower_service::Service;
 
-use super::Admin;
 use super::body::PageBody;
+use super::live::Filter;
+use super::{Admin, THEME};
 
 /// For a page's wait and its rendering. It is Prometheus's default scrape timeout.
 const RENDER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,16 +30,24 @@ const SECURITY_POLICY: &str = "default-src 'self'; img-src data:; frame-ancestor
 const TEXT: &str = "text/plain; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The live page: each file's path, type and content.
-const PAGE: [(&str, &str, &str); 6] = [
+const PAGE: [(&str, &str, &str); 13] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
+    ("/theme.css", STYLE, THEME),
+    ("/page.css", STYLE, include_str!("page/page.css")),
     ("/page.js", SCRIPT, include_str!("page/page.js")),
+    ("/state.js", SCRIPT, include_str!("page/state.js")),
+    ("/view.js", SCRIPT, include_str!("page/view.js")),
+    ("/patch.js", SCRIPT, include_str!("page/patch.js")),
+    ("/health.js", SCRIPT, include_str!("page/health.js")),
+    ("/routes.js", SCRIPT, include_str!("page/routes.js")),
     ("/models.js", SCRIPT, include_str!("page/models.js")),
     ("/requests.js", SCRIPT, include_str!("page/requests.js")),
-    ("/view.js", SCRIPT, include_str!("page/view.js")),
+    ("/timeline.js", SCRIPT, include_str!("page/timeline.js")),
+    ("/detail.js", SCRIPT, include_str!("page/detail.js")),
 ];
 
 type WithHeader<S> = SetResponseHeader<S, HeaderValue>;
@@ -96,7 +105,10 @@ async fn respond(admin: Arc<Admin>, request: Parts) -> Response<PageBody> {
             render(admin, OPEN_METRICS, Admin::render_open_metrics).await
         }
         "/metrics" => render(admin, METRICS, Admin::render_metrics).await,
-        "/live.json" => render(admin, "application/json", Admin::render_live).await,
+        "/live.json" => {
+            let filter = Filter::parse(request.uri.query().unwrap_or_default());
+            render(admin, "application/json", move |admin| admin.render_live(&filter)).await
+        }
         _ => match PAGE.into_iter().find(|(known, ..)| *known == path) {
             Some((_, content_type, content)) => {
                 response(StatusCode::OK, content_type, content.into())
@@ -119,7 +131,7 @@ fn accepts_open_metrics(headers: &HeaderMap) -> bool {
 async fn render(
     admin: Arc<Admin>,
     content_type: &'static str,
-    page: fn(&Admin) -> anyhow::Result<Vec<u8>>,
+    page: impl FnOnce(&Admin) -> anyhow::Result<Vec<u8>> + Send + 'static,
 ) -> Response<PageBody> {
     match admin.clone().run_blocking(page).await {
         Ok(page) => response(StatusCode::OK, content_type, admin.unsent_pages.add(page)),
@@ -157,7 +169,7 @@ mod tests {
         let sinks = Arc::new(Sinks::start(&config, &metrics, Arc::default()).unwrap());
         let in_an_hour = Instant::now() + Duration::from_hours(1);
         let workers = [in_an_hour, Instant::now() - silence].map(Heartbeat::new);
-        Arc::new(Admin::new(metrics, sinks, workers.into()))
+        Arc::new(Admin::new(metrics, sinks, workers.into(), Default::default()))
     }
 
     #[tokio::test]

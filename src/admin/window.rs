@@ -1,4 +1,4 @@
-//! Each model's statistics over the last few minutes, from the difference between two snapshots.
+//! What was counted in the last few minutes, from the difference between two snapshots.
 //!
 //! So the live page costs a request nothing, and agrees with what Prometheus would say.
 
@@ -6,22 +6,21 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::metrics::{Histogram, LabelSet, SeriesGroup, Snapshot};
-use crate::record::Statistics;
 
 pub const WINDOW: Duration = Duration::from_mins(5);
 /// The window's start moves in steps of this length.
 pub const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The histograms that the page shows. Keeping the others would double the history's memory.
-const HISTOGRAMS: [Histogram; 4] =
-    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot];
+const HISTOGRAMS: [Histogram; 5] =
+    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot, Histogram::AbandonedWait];
 
 /// The snapshots within the window, oldest first. There is always one.
 pub struct History(VecDeque<(Instant, Snapshot)>);
 
 /// What one label set has counted within the window.
 pub struct Windowed {
-    pub statistics: Statistics,
+    pub series: SeriesGroup,
     /// Shorter than the window if the label set is newer than that.
     pub period: Duration,
 }
@@ -41,16 +40,24 @@ impl History {
         self.0.push_back((now, snapshot));
     }
 
-    /// `current` is the label set's series at time `now`.
-    pub fn window(&self, labels: &LabelSet, current: &SeriesGroup, now: Instant) -> Windowed {
-        let (taken, oldest) = &self.0[0];
+    /// `current` is the label set's series at time `now`. The window begins at the latest snapshot
+    /// that is `length` old, or else at the oldest.
+    pub fn window(
+        &self,
+        labels: &LabelSet,
+        current: &SeriesGroup,
+        now: Instant,
+        length: Duration,
+    ) -> Windowed {
+        let old_enough = self.0.iter().rfind(|(taken, _)| *taken + length <= now);
+        let (taken, oldest) = old_enough.unwrap_or(&self.0[0]);
         let mut series = current.clone();
         series.retain_counts(&HISTOGRAMS);
         if let Some(earlier) = oldest.get(labels) {
             series.subtract(earlier);
         }
         let period = now.saturating_duration_since(current.created.max(*taken));
-        Windowed { statistics: series.statistics(), period }
+        Windowed { series, period }
     }
 }
 
@@ -77,17 +84,23 @@ mod tests {
         let start = Instant::now();
         let window = |history: &History, now| {
             let labels = LabelSet::for_class("r", "default").with_model("unknown");
-            history.window(&labels, metrics.snapshot().get(&labels).unwrap(), start + now)
+            history.window(&labels, metrics.snapshot().get(&labels).unwrap(), start + now, WINDOW)
         };
         let mut history = History::new(start);
 
         observe(8.0);
         history.push(start + SNAPSHOT_INTERVAL, metrics.snapshot());
-        assert_eq!(window(&history, SNAPSHOT_INTERVAL).statistics.ttft.quantile(1.0), Some(9.0));
+        assert_eq!(
+            window(&history, SNAPSHOT_INTERVAL).series.statistics().ttft.quantile(1.0),
+            Some(9.0)
+        );
         history.push(start + WINDOW, metrics.snapshot());
-        assert_eq!(window(&history, WINDOW).statistics.ttft.quantile(1.0), None);
+        assert_eq!(window(&history, WINDOW).series.statistics().ttft.quantile(1.0), None);
         observe(1.2);
-        let Windowed { statistics, period } = window(&history, WINDOW);
-        assert_eq!((statistics.ttft.median(), period), (Some(1.5), WINDOW - SNAPSHOT_INTERVAL));
+        let Windowed { series, period } = window(&history, WINDOW);
+        assert_eq!(
+            (series.statistics().ttft.median(), period),
+            (Some(1.5), WINDOW - SNAPSHOT_INTERVAL)
+        );
     }
 }

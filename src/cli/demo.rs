@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{parse_otlp_endpoint, print_stderr, table};
+use crate::config::connectable;
 use crate::config::{ListenAddress, NonZeroDuration};
 use crate::demo::{self, BALANCED, PROVIDERS};
 use crate::export::{Diagnostics, LogFormat, RecentRequests};
@@ -39,7 +40,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let otlp_endpoint = parse_otlp_endpoint(arguments.otlp_endpoint.as_deref())?;
     let server =
         demo::start(address(arguments.listen), address(arguments.admin_listen), otlp_endpoint)?;
-    let admin = super::connectable(server.admin_address);
+    let admin = connectable(server.admin_address);
     print_stderr(&format!(
         "The proxy is on {}, in front of simulated providers. Ctrl-C stops it.\n\n  Live page: http://{admin}/\n  Metrics: http://{admin}/metrics\n\n",
         server.address
@@ -77,7 +78,7 @@ impl Screen {
             "TOKENS/S",
             "DELIVERY",
         ])];
-        let latest = recent.lists().latest;
+        let latest = recent.latest();
         let succeeded = latest.iter().map(Arc::as_ref).filter(|it| it.outcome == Outcome::Ok);
         rows.extend(PROVIDERS.iter().map(|provider| {
             let records = succeeded.clone().filter(|record| record.route == provider.name);

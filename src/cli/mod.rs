@@ -1,5 +1,6 @@
 //! Arguments and printing. Diagnostics go to stderr, and stdout carries only data.
 
+mod canary;
 mod check;
 mod demo;
 mod probe;
@@ -11,7 +12,6 @@ mod table;
 mod time_argument;
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
 use anyhow::anyhow;
@@ -78,14 +78,6 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
 /// Writes to stderr. Unlike `eprint!`, it does not panic if that has been closed.
 fn print_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-/// An address to which a client on this machine can connect.
-fn connectable(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-    }
-    address
 }
 
 /// It is not left to clap, which would echo a URL with a key in it. An empty one, as from an unset

@@ -10,7 +10,7 @@ use http::{HeaderName, HeaderValue};
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::task::LocalSet;
 
-use super::{print_stderr, probe_report};
+use super::{canary, print_stderr, probe_report};
 use crate::config::NonZeroDuration;
 use crate::probe::{Probe, ProbeConfig, Prompt, RequestOptions, Target};
 
@@ -55,6 +55,9 @@ pub struct Arguments {
     /// Fail if p99 TTFT is over this
     #[arg(long, value_name = "TIME")]
     slo_ttft: Option<NonZeroDuration>,
+    /// Run as a canary: send one request to each URL at this interval, until stopped
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["requests", "concurrency"])]
+    every: Option<NonZeroDuration>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -109,6 +112,9 @@ fn header(line: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let config = arguments.config()?;
+    if let Some(NonZeroDuration(interval)) = arguments.every {
+        return canary::run(config, interval, arguments.json).await;
+    }
     let total = config.requests * config.targets.len();
     let each = match config.targets.len() {
         1 => String::new(),
@@ -135,7 +141,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     progress.finish_and_clear();
 
-    let report = probe.report();
+    let report = probe.report(sent.as_ref().err());
     if !arguments.json && sent.is_err() && report.hops.iter().all(|hop| hop.requests == 0) {
         return sent.map(|()| ExitCode::FAILURE);
     }

@@ -8,8 +8,8 @@ use anyhow::anyhow;
 use tracing::Level;
 
 use super::routes::describe_routes;
-use super::{connectable, parse_otlp_endpoint, print_stderr};
-use crate::config::{Config, ListenAddress};
+use super::{parse_otlp_endpoint, print_stderr};
+use crate::config::{Config, ListenAddress, connectable};
 use crate::export::{Diagnostics, LogFormat};
 use crate::net::bind;
 use crate::server::{ConfigSource, Listeners, ReloadSignal, Server};

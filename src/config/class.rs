@@ -13,6 +13,9 @@ use super::slo::{SloEntry, SloTargets};
 use super::values::{Flag, NonZeroDuration, Parsed, Text, flag_or, non_zero_or, validate_name};
 use crate::measure::MAX_NAME_BYTES;
 
+/// The class of a request that matches no other.
+pub const DEFAULT_CLASS: &str = "default";
+
 #[derive(Clone, Debug)]
 pub struct Class {
     pub name: String,
@@ -28,7 +31,7 @@ pub struct Class {
 impl Default for Class {
     fn default() -> Self {
         Self {
-            name: "default".into(),
+            name: DEFAULT_CLASS.into(),
             models: None,
             labels: BTreeMap::new(),
             slos: SloTargets::default(),

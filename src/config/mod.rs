@@ -28,7 +28,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use buckets::{Bounds, Buckets};
-pub use class::Class;
+pub use class::{Class, DEFAULT_CLASS};
 pub use connection::{ConnectionSettings, host_and_port, reaches_listener};
 pub use egress::EgressProxy;
 pub use error::{ConfigError, ValidationError};
@@ -40,7 +40,7 @@ pub use sources::FileVersion;
 pub use tls::UpstreamTls;
 pub use tokenizer::Tokenizer;
 pub use upstream::{HostHeader, UpstreamUrl};
-pub use values::{HumanDuration, ListenAddress, NonZeroDuration};
+pub use values::{HumanDuration, ListenAddress, NonZeroDuration, connectable};
 
 use file::ConfigFile;
 use sources::Sources;
@@ -108,6 +108,15 @@ impl Route {
 }
 
 impl Config {
+    /// What to give an SDK for a route, if the proxy is bound to `listen`.
+    pub fn base_url(&self, route: &Route, listen: SocketAddr) -> String {
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        match &route.host {
+            Some(host) => format!("{scheme}://{host}:{}{}", listen.port(), route.path_prefix),
+            None => format!("{scheme}://{}{}", connectable(listen), route.path_prefix),
+        }
+    }
+
     /// `otlp_endpoint` replaces the file's.
     pub fn load(path: &Path, otlp_endpoint: Option<OtlpEndpoint>) -> Result<Self, ConfigError> {
         let sources = Sources::new(path.parent().unwrap_or(Path::new("")));

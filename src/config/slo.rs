@@ -26,6 +26,7 @@ const DEFAULT_OBJECTIVE: f64 = 0.99;
     Enum,
     strum::EnumString,
     strum::IntoStaticStr,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -238,3 +238,11 @@ pub fn validate_name(name: &str) -> Result<String, ValidationError> {
     }
     Ok(name.to_owned())
 }
+
+/// An address to which a client on this machine can connect.
+pub fn connectable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    address
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 /// The size of nginx's default proxy buffer.
 const BUFFER_BYTES: usize = 4096;
-const STALL: Duration = Duration::from_millis(1500);
+const STALL: Duration = Duration::from_millis(2800);
 const WORDS: [&str; 8] = [" The", " river", " rose", " a", " little", " in", " the", " night."];
 
 #[derive(Clone, Copy, PartialEq)]

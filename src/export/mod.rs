@@ -16,7 +16,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use diagnostics::{Diagnostics, LogFormat};
-pub use recent::RecentRequests;
+pub use recent::{RecentRequest, RecentRequests};
 
 use crate::config::Config;
 use crate::metrics::Metrics;
@@ -49,7 +49,7 @@ impl Sinks {
         })
     }
 
-    /// Gives a record to every sink. Only the log takes those that are not of inference.
+    /// Gives a record to every sink.
     pub fn export(&self, record: RequestRecord, sampling: Sampling) {
         let record = Arc::new(record);
         self.request_log.export(&record);
@@ -58,8 +58,8 @@ impl Sinks {
         }
         if record.operation.is_inference() {
             self.buffering_warnings.export(&record);
-            self.recent.export(&record);
         }
+        self.recent.export(&record);
     }
 
     /// Writes out what is queued, before the process exits. It waits a few seconds at most.

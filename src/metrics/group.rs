@@ -92,6 +92,14 @@ impl SeriesGroup {
         self.histograms.entry(histogram).or_insert_with(create)
     }
 
+    pub fn counters(&self) -> impl Iterator<Item = (Counter, u64)> {
+        self.counters.iter().map(|(counter, count)| (*counter, *count))
+    }
+
+    pub fn histogram(&self, histogram: Histogram) -> Option<&BucketCounts> {
+        self.histograms.get(&histogram)
+    }
+
     pub fn gauge(&self, gauge: Gauge) -> Option<f64> {
         self.gauges.get(&gauge).copied()
     }

@@ -31,17 +31,16 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use strum::VariantArray;
 
-pub use catalogue::{Gauge, Histogram};
+pub use catalogue::{Counter, Gauge, Histogram};
 pub use exposition::{render_open_metrics, render_text};
 pub use group::SeriesGroup;
-pub use label_set::LabelSet;
+pub use label_set::{LabelSet, OTHER_VALUE};
 pub use label_values::{CacheUse, PromptLength, SpanDropReason};
 pub use request::RequestMetrics;
 pub use route::RouteMetrics;
 pub use snapshot::Snapshot;
 
 use crate::config::{Buckets, Class, Config, Label};
-use catalogue::Counter;
 use label_limiter::LabelLimits;
 use label_set::BUILT_IN_LABELS;
 use registry::RouteRegistry;

@@ -4,6 +4,7 @@
 //! proxy than the last, so that comparing them shows which proxy buffers or adds delay.
 
 mod attempt;
+mod canary;
 mod config;
 mod diagnosis;
 mod hop;
@@ -17,6 +18,7 @@ use std::time::Instant;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
+pub use canary::{CanaryResult, run_canary};
 pub use config::ProbeConfig;
 pub use hop::{HopReport, Percentiles, Strip};
 pub use prompt::Prompt;
@@ -38,6 +40,8 @@ pub struct Probe {
 #[derive(Serialize)]
 pub struct Report {
     pub passed: bool,
+    /// What stopped the probe early, if anything did.
+    pub error: Option<String>,
     pub findings: Vec<String>,
     pub hops: Vec<HopReport>,
 }
@@ -83,13 +87,18 @@ impl Probe {
         }
     }
 
-    /// What has been measured so far.
-    pub fn report(&self) -> Report {
+    /// What has been measured so far. `error` is the one that [`Self::run`] has returned.
+    pub fn report(&self, error: Option<&anyhow::Error>) -> Report {
         let attempts = self.attempts.borrow();
         let by_target = self.config.targets.iter().zip(attempts.iter());
         let hops: Vec<_> =
             by_target.map(|(target, attempts)| HopReport::new(&target.url, attempts)).collect();
         let (findings, passed) = diagnosis::diagnose(&self.config, &hops, &attempts);
-        Report { passed, findings, hops }
+        Report {
+            passed: passed && error.is_none(),
+            error: error.map(|it| format!("{it:#}")),
+            findings,
+            hops,
+        }
     }
 }

@@ -18,6 +18,7 @@ use super::downstream::Client;
 use super::shared::Shared;
 use super::snapshot::SharedRoute;
 use super::token_counter::TokenCount;
+use super::waiting::WaitingRequests;
 use crate::export::Sinks;
 use crate::measure::{RequestInfo, SocketReader};
 use crate::metrics::{RequestMetrics, RouteMetrics};
@@ -99,6 +100,14 @@ impl OpenRequests {
                 request.0.borrow().client.abort();
             }
         }
+    }
+
+    pub fn waiting(&self, now: Instant) -> WaitingRequests {
+        let mut waiting = WaitingRequests::default();
+        for (_, handle) in self.requests.borrow().iter() {
+            waiting.add(&handle.0.borrow().request, now);
+        }
+        waiting
     }
 
     /// Requests that are dropped from now on were ended by the proxy, and not by their clients.

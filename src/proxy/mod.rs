@@ -31,6 +31,7 @@ mod token_counter;
 
 mod deferred_drop;
 mod heartbeat;
+mod waiting;
 
 use std::io;
 use std::sync::Arc;
@@ -40,6 +41,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 pub use heartbeat::Heartbeat;
+pub use waiting::{WaitingRequests, WorkerQueries};
 
 use crate::config::Config;
 use crate::export::Sinks;
@@ -85,6 +87,10 @@ impl Proxy {
     /// One for each worker.
     pub fn heartbeats(&self) -> Vec<Heartbeat> {
         self.workers.iter().map(|worker| worker.heartbeat.clone()).collect()
+    }
+
+    pub fn worker_queries(&self) -> WorkerQueries {
+        WorkerQueries(self.workers.iter().map(|worker| worker.queries.clone()).collect())
     }
 
     /// Reads a value from the current config.

@@ -25,6 +25,7 @@ use super::heartbeat::{Heartbeat, Supervisor};
 use super::router::Router;
 use super::shared::Shared;
 use super::snapshot::ConfigSnapshot;
+use super::waiting::Query;
 use crate::net::{DescriptorPermit, Tick, describe_error};
 
 /// Accepted connections that a worker has yet to pick up. Further ones wait in the kernel.
@@ -44,6 +45,7 @@ pub struct WorkerConfig {
 /// A worker, as the main thread sees it.
 pub struct WorkerHandle {
     pub heartbeat: Heartbeat,
+    pub queries: mpsc::Sender<Query>,
     sockets: mpsc::Sender<Accepted>,
     connections: Arc<AtomicUsize>,
     thread: JoinHandle<()>,
@@ -67,6 +69,7 @@ impl WorkerHandle {
         config: watch::Receiver<WorkerConfig>,
     ) -> io::Result<Self> {
         let (sockets, incoming) = mpsc::channel(MAX_QUEUED_CONNECTIONS);
+        let (queries, incoming_queries) = mpsc::channel(1);
         let (report, started) = std::sync::mpsc::channel();
         let heartbeat = Heartbeat::new(Instant::now());
         let supervisor = Supervisor::new(heartbeat.clone());
@@ -75,7 +78,7 @@ impl WorkerHandle {
             match builder.enable_all().build_local(LocalOptions::default()) {
                 Ok(runtime) => {
                     let _ = report.send(Ok(()));
-                    runtime.block_on(run(shared, config, incoming, supervisor));
+                    runtime.block_on(run(shared, config, incoming, incoming_queries, supervisor));
                     // Drops every task, but does not wait for a name lookup that hangs.
                     runtime.shutdown_background();
                 }
@@ -84,7 +87,7 @@ impl WorkerHandle {
         };
         let thread = std::thread::Builder::new().name(format!("worker-{index}")).spawn(main)?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { heartbeat, sockets, connections: Arc::default(), thread })
+        Ok(Self { heartbeat, queries, sockets, connections: Arc::default(), thread })
     }
 
     /// Its open client connections.
@@ -132,6 +135,7 @@ async fn run(
     shared: Arc<Shared>,
     mut config: watch::Receiver<WorkerConfig>,
     mut incoming: mpsc::Receiver<Accepted>,
+    queries: mpsc::Receiver<Query>,
     supervisor: Supervisor,
 ) {
     let WorkerConfig { snapshot, stage } = config.borrow_and_update().clone();
@@ -139,6 +143,7 @@ async fn run(
     let worker = Rc::new(Worker { shared, handler, connections: RefCell::default() });
     tokio::task::spawn_local(worker.clone().run_ticks(supervisor));
     tokio::task::spawn_local(worker.clone().run_evictions());
+    tokio::task::spawn_local(worker.clone().answer_queries(queries));
     loop {
         tokio::select! {
             biased;
@@ -222,6 +227,12 @@ impl Worker {
             router.pools().for_each(|pool| pool.remove_expired(tick.due));
             // An idle thread would otherwise keep the memory of its last peak.
             mimalloc::collect(false);
+        }
+    }
+
+    async fn answer_queries(self: Rc<Self>, mut queries: mpsc::Receiver<Query>) {
+        while let Some(query) = queries.recv().await {
+            let _ = query.try_send(self.handler.requests.waiting(Instant::now()));
         }
     }
 

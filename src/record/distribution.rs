@@ -108,6 +108,11 @@ impl BucketCounts {
         self.counts.iter().sum()
     }
 
+    /// The samples in the buckets that reach above `limit`.
+    pub fn count_above(&self, limit: f64) -> u64 {
+        self.counts[self.bounds.partition_point(|bound| *bound <= limit)..].iter().sum()
+    }
+
     pub fn sum(&self) -> f64 {
         self.sum
     }
@@ -120,7 +125,7 @@ impl BucketCounts {
         })
     }
 
-    fn quantile(&self, share: f64) -> Option<f64> {
+    pub fn quantile(&self, share: f64) -> Option<f64> {
         let rank = Some(share * self.count() as f64).filter(|rank| *rank > 0.0)?;
         let (mut lower, mut below) = (0.0, 0.0);
         for (upper, count) in self.cumulative() {

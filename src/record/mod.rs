@@ -66,6 +66,13 @@ pub enum Outcome {
     Shutdown,
 }
 
+impl Outcome {
+    /// A client that leaves is no failure.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Ok | Self::ClientCancelled)
+    }
+}
+
 /// Why an inference request failed.
 #[derive(
     Clone,
@@ -273,9 +280,9 @@ impl RequestRecord {
             || self.buffering_cause.is_some()
     }
 
-    /// Whether it ended in an error. A client that leaves is none.
-    pub fn has_failed(&self) -> bool {
-        !matches!(self.outcome, Outcome::Ok | Outcome::ClientCancelled)
+    /// How long the client had no output: until the first token, or else until the end.
+    pub fn wait_for_output(&self) -> Duration {
+        self.ttft.unwrap_or(self.duration)
     }
 
     /// Whether it was a stream that was cancelled, or timed out, before any token.

@@ -130,7 +130,7 @@ fn increment<K: Ord>(counts: &mut BTreeMap<K, u64>, keys: impl IntoIterator<Item
 /// Such as `HTTP 429 (rate_limit_exceeded)` or `truncated`. `None` unless the request failed.
 pub fn describe_failure(record: &RequestRecord) -> Option<String> {
     let kind = match (record.outcome, record.status) {
-        _ if !record.has_failed() => return None,
+        _ if !record.outcome.is_failure() => return None,
         (Outcome::HttpError, Some(status @ 400..)) => format!("HTTP {status}"),
         (outcome, _) => text::name(outcome).to_owned(),
     };

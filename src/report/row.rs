@@ -88,7 +88,7 @@ impl Row {
         let time = record.time.0.duration_since(UNIX_EPOCH).unwrap_or_default();
         Self {
             time: time.as_secs().try_into().unwrap_or(u32::MAX),
-            has_failed: record.has_failed(),
+            has_failed: record.outcome.is_failure(),
             cache: cache_use(record),
             numbers: EnumMap::from_fn(|number: Number| PackedNumber::new(number.of(record))),
         }

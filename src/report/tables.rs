@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use strum::VariantArray;
+
 use super::builder::Report;
 use super::change::{Change, Subject, Verdict};
 use super::group::{Group, describe_failure};
@@ -198,7 +200,7 @@ fn threshold_columns() -> Vec<Column<'static, Group>> {
             )
         })
     };
-    enum_map::EnumMap::<Slo, _>::from_fn(slo_column).into_values().collect()
+    Slo::VARIANTS.iter().copied().map(slo_column).collect()
 }
 
 fn change_columns() -> Vec<Column<'static, Group>> {

@@ -22,7 +22,7 @@ impl WorstRequests {
         self.first_token.add(record, first_token_wait);
         self.max_gap.add(record, |record| record.max_gap);
         self.failed.add(record, |record| {
-            record.time.0.duration_since(UNIX_EPOCH).ok().filter(|_| record.has_failed())
+            record.time.0.duration_since(UNIX_EPOCH).ok().filter(|_| record.outcome.is_failure())
         });
     }
 }

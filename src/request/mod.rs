@@ -37,6 +37,8 @@ mod reporter;
 mod slo;
 #[cfg(test)]
 mod tests;
+mod wait;
+mod waiting;
 mod websocket;
 
 use std::rc::Rc;
@@ -52,6 +54,8 @@ pub use evidence::Evidence;
 pub use lag::{MIN_LAG, Now};
 pub use outcome::Blame;
 pub use policy::Policy;
+pub use wait::Awaited;
+pub use waiting::WaitingRequest;
 
 use crate::measure::{Operation, Sample, dialect, truncate_name};
 use analyzer::BodyAnalyzer;
@@ -343,16 +347,14 @@ impl Request {
 
     /// Reports a stall, and the SLO misses that are already certain.
     fn check_slos(&mut self, now: Instant, emit: &mut impl FnMut(Update)) {
-        let is_waiting_for_upstream = self.clock.paused_since().is_none()
-            && matches!(
-                self.phase,
-                Phase::Connecting { .. }
-                    | Phase::Uploading
-                    | Phase::AwaitingHead
-                    | Phase::Streaming
-            );
         let arrival = self.lag.arrival(self.clock.elapsed(now));
-        self.analyzer.on_tick(is_waiting_for_upstream.then_some(arrival), emit);
+        self.analyzer.on_tick(self.is_waiting_for_upstream().then_some(arrival), emit);
+    }
+
+    fn is_waiting_for_upstream(&self) -> bool {
+        use Phase::{AwaitingHead, Connecting, Streaming, Uploading};
+        self.clock.paused_since().is_none()
+            && matches!(self.phase, Connecting { .. } | Uploading | AwaitingHead | Streaming)
     }
 
     fn set_progress(&mut self, now: Instant) {

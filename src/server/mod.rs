@@ -55,7 +55,13 @@ impl Server {
         let sinks = Arc::new(Sinks::start(&config, &metrics, connector.clone())?);
         let reloader = Reloader::new(source, &config, metrics.clone(), sinks.clone());
         let proxy = Proxy::start(config, metrics.clone(), sinks.clone(), connector)?;
-        let admin = Arc::new(Admin::new(metrics, sinks.clone(), proxy.heartbeats()));
+        let admin = Arc::new(Admin::new(
+            metrics,
+            sinks.clone(),
+            proxy.heartbeats(),
+            proxy.worker_queries(),
+        ));
+        proxy.with_config(|config| admin.set_routes(config, address));
         let server = Self {
             address,
             admin_address: listeners.admin.local_addr()?,
@@ -73,7 +79,7 @@ impl Server {
 
     /// Serves until a signal comes or `until` completes, and then drains.
     pub async fn run(self, until: impl Future<Output = ()>) {
-        let Self { sinks, listener, proxy, admin, mut reloader, mut signals, .. } = self;
+        let Self { address, sinks, listener, proxy, admin, mut reloader, mut signals, .. } = self;
         let serve_and_drain = async {
             let signal = tokio::select! {
                 () = until => StopSignal::Interrupt,
@@ -90,7 +96,7 @@ impl Server {
         };
         tokio::select! {
             () = serve_and_drain => {}
-            () = reloader.run(&proxy) => {}
+            () = reloader.run(&proxy, |config| admin.set_routes(config, address)) => {}
         }
         proxy.stop();
         sinks.flush();

@@ -53,7 +53,8 @@ impl Reloader {
         Self { source, watcher: Watcher::new(config.sources.clone()), at_start, metrics, sinks }
     }
 
-    pub async fn run(&mut self, proxy: &Proxy) {
+    /// `on_reload` is given each new config.
+    pub async fn run(&mut self, proxy: &Proxy, on_reload: impl Fn(&Config)) {
         loop {
             let is_watching = proxy.with_config(|config| config.watch_files);
             tokio::select! {
@@ -61,7 +62,10 @@ impl Reloader {
                 () = self.watcher.changed(), if is_watching => {}
             }
             match self.load().await {
-                Ok(config) => self.apply(config, proxy),
+                Ok(config) => {
+                    on_reload(&config);
+                    self.apply(config, proxy);
+                }
                 Err(error) => self.keep_old_config(&error, proxy).await,
             }
         }

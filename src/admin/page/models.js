@@ -1,44 +1,123 @@
-// A row of the table of routes and models.
+// The table of models: its columns, its order and its rows.
 
-import { count, element, time } from "./view.js";
+import { labelLink, link, state } from "./state.js";
+import { NO_VALUE, count, element, percent, sum, time, words } from "./view.js";
 
-const cell = (tone, ...children) => element("td", { class: tone }, ...children);
-const isOver = (slo) => Boolean(slo) && slo.value > slo.threshold;
+/** @import { Model, Route, Tone } from "./types.js" */
 
-function sloNote(slo, name) {
-  if (!slo) return null;
-  const [mark, tone] = slo.value === null ? ["", ""] : isOver(slo) ? ["▲ ", "bad"] : ["✓ ", "good"];
-  const title = `p${Number((slo.objective * 100).toFixed(4))} is ${time(slo.value)}`;
-  return element("small", { class: tone, title }, `${mark}${name} ${time(slo.threshold)}`);
+/**
+ * @typedef {object} Column
+ * @property {string} key Its name in the URL.
+ * @property {string} label
+ * @property {(row: Model) => number | null} value What it is sorted by.
+ * @property {(row: Model) => {text: string, note?: string, tone?: Tone}} show
+ */
+
+/** @param {Model} row */
+const unserved = (row) => sum(row.failed) + row.given_up;
+
+/** @type {(part: number, whole: number, tone: Tone, note: string) => ReturnType<Column["show"]>} */
+const share = (part, whole, tone, note) =>
+  part > 0 ? { text: percent(part, whole), tone, note } : { text: whole > 0 ? "0%" : NO_VALUE, tone: "quiet" };
+
+/** @param {Model} row */
+function describeFailures({ failed, statuses, given_up: givenUp }) {
+  const outcomes = Object.keys(failed).filter((outcome) => outcome !== "http_error");
+  return [...Object.keys(statuses), ...outcomes.map(words), ...(givenUp > 0 ? ["given up"] : [])].join(", ");
 }
 
-function latency({ p50, p99 }, slo, name = "SLO") {
-  return [cell("", time(p50)), cell(isOver(slo) ? "bad" : "", time(p99), sloNote(slo, name))];
+/** @type {(key: string, label: string, value: Column["value"], format: (value: number | null) => string) => Column} */
+const column = (key, label, value, format) => ({ key, label, value, show: (row) => ({ text: format(value(row)) }) });
+
+/** @type {Column[]} */
+const COLUMNS = [
+  column("requests", "Requests", (row) => row.requests, count),
+  {
+    key: "failed",
+    label: "Failed",
+    value: (row) => unserved(row) / Math.max(row.requests, 1),
+    show: (row) => share(unserved(row), row.requests, "bad", describeFailures(row)),
+  },
+  {
+    key: "in_flight",
+    label: "In flight",
+    value: (row) => row.in_flight,
+    show: ({ in_flight: open, stalled }) =>
+      stalled > 0 ? { text: count(open), note: `${count(stalled)} stalled`, tone: "bad" } : { text: count(open) },
+  },
+  column("ttft_p50", "TTFT p50", (row) => row.ttft.p50, time),
+  column("ttft_p99", "TTFT p99", (row) => row.ttft.p99, time),
+  column("itl_p50", "ITL p50", (row) => row.itl.p50, time),
+  column("itl_p99", "ITL p99", (row) => row.itl.p99, time),
+  column("max_gap_p99", "Max gap p99", (row) => row.max_gap.p99, time),
+  column("tokens_per_second", "Tokens/s", (row) => row.tokens_per_second, count),
+  column("total_tokens_per_second", "Total tokens/s", (row) => row.total_tokens_per_second, count),
+  {
+    key: "buffered",
+    label: "Buffered",
+    value: (row) => (row.buffered + row.bursty) / Math.max(row.judged, 1),
+    show: (row) => share(row.buffered + row.bursty, row.judged, "warn", row.bursty > row.buffered ? "bursty" : ""),
+  },
+];
+
+/** The URL has a column's key for ascending order, and a minus in front for descending. */
+const sortOrder = () => state().get("sort") ?? "";
+
+export const sortOptions = () => [
+  new Option("Trouble first", ""),
+  new Option("Name", "name"),
+  ...COLUMNS.flatMap(({ key, label }) => [new Option(`${label} ↓`, `-${key}`), new Option(`${label} ↑`, key)]),
+];
+
+export function modelHeader() {
+  /** @type {(key: string, label: string, first: string, second: string | null) => HTMLElement} */
+  const cell = (key, label, first, second) => {
+    const direction = sortOrder() === key ? "ascending" : sortOrder() === `-${key}` ? "descending" : null;
+    const sort = sortOrder() === first ? second : direction ? null : first;
+    return element("th", { class: key === "name" ? "name" : null, "aria-sort": direction }, link({ sort }, {}, label));
+  };
+  return [cell("name", "Model", "name", null), ...COLUMNS.map(({ key, label }) => cell(key, label, `-${key}`, key))];
 }
 
-function share(part, whole, tone) {
-  if (part === 0) return cell("quiet", whole === 0 ? "–" : "0%");
-  const percent = (100 * part) / whole;
-  return cell(tone, percent < 1 ? "<1%" : `${percent.toFixed(0)}%`);
+/** @param {Model} row */
+const keyOf = (row) => [row.model, row.route, row.class, ...Object.values(row.labels)].join("\n");
+
+/**
+ * Rows that are alike stay in the order of their names, so that they do not jump about.
+ * @param {Model[]} models
+ * @param {Route[]} routes
+ */
+export function sorted(models, routes) {
+  const byName = [...models].sort((a, b) => keyOf(a).localeCompare(keyOf(b), "en", { numeric: true }));
+  const chosen = COLUMNS.find(({ key }) => key === sortOrder().replace(/^-/, ""));
+  if (chosen) {
+    const sign = sortOrder().startsWith("-") ? -1 : 1;
+    const rank = (/** @type {Model} */ row) => sign * (chosen.value(row) ?? sign * Number.MAX_VALUE);
+    return byName.sort((a, b) => rank(a) - rank(b));
+  }
+  if (sortOrder() === "name") return byName;
+  const troubled = new Set(routes.filter((route) => route.sentence !== null).map((route) => route.name));
+  const failedTenths = (/** @type {Model} */ row) => Math.ceil((10 * unserved(row)) / Math.max(row.requests, 1));
+  // In steps of a factor of two, so that noise seldom changes the order.
+  const slowness = (/** @type {Model} */ { route, ttft, max_gap: maxGap }) =>
+    troubled.has(route) ? 1 + Math.round(Math.log2(Math.max(1, ttft.p99 ?? 0, maxGap.p99 ?? 0))) : 0;
+  return byName.sort((a, b) => failedTenths(b) - failedTenths(a) || slowness(b) - slowness(a));
 }
 
+/** @param {Model} row */
 export function modelRow(row) {
-  const model = row.class === "default" ? row.model : `${row.model} (${row.class})`;
-  const about = element("small", {}, `${model} · ${count(row.requests)} ended`);
-  const known = Object.entries(row.labels).filter(([, value]) => value !== "unknown");
-  const labels = known.map(([name, value]) => `${name}=${value}`).join(" ");
-  return element(
-    "tr",
+  const labels = Object.entries(row.labels).filter(([, value]) => value !== "unknown");
+  const about = element(
+    "small",
     {},
-    element("td", { class: "name", title: `${model} ${labels}` }, element("b", {}, row.route), ` ${labels}`, about),
-    ...latency(row.ttft, row.ttft.slo),
-    ...latency(row.itl, row.tpot?.slo, "TPOT SLO"),
-    ...latency(row.max_gap, row.max_gap.slo),
-    cell("", count(row.tokens_per_second)),
-    cell("", count(row.total_tokens_per_second)),
-    cell("", count(row.in_flight)),
-    row.stalled > 0 ? cell("bad", `▲ ${count(row.stalled)}`) : cell("quiet", "0"),
-    share(row.buffered, row.judged, "bad"),
-    share(row.bursty, row.judged, "warn"),
+    link({ route: row.route }, {}, row.route),
+    row.class !== "default" && element("span", {}, ` (${row.class})`),
+    ...labels.flatMap(([name, value]) => [" ", labelLink(name, value)]),
   );
+  const cells = COLUMNS.map(({ label, show }) => {
+    const { text, note, tone } = show(row);
+    return element("td", { class: tone ?? null, "data-label": label }, text, note ? element("small", {}, note) : null);
+  });
+  const name = element("td", { class: "name" }, link({ route: row.route, model: row.model }, {}, row.model), about);
+  return element("tr", { "data-key": keyOf(row) }, name, ...cells);
 }

@@ -1,123 +1,83 @@
-// A recent request: its verdict, its timeline, and what opens below it.
+// A row of the list of requests, and the status that it has there.
 
-import { count, element, shape, time } from "./view.js";
+import { timeline } from "./timeline.js";
+import { clock, element, time, words } from "./view.js";
 
-const BASE = 21; // the height of the timeline's axis
+/** @import { Ended, Head, Tone, Waiting } from "./types.js" */
+/** @typedef {{label: string, mark: string, tone: Tone}} Status */
 
-const ENDINGS = {
-  http_error: "The upstream answered with an error status.",
-  stream_error: "The upstream accepted the request, and then reported an error.",
-  truncated: "The stream ended early. If that always happens at the same duration, look for a total timeout on the way.",
-  client_cancelled: "The client left before the end. If it had waited long, its own timeout may be why.",
-  timeout: "The upstream passed connect_timeout or idle_timeout.",
-  upstream_failed: "The upstream could not be reached, or gave no valid response. The proxy's stderr says why.",
-  rejected: "The proxy refused it: no route, a bad path, or too many requests open.",
-  shutdown: "It was still open when the drain ended.",
-};
-const STALL = "No token came for stall_after or longer. Look at the provider's queue, or at preemption on the server.";
+const AWAITED = { first_token: "its first token", next_token: "its next token", response: "its response" };
 
-/** A request's label, symbol and CSS class. Each has its own symbol, so that colour is never needed. */
-function statusBadge({ log, stalled }) {
-  if (log.outcome === "http_error") return [`status ${log.status}`, "✕", "bad"];
-  if (log.outcome !== "ok") return [log.outcome.replace("_", " "), "✕", "bad"];
-  if (log.delivery === "buffered") return ["buffered", "■", "bad"];
-  if (stalled) return ["stalled", "▲", "bad"];
-  if (log.delivery === "bursty") return ["bursty", "◆", "warn"];
-  if (log.delivery === "smooth") return ["smooth", "✓", "good"];
-  return [log.delivery ?? "no stream", "○", "quiet"];
-}
-
-/** The ends of the longest gap, counting the wait for the first token. */
-function longestGap({ log, arrivals }) {
-  const times = [0, ...arrivals.map(([at]) => at), log.duration_ms];
-  const spans = times.slice(1).map((end, index) => [times[index], end]);
-  return spans.reduce((longest, span) => (span[1] - span[0] > longest[1] - longest[0] ? span : longest));
-}
-
-function timeline(request) {
-  const { log, arrivals } = request;
-  const x = (ms) => `${Math.min(100, (100 * ms) / Math.max(log.duration_ms, 0.001))}%`;
-  const line = (kind, from, to, y = BASE) => shape("line", { class: kind, x1: x(from), x2: x(to), y1: y, y2: y });
-  const events = arrivals.reduce((sum, [, events]) => sum + events, 0);
-  const bars = arrivals.map(([at, together], index) => {
-    // A slot is reasoning if it is over before the answer begins.
-    const isReasoning = (arrivals[index + 1]?.[0] ?? at) <= (log.time_to_answer_ms ?? Infinity) - 1;
-    const height = 4 + 16 * Math.min(1, Math.sqrt((4 * together) / events));
-    const [kind, y2] = isReasoning ? ["reasoning", BASE + Math.min(height, 8)] : ["answer", BASE - height];
-    return shape("line", { class: kind, x1: x(at), x2: x(at), y1: BASE, y2 });
-  });
-  const first = arrivals[0]?.[0] ?? log.duration_ms;
-  const parts = [line("wait", 0, first), line("base", first, log.duration_ms), ...bars];
-  if (request.stalled) {
-    const [from, to] = longestGap(request);
-    const label = `no token for ${time(Math.max(log.max_gap_ms ?? 0, log.ttft_ms ?? log.duration_ms))}`;
-    parts.push(line("stall", from + (to - from) / 50, to - (to - from) / 50, BASE - 3));
-    parts.push(shape("text", { x: x((from + to) / 2), y: 11 }, label));
+/**
+ * Each has its own symbol, so that colour is never needed.
+ * @param {Ended} request
+ * @returns {Status}
+ */
+function endedStatus({ log, stalled, given_up: isGivenUp }) {
+  const isLate = log.slo_missed.length > 0;
+  if (log.outcome === "http_error") return { label: `HTTP ${log.status}`, mark: "✕", tone: "bad" };
+  if (isGivenUp && (isLate || log.duration_ms >= 1000)) return { label: "hung, client gave up", mark: "✕", tone: "bad" };
+  if (log.outcome === "client_cancelled" && !stalled) {
+    return { label: `client cancelled${isLate ? ", over SLO" : ""}`, mark: "○", tone: isLate ? "bad" : "quiet" };
   }
-  if (log.outcome !== "ok") parts.push(shape("text", { x: "100%", y: BASE + 4 }, "✕"));
-  return shape("svg", { role: "img", "aria-label": `${events} token events` }, ...parts);
+  if (log.delivery === "buffered" && log.outcome === "ok") return { label: "buffered", mark: "■", tone: "bad" };
+  if (log.outcome !== "ok" && log.outcome !== "client_cancelled") return { label: words(log.outcome), mark: "✕", tone: "bad" };
+  if (stalled) return { label: "stalled", mark: "▲", tone: "bad" };
+  if (log.delivery === "bursty") return { label: "bursty", mark: "◆", tone: "warn" };
+  if (isLate) return { label: "over SLO", mark: "▲", tone: "bad" };
+  if (log.delivery === "smooth") return { label: "smooth", mark: "✓", tone: "good" };
+  return { label: log.operation === "other" ? "other" : (log.delivery ?? "no stream"), mark: "○", tone: "quiet" };
 }
 
-function facts(entries) {
-  const known = Object.entries(entries).filter(([, value]) => ![null, "–", ""].includes(value));
-  return element("dl", {}, ...known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+/** @param {Ended | Waiting} request */
+export function statusOf(request) {
+  /** @type {Status} */
+  let status = { label: "waiting", mark: "…", tone: "warn" };
+  if ("log" in request) status = endedStatus(request);
+  else if (request.is_hanging) status = { label: "hanging", mark: "▲", tone: "bad" };
+  return element("span", { class: `verdict ${status.tone}`, "data-mark": status.mark }, status.label);
 }
 
-function detail({ log, stalled, advice }) {
-  const notes = [advice, stalled ? STALL : null, ENDINGS[log.outcome]].filter(Boolean);
+/** @param {Waiting} request */
+export const describeWait = ({ wait_ms: wait, awaited, is_connected: isConnected }) =>
+  `${time(wait)} without ${isConnected ? AWAITED[awaited] : "a connection"}`;
+
+/**
+ * An id is unique only until the proxy restarts.
+ * @param {Ended} request
+ */
+export const keyOf = ({ id, log }) => `${id} ${log.time}`;
+
+/** @type {(head: Head, subject: string) => HTMLElement} */
+const name = ({ route }, subject) =>
+  element("span", { class: "name" }, element("b", {}, route), " ", element("span", { class: "quiet" }, subject));
+
+/** @param {Ended} request */
+export function endedRow(request) {
+  const { log } = request;
   return element(
     "div",
-    { class: "detail" },
-    ...notes.map((note) => element("p", {}, ...note.split("`").map((part, i) => (i % 2 ? element("code", {}, part) : part)))),
-    facts({
-      Connected: time(log.connect_ms),
-      "Request sent": time(log.request_sent_ms),
-      Headers: time(log.headers_ms),
-      "Provider's queue": time(log.provider_queue_ms),
-      "Provider's prefill": time(log.provider_prefill_ms),
-      "First token": time(log.ttft_ms),
-      "First of the answer": time(log.time_to_answer_ms),
-      End: time(log.duration_ms),
-      "Client's upload": time(log.client_upload_ms || null),
-      "Waits for the client": time(log.client_wait_ms || null),
-    }),
-    facts({
-      "Max gap": log.max_gap_before && `${time(log.max_gap_ms)}, before ${log.max_gap_before}`,
-      "Tokens a second": count(log.tokens_per_second),
-      "Input tokens": count(log.input_tokens),
-      "Output tokens": log.token_source && `${count(log.output_tokens)}, from ${log.token_source}`,
-      "Likely cause": log.buffering_cause,
-      "SLOs missed": log.slo_missed.join(", "),
-    }),
-    facts({
-      Request: `${log.method} ${log.path}`,
-      Status: log.status,
-      Dialect: log.dialect,
-      Class: log.class,
-      ...log.labels,
-      Concurrency: count(log.concurrency),
-      Upstream: log.upstream_addr,
-      "Upstream's id": log.upstream_request_id,
-      Trace: log.trace_id,
-    }),
+    { class: "request", role: "button", tabindex: 0, "data-key": keyOf(request) },
+    element("span", { class: "when quiet" }, clock(Date.parse(log.time) + request.offsets.end)),
+    name(log, log.operation === "other" ? `${log.method} ${log.path}` : log.model),
+    statusOf(request),
+    element("span", { class: "ttft number" }, time(log.ttft_ms)),
+    element("span", { class: "arrivals", "data-final": "" }, timeline(request)),
+    element("span", { class: "total number" }, time(log.duration_ms)),
   );
 }
 
-export function requestRow(request) {
-  const { log } = request;
-  const [label, symbol, tone] = statusBadge(request);
-  const missed = log.slo_missed.length > 0 && tone !== "bad" ? element("span", { class: "bad" }, " · over SLO") : null;
-  const summary = element(
-    "summary",
-    { class: "request" },
-    element("span", { class: "quiet" }, new Date(Date.parse(log.time) + request.offsets.end).toLocaleTimeString("en-GB")),
-    element("span", { class: "name" }, element("b", {}, log.route), " ", element("span", { class: "quiet" }, log.model)),
-    element("span", {}, element("span", { class: `verdict ${tone}`, "data-mark": symbol }, label), missed),
-    element("span", { class: "number" }, time(log.ttft_ms)),
-    timeline(request),
-    element("span", { class: "number" }, time(log.duration_ms)),
+/**
+ * @param {Waiting} request
+ * @param {number} place
+ */
+export function waitingRow(request, place) {
+  return element(
+    "div",
+    { class: "request", role: "button", tabindex: 0, "data-place": place },
+    element("span", { class: "when quiet" }, "now"),
+    name(request, request.model),
+    statusOf(request),
+    element("span", { class: "waited" }, describeWait(request)),
   );
-  const row = element("details", {}, summary);
-  summary.addEventListener("click", () => row.append(detail(request)), { once: true });
-  return row;
 }

@@ -1,20 +1,76 @@
 // Builds elements. Text only ever goes in as text nodes, so a name with markup in it stays text.
 
+/** @typedef {Node | string | null | false} Child */
+/** @typedef {Record<string, string | number | null>} Attributes */
+
+/**
+ * @template {Element} T
+ * @param {T} node
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
 function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.filter((child) => child !== null));
+  for (const [name, value] of Object.entries(attributes)) if (value !== null) node.setAttribute(name, String(value));
+  node.append(...children.filter((child) => child !== null && child !== false));
   return node;
 }
 
+/** @type {(tag: string, attributes: Attributes, ...children: Child[]) => HTMLElement} */
 export const element = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
 
+/** @type {(tag: string, attributes: Attributes, ...children: Child[]) => SVGElement} */
 export const shape = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+/**
+ * An element that `index.html` is known to have.
+ * @template {Element} T
+ * @param {string} selector
+ * @param {new () => T} type
+ * @returns {T}
+ */
+export function find(selector, type) {
+  const found = document.querySelector(selector);
+  if (found instanceof type) return found;
+  throw new Error(`the page has no ${selector}`);
+}
+
+export const NO_VALUE = "–";
+
+/** @param {number | null} ms */
 export function time(ms) {
-  if (ms === null) return "–";
+  if (ms === null) return NO_VALUE;
   if (ms < 9.95) return `${ms.toFixed(1)} ms`;
   return ms < 999.5 ? `${ms.toFixed(0)} ms` : `${(ms / 1000).toFixed(ms < 9995 ? 2 : 1)} s`;
 }
 
-export const count = (value) => (value === null ? "–" : Math.round(value).toLocaleString("en"));
+/** @param {number | null} value */
+export const count = (value) => (value === null ? NO_VALUE : Math.round(value).toLocaleString("en"));
+
+/**
+ * Only none reads as 0%, and only all as 100%.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  const value = (100 * part) / Math.max(whole, part, 1);
+  const isRound = part === 0 || part >= whole || (value >= 10 && value <= 90);
+  return `${isRound ? value.toFixed(0) : Math.min(99.9, Math.max(0.1, value)).toFixed(1)}%`;
+}
+
+/** @param {import("./types.js").Counts} counts */
+export const sum = (counts) => Object.values(counts).reduce((total, value) => total + value, 0);
+
+/** @param {string} name A name from the log or the metrics, such as `rate_limit`. */
+export const words = (name) => name.replaceAll("_", " ");
+
+/**
+ * The time of day, after the date unless that is today.
+ * @param {number} ms Since the Unix epoch.
+ */
+export function clock(ms) {
+  const date = new Date(ms);
+  const isToday = date.toDateString() === new Date().toDateString();
+  const day = isToday ? "" : `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} `;
+  return day + date.toLocaleTimeString("en-GB");
+}

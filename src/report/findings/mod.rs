@@ -82,16 +82,10 @@ pub fn find(groups: &[Group], options: &Options) -> Vec<Finding> {
     findings
 }
 
-/// `3 of 100 requests (3.0%)`, if that is notable.
+/// `None` if the part is too small to mention.
 fn notable_part(part: u64, whole: u64, noun: &str) -> Option<String> {
-    (part > 0 && part as f64 >= NOTABLE_SHARE * whole as f64).then(|| {
-        format!(
-            "{} of {} ({})",
-            text::count(part),
-            text::counted(whole, noun),
-            text::percent_of(part, whole)
-        )
-    })
+    let is_notable = part > 0 && part as f64 >= NOTABLE_SHARE * whole as f64;
+    is_notable.then(|| text::part_of(part, whole, noun))
 }
 
 fn most_common_first<K>(counts: &BTreeMap<K, u64>) -> Vec<(&K, u64)> {

@@ -37,7 +37,7 @@ impl TimeBins {
         let part = match step {
             ..60 => 11..19,
             _ if last - first <= DAY => 11..16,
-            ..DAY => 5..16,
+            60..DAY => 5..16,
             _ => 0..10,
         };
         let name = |time| {

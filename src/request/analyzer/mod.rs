@@ -16,12 +16,13 @@ use super::labels;
 use super::policy::Policy;
 use super::reporter::Reporter;
 use super::slo::SloEvaluator;
-use crate::config::{Slo, SloTargets};
+use super::wait::Wait;
+use crate::config::{Class, Slo, SloTargets};
 use crate::measure::{
     Arrival, BodyKind, MeasureOptions, Measurements, Operation, OperationClassifier, RequestInfo,
     RequestScanner, ResponseObserver, Sample, TokenWait, Unmeasured,
 };
-use crate::record::Labels;
+use crate::record::{Labels, UNKNOWN_MODEL};
 
 pub struct BodyAnalyzer {
     policy: Rc<Policy>,
@@ -86,6 +87,19 @@ impl BodyAnalyzer {
 
     pub fn operation(&self) -> Operation {
         self.reporter.operation()
+    }
+
+    /// As the request names it.
+    pub fn model(&self) -> &str {
+        self.info.model.as_deref().unwrap_or(UNKNOWN_MODEL)
+    }
+
+    pub fn class(&self) -> &Class {
+        &self.policy.classes[self.reporter.class]
+    }
+
+    pub fn labels(&self) -> &Labels {
+        &self.labels
     }
 
     pub fn report_labels(&self, emit: &mut impl FnMut(Update)) {
@@ -162,7 +176,7 @@ impl BodyAnalyzer {
 
     fn measure_options(&self) -> MeasureOptions {
         MeasureOptions {
-            flag_buffering: self.policy.classes[self.reporter.class].flag_buffering,
+            flag_buffering: self.class().flag_buffering,
             keep_text: self.policy.has_tokenizer,
         }
     }
@@ -266,6 +280,17 @@ impl BodyAnalyzer {
             (Slo::Duration, from_head(now.saturating_sub(client_wait))),
         ] {
             self.reporter.slos.on_lower_bound(&class.slos, slo, at_least, emit);
+        }
+    }
+
+    /// For a request that is waiting for its upstream.
+    pub fn wait(&self, now: Duration) -> Option<Wait> {
+        let has_ended = self.observer.as_ref().is_some_and(ResponseObserver::has_generation_ended);
+        match self.token_wait(now) {
+            _ if has_ended || !self.operation().is_inference() => None,
+            Some(wait) => Wait::for_token(wait, self.class()),
+            None if self.observer.is_none() => Wait::for_response(now, self.class()),
+            None => None,
         }
     }
 

@@ -10,6 +10,7 @@ mod records;
 mod slos;
 mod speech;
 mod timeouts;
+mod waits;
 mod websocket;
 
 use enum_map::EnumMap;

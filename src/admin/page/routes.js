@@ -1,0 +1,64 @@
+// A row of the table of routes, with failures by reason and a mark for each SLO.
+
+import { HEALTH } from "./health.js";
+import { link, state } from "./state.js";
+import { NO_VALUE, count, element, percent, sum, words } from "./view.js";
+
+/** @import { Route, Slo } from "./types.js" */
+
+/** @param {Slo} status */
+function sloMark({ class: className, slo, threshold_ms: ms, objective, results, is_met: isMet }) {
+  const [mark, tone] = isMet === null ? ["○", "quiet"] : isMet ? ["✓", "good"] : ["✕", "bad"];
+  const threshold = ms < 1000 ? `${Number(ms.toFixed(3))} ms` : `${Number((ms / 1000).toFixed(3))} s`;
+  const counts = Object.entries(results).map(([result, total]) => `${count(total)} ${result}`);
+  const title = `${counts.join(", ") || "No results"}. The objective is ${Number((100 * objective).toFixed(4))}%.`;
+  return element(
+    "span",
+    { class: `slo ${tone}`, "data-mark": mark, title },
+    `${className === "default" ? "" : `${className}: `}${slo} ≤ ${threshold}`,
+    isMet !== null && element("b", {}, ` · ${percent(results.met ?? 0, sum(results))}`),
+  );
+}
+
+/** @param {Route} route */
+function failures({ errors, given_up: givenUp, requests }) {
+  const reasons = Object.entries({ ...errors, given_up: givenUp }).filter(([, total]) => total > 0);
+  if (reasons.length === 0) return element("td", { class: "quiet", "data-label": "Failed" }, requests ? "0%" : NO_VALUE);
+  reasons.sort((a, b) => b[1] - a[1]);
+  return element(
+    "td",
+    { class: "bad", "data-label": "Failed" },
+    percent(sum(errors) + givenUp, requests),
+    element("small", {}, reasons.map(([reason, total]) => `${words(reason)} ${count(total)}`).join(", ")),
+  );
+}
+
+/** @param {Route} route */
+export function routeRow(route) {
+  const { mark, tone } = HEALTH[route.health];
+  const slos = route.slos.length > 0 ? route.slos.map(sloMark) : [element("span", { class: "quiet" }, "No SLO is set")];
+  return element(
+    "tr",
+    { "data-key": route.name },
+    element(
+      "td",
+      { class: "name" },
+      element("span", { class: `mark ${tone}`, role: "img", "aria-label": route.health }, mark),
+      link({ route: route.name }, {}, route.name),
+    ),
+    element(
+      "td",
+      { "data-label": "Requests" },
+      count(route.requests),
+      state().has("other") && element("small", {}, `${count(route.other_requests)} other`),
+    ),
+    failures(route),
+    element(
+      "td",
+      { "data-label": "In flight" },
+      count(route.in_flight),
+      route.hanging > 0 && element("small", { class: "bad" }, `${count(route.hanging)} hanging`),
+    ),
+    element("td", { class: "slos" }, ...slos),
+  );
+}

@@ -1,0 +1,131 @@
+// The shape of `live.json`, which `src/admin/live` writes. Times are in milliseconds.
+
+export type Counts = Record<string, number>;
+export type Tone = "good" | "warn" | "bad" | "quiet";
+
+export interface Live {
+  window_seconds: number;
+  is_draining: boolean;
+  is_empty: boolean;
+  routes: Route[];
+  models: Model[];
+  models_left_out: number;
+  waiting: Waiting[];
+  requests: Ended[];
+}
+
+export interface Route {
+  name: string;
+  base_url: string | null;
+  health: "failing" | "degraded" | "recovered" | "healthy" | "idle";
+  sentence: string | null;
+  requests: number;
+  other_requests: number;
+  in_flight: number;
+  hanging: number;
+  given_up: number;
+  errors: Counts;
+  slos: Slo[];
+}
+
+export interface Slo {
+  class: string;
+  slo: string;
+  threshold_ms: number;
+  objective: number;
+  results: Counts;
+  is_met: boolean | null;
+}
+
+export interface Latency {
+  p50: number | null;
+  p99: number | null;
+}
+
+export interface Model {
+  route: string;
+  class: string;
+  model: string;
+  labels: Record<string, string>;
+  requests: number;
+  failed: Counts;
+  statuses: Counts;
+  given_up: number;
+  in_flight: number;
+  stalled: number;
+  judged: number;
+  buffered: number;
+  bursty: number;
+  ttft: Latency;
+  itl: Latency;
+  max_gap: Latency;
+  tokens_per_second: number | null;
+  total_tokens_per_second: number;
+}
+
+/** What is known of a request while it is open. */
+export interface Head {
+  time: string;
+  route: string;
+  class: string;
+  model: string;
+  method: string;
+  path: string;
+  labels: Record<string, string | null>;
+  trace_id: string | null;
+  upstream_addr: string | null;
+  upstream_request_id: string | null;
+  headers_ms: number | null;
+}
+
+export interface Waiting extends Head {
+  is_connected: boolean;
+  awaited: "first_token" | "next_token" | "response";
+  wait_ms: number;
+  is_hanging: boolean;
+}
+
+/** The fields of a line of the request log that the page uses. */
+export interface Log extends Head {
+  operation: string;
+  transport: string;
+  status: number | null;
+  outcome: string;
+  finish_reason: string | null;
+  error_type: string | null;
+  error_reason: string | null;
+  dialect: string | null;
+  response_id: string | null;
+  concurrency: number | null;
+  client_upload_ms: number;
+  connect_ms: number | null;
+  request_sent_ms: number | null;
+  provider_queue_ms: number | null;
+  provider_prefill_ms: number | null;
+  ttft_ms: number | null;
+  time_to_answer_ms: number | null;
+  duration_ms: number;
+  max_gap_ms: number | null;
+  max_gap_before: string | null;
+  client_wait_ms: number;
+  proxy_lag_ms: number;
+  input_tokens: number | null;
+  cached_tokens: number | null;
+  output_tokens: number | null;
+  token_source: string | null;
+  tokens_per_second: number | null;
+  delivery: string | null;
+  buffering_cause: string | null;
+  slo_missed: string[];
+}
+
+export interface Ended {
+  id: number;
+  log: Log;
+  offsets: { end: number };
+  stalled: boolean;
+  given_up: boolean;
+  advice: string | null;
+  /** A time, and how many token events came then. */
+  arrivals: [number, number][];
+}
