@@ -1,7 +1,7 @@
 //! The benchmark and the soak. `docs/performance.md` has the method.
 //!
 //! `cargo bench` runs every part but the soak, and `cargo bench -- WORD…` those parts and
-//! workloads whose names hold one of the words. It needs Linux, two cores, nginx and HAProxy.
+//! workloads whose names hold one of the words. It needs Linux, two cores, nginx, HAProxy and jq.
 //! With `BASELINE=PATH`, it compares this build with that one instead.
 
 mod accuracy;
@@ -11,6 +11,7 @@ mod client;
 mod compare;
 mod growth;
 mod neighbours;
+mod report;
 mod soak;
 mod subject;
 mod upstream;
@@ -58,6 +59,9 @@ fn main() -> Result<()> {
         }
         if is_wanted("neighbours") {
             neighbours::run(upstream).await?;
+        }
+        if is_wanted("report") {
+            report::run()?;
         }
         Ok(())
     })

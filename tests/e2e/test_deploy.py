@@ -12,7 +12,7 @@ import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
-from rig import BINARY, ROOT, run
+from rig import BINARY, CHAT, ROOT, Proxy, free_port, route, run
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/streamgauge"
@@ -95,6 +95,22 @@ def test_the_chart_gives_valid_objects_and_the_shipped_rules_and_dashboard(progr
     assert rule_names(objects["PrometheusRule", ""]["spec"]) == rule_names(RULES)
     assert json.loads(objects["ConfigMap", "-dashboard"]["data"]["streamgauge.json"]) == DASHBOARD
     run(BINARY, "check", "--config", programs.write("config.yaml", objects["ConfigMap", ""]["data"]["config.yaml"]))
+
+
+def test_the_charts_canary_goes_through_the_service_and_is_not_behind_it(programs):
+    objects = render(
+        "canary.enabled=true", "canary.model=m", "canary.every=100ms", "canary.extraArgs={-H,x-team: canary}"
+    )
+    canary = objects["Deployment", "-canary"]
+    kubernetes_validate.validate(canary, "1.33", strict=True)
+    pod = canary["spec"]["template"]
+    assert not objects["Service", ""]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+
+    command, url, *flags = pod["spec"]["containers"][0]["args"]
+    assert url == f"http://test-streamgauge:8484{CHAT}"
+    proxy = Proxy(programs, route(free_port()), labels={"team": {"request_header": "x-team"}})
+    programs.start(proxy.port, BINARY, command, proxy.url + CHAT, *flags)
+    assert {(it["model"], it["labels"]["team"], it["status"]) for it in proxy.records(3)} == {("m", "canary", 502)}
 
 
 def test_the_charts_rules_see_only_their_own_release(programs):

@@ -21,6 +21,7 @@ mod pool;
 mod probe;
 mod protocols;
 mod reloading;
+mod report;
 mod rig;
 mod routing;
 mod slos;

@@ -1,6 +1,7 @@
 //! `streamgauge probe`, with the test as its server.
 
-use std::process::{Child, Stdio};
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -159,4 +160,38 @@ fn it_does_not_wait_past_the_end_marker_and_quotes_an_error_event() {
     });
     let (passed, stdout, _) = finish(probe);
     assert!(!passed && stdout.contains("failed 1 of 2 requests: 200 OK: Out of quota"), "{stdout}");
+}
+
+#[test]
+fn json_says_why_a_probe_stopped() {
+    let server = Upstream::new();
+    let probe = start(&format!("{}/v1 -m m --json", server.url()));
+    refuse(&server);
+    let (passed, stdout, _) = finish(probe);
+    let report: Value = serde_json::from_str(&stdout).unwrap();
+    assert!(!passed && report["passed"] == false, "{stdout}");
+    assert!(report["error"].as_str().unwrap().ends_with("401 Unauthorized: bad key"), "{stdout}");
+}
+
+fn refuse(server: &Upstream) {
+    let mut connection = server.accept();
+    connection.message();
+    connection.send(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 7\r\n\r\nbad key");
+}
+
+#[test]
+fn a_canary_goes_on_through_a_hang_and_a_refusal_until_it_is_stopped() {
+    let server = Upstream::new();
+    let mut probe = start(&format!("{}/v1 -m m --every 100ms --json", server.url()));
+    let mut lines = BufReader::new(probe.stdout.take().unwrap()).lines();
+    let mut next = || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap();
+    let _hanging = server.accept();
+    refuse(&server);
+    assert!(next()["failure"].as_str().unwrap().contains("401"));
+    answer(&server, Duration::ZERO, 2);
+    let result = next();
+    assert!(result["failure"].is_null() && result["ttft_ms"].is_number(), "{result}");
+
+    assert!(Command::new("kill").arg(probe.id().to_string()).status().unwrap().success());
+    assert!(probe.wait().unwrap().success());
 }

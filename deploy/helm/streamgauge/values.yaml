@@ -46,6 +46,20 @@ podAnnotations: {}
 nodeSelector: {}
 tolerations: []
 
+# Sends a request through the proxy at an interval, so that a quiet route's alerts still work.
+# The provider bills each one.
+canary:
+  enabled: false
+  model: ""
+  path: /v1/chat/completions # with the route's path_prefix in front
+  url: "" # in place of the Service and that path, for a route that needs a host name or TLS
+  every: 1m
+  extraArgs: [] # further flags of `streamgauge probe`, such as [--key-env, API_KEY]
+  env: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+
 # These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
 serviceMonitor:
   enabled: false
