@@ -86,8 +86,9 @@ pub fn name(value: impl Into<&'static str>) -> &'static str {
 }
 
 /// As a config file takes it: `850ms` or `1.2s`.
-pub fn threshold(millis: u64) -> String {
-    if millis < 1000 { format!("{millis}ms") } else { format!("{}s", millis as f64 / 1000.0) }
+pub fn threshold(millis: f64) -> String {
+    let micros = (millis * 1000.0).round();
+    if millis < 1000.0 { format!("{}ms", micros / 1e3) } else { format!("{}s", micros / 1e6) }
 }
 
 /// How a text is coloured, where colour is possible.

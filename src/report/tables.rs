@@ -114,7 +114,7 @@ pub fn of_groups(report: &Report) -> Vec<Table> {
         ),
         table(
             "Outcomes",
-            "An SLO's column has the share that met it, with hangs and failures counted.",
+            "Given up: the client left before any token. Hangs and failures count against an SLO.",
             outcome_columns(report),
         ),
         table(
@@ -124,7 +124,7 @@ pub fn of_groups(report: &Report) -> Vec<Table> {
         ),
         table(
             "Thresholds",
-            "The lowest that 99% / 95% would have met. `none` means that too many failed.",
+            "The lowest that 99% / 95% would have met. With too many failures, there is none.",
             threshold_columns(),
         ),
     ];
@@ -134,9 +134,9 @@ pub fn of_groups(report: &Report) -> Vec<Table> {
 fn outcome_columns(report: &Report) -> Vec<Column<'static, Group>> {
     let outcome =
         |group: &Group, outcome| group.counts.outcomes.get(&outcome).copied().unwrap_or(0);
-    let streams = |verdict| {
+    let streams = |verdict, tone| {
         move |it: &Group| {
-            Cell::new(Tone::Warning, it.counts.verdicts.get(&verdict).copied().map(text::count))
+            Cell::new(tone, it.counts.verdicts.get(&verdict).copied().map(text::count))
         }
     };
     let mut columns = vec![
@@ -147,8 +147,9 @@ fn outcome_columns(report: &Report) -> Vec<Column<'static, Group>> {
         column("Cancelled", move |it: &Group| {
             Cell::faults(Tone::Plain, outcome(it, Outcome::ClientCancelled) - it.counts.given_up)
         }),
-        column("Buffered", streams(Delivery::Buffered)),
-        column("Bursty", streams(Delivery::Bursty)),
+        column("Smooth", streams(Delivery::Smooth, Tone::Plain)),
+        column("Buffered", streams(Delivery::Buffered, Tone::Warning)),
+        column("Bursty", streams(Delivery::Bursty, Tone::Warning)),
     ];
     columns.extend(report.options.slos.iter().map(|(slo, threshold)| slo_column(slo, *threshold)));
     columns
@@ -158,7 +159,7 @@ fn slo_column(slo: Slo, threshold: Option<Duration>) -> Column<'static, Group> {
     let name = text::name(slo);
     match threshold {
         Some(threshold) => column(
-            format!("{name} ≤ {}", text::millis(as_millis(threshold))),
+            format!("{name} ≤ {}", text::threshold(as_millis(threshold))),
             move |it: &Group| {
                 let attainment = it.counts.attainment(slo);
                 let is_met = attainment.is_some_and(|(met, graded)| 100 * met >= 99 * graded);
@@ -167,7 +168,14 @@ fn slo_column(slo: Slo, threshold: Option<Duration>) -> Column<'static, Group> {
             },
         ),
         None => column(format!("Missed {name}"), move |it: &Group| {
-            Cell::new(Tone::Bad, it.counts.slo_missed.get(&slo).copied().map(text::count))
+            let describe = |&missed| {
+                format!(
+                    "{} ({})",
+                    text::count(missed),
+                    text::percent_of(missed, it.counts.requests)
+                )
+            };
+            Cell::new(Tone::Bad, it.counts.slo_missed.get(&slo).map(describe))
         }),
     }
 }
@@ -191,7 +199,8 @@ fn speed_columns() -> Vec<Column<'static, Group>> {
 }
 
 fn threshold_columns() -> Vec<Column<'static, Group>> {
-    let threshold = |millis: Option<u64>| millis.map_or("none".to_owned(), text::threshold);
+    let threshold =
+        |millis: Option<u64>| millis.map_or("none".to_owned(), |it| text::threshold(it as f64));
     let slo_column = |slo| {
         column(text::name(slo), move |group: &Group| {
             let thresholds = group.thresholds.get(&slo);

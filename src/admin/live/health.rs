@@ -169,7 +169,7 @@ fn slo_misses(route: &RouteActivity, names_failures: bool, names_hangs: bool) ->
         } else {
             format!(" of class {}", it.class)
         };
-        let threshold = text::threshold(it.threshold_ms.round() as u64);
+        let threshold = text::threshold(it.threshold_ms);
         format!("{share}{class} missed the {} SLO of {threshold}", text::name(it.slo))
     };
     let is_lag = missed.iter().all(|it| 2 * it.count(SloResult::Lagged) > misses(it));

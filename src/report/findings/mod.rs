@@ -72,12 +72,12 @@ pub fn find(groups: &[Group], options: &Options) -> Vec<Finding> {
     };
     findings.extend(for_groups(Tone::Bad, &|group| changes::describe(group, Verdict::Worse)));
     findings.extend(for_groups(Tone::Good, &|group| changes::describe(group, Verdict::Better)));
-    findings.extend(changes::describe_unchanged(groups).map(|text| general(Tone::Plain, text)));
     findings.extend(for_groups(Tone::Bad, &failures));
     findings.extend(for_groups(Tone::Bad, &given_up));
     findings.extend(for_groups(Tone::Bad, &|group| missed_slos(group, options)));
     findings.extend(for_groups(Tone::Warning, &buffering));
-    findings.extend(tail(groups).map(|text| general(Tone::Plain, text)));
+    findings.extend(changes::describe_unchanged(groups).map(|text| general(Tone::Plain, text)));
+    findings.extend(tail(groups));
     findings.extend(for_groups(Tone::Plain, &thresholds));
     findings
 }
@@ -96,9 +96,15 @@ fn most_common_first<K>(counts: &BTreeMap<K, u64>) -> Vec<(&K, u64)> {
 
 fn failures(Group { counts, .. }: &Group) -> Option<String> {
     let part = notable_part(counts.failed(), counts.requests, "request")?;
-    let kinds = most_common_first(&counts.failures).into_iter().take(3);
-    let kinds = kinds.map(|(kind, count)| format!("{} with {kind}", text::count(count)));
-    Some(format!("{part} failed: {}.", text::list(kinds)))
+    let kinds = match &most_common_first(&counts.failures)[..] {
+        [(only, _)] => format!(" with {only}"),
+        kinds => {
+            let describe =
+                |(kind, count): &(&String, u64)| format!("{} with {kind}", text::count(*count));
+            format!(": {}", text::list(kinds.iter().take(3).map(describe)))
+        }
+    };
+    Some(format!("{part} failed{kinds}."))
 }
 
 fn given_up(group: &Group) -> Option<String> {
@@ -120,7 +126,7 @@ fn missed_slos(Group { counts, .. }: &Group, options: &Options) -> Option<String
         };
         let (met, graded) = counts.attainment(slo)?;
         let part = notable_part(graded - met, graded, "request")?;
-        Some(format!("{part} missed a {name} SLO of {}", text::millis(as_millis(*threshold))))
+        Some(format!("{part} missed a {name} SLO of {}", text::threshold(as_millis(*threshold))))
     };
     let misses = text::list(options.slos.iter().filter_map(describe));
     (!misses.is_empty()).then(|| format!("{misses}."))
@@ -139,7 +145,7 @@ fn buffering(Group { counts, .. }: &Group) -> Option<String> {
 }
 
 /// Which group has the longest waits for a first token, out of proportion to its size.
-fn tail(groups: &[Group]) -> Option<String> {
+fn tail(groups: &[Group]) -> Option<Finding> {
     fn waits(group: &Group) -> impl Iterator<Item = f64> {
         group
             .periods
@@ -162,21 +168,23 @@ fn tail(groups: &[Group]) -> Option<String> {
     let (group, of_tail, of_all) = shares.max_by(|a, b| (a.1 - a.2).total_cmp(&(b.1 - b.2)))?;
     let tail =
         format!("the longest {name} of waits for a first token ({} and up)", text::millis(start));
-    Some(if of_tail - of_all >= MIN_TAIL_EXCESS {
-        let (title, [of_tail, of_all]) = (group.key.title(), [of_tail, of_all].map(text::percent));
-        format!(
-            "{title} carries the tail: it has {of_all} of the streams, and {of_tail} of {tail}."
+    let (group, text) = if of_tail - of_all >= MIN_TAIL_EXCESS {
+        let [of_tail, of_all] = [of_tail, of_all].map(text::percent);
+        (
+            Some(group.key.title()),
+            format!("It carries the tail, with {of_all} of the streams and {of_tail} of {tail}."),
         )
     } else {
-        format!("No group carries the tail: each has about its share of {tail}.")
-    })
+        (None, format!("No group carries the tail: each has about its share of {tail}."))
+    };
+    Some(Finding { tone: Tone::Plain, group, text })
 }
 
 /// For TTFT, or for the duration if the group has no streams.
 fn thresholds(group: &Group) -> Option<String> {
     let (slo, thresholds) =
         [Slo::Ttft, Slo::Duration].iter().find_map(|slo| group.thresholds.get_key_value(slo))?;
-    let (name, time) = (text::name(*slo), text::threshold);
+    let (name, time) = (text::name(*slo), |millis: u64| text::threshold(millis as f64));
     (group.counts.requests >= MIN_REQUESTS_FOR_THRESHOLDS).then(|| {
         match (thresholds.met_99_ms, thresholds.met_95_ms) {
             (Some(at_99), Some(at_95)) => {

@@ -144,7 +144,8 @@ fn ttft_by(
     percentile_chart(title.to_owned(), group, Number::Ttft, names, |row| Some(bin_of(row)? - first))
 }
 
-/// A percentile is drawn only for a bin with enough requests that it is not simply their maximum.
+/// A percentile is drawn only for a bin with enough requests that it is not simply their maximum,
+/// and only if a third of the bins with requests have that many.
 fn percentile_chart(
     title: String,
     group: &Group,
@@ -157,10 +158,12 @@ fn percentile_chart(
         values[bin].push(value);
     }
     let percentiles = Vec::from_iter(values.into_iter().map(Percentiles::from_iter));
+    let used_bins = percentiles.iter().filter(|it| it.count > 0).count();
     let series = |name, min_count, pick: fn(&Percentiles) -> Option<f64>| {
         let values =
             Vec::from_iter(percentiles.iter().map(|it| pick(it).filter(|_| it.count >= min_count)));
-        values.iter().any(Option::is_some).then_some(Series { name, class: name, values })
+        let drawn = values.iter().flatten().count();
+        (drawn > 0 && 3 * drawn >= used_bins).then_some(Series { name, class: name, values })
     };
     let series = [
         series("p50", 1, |it| it.p50),

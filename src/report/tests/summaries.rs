@@ -114,7 +114,7 @@ fn the_group_that_carries_the_tail_is_named_and_its_worst_requests_are_listed() 
     let report = json_of(usual("usual").chain(slow).chain([hang]), by_model());
     assert_finds(
         &report,
-        "slow carries the tail: it has 10% of the streams, and 100% of the longest 1%",
+        "slow: It carries the tail, with 10% of the streams and 100% of the longest 1%",
     );
     let worst = report["worst_requests"]["first_token"].as_array().unwrap();
     assert_eq!(
