@@ -1,6 +1,6 @@
 //! `streamgauge probe --every`
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
-use super::print_stderr;
+use super::{ignore_closed_pipe, print_stderr};
 use crate::probe::{CanaryResult, ProbeConfig, run_canary};
 use crate::text;
 
@@ -24,11 +24,13 @@ pub async fn run(
     print_stderr(&format!("Sending a request to each URL every {every}, until stopped.\n"));
     let print = |result| {
         let line = if is_json { serde_json::to_string(&result)? } else { describe(&result) };
-        writeln!(std::io::stdout(), "{line}").context("cannot print a result")
+        writeln!(io::stdout(), "{line}")
     };
     let tasks = LocalSet::new();
     tokio::select! {
-        ended = tasks.run_until(run_canary(config, interval, print)) => ended?,
+        ended = tasks.run_until(run_canary(config, interval, print)) => {
+            ignore_closed_pipe(ended).context("cannot print a result")?;
+        }
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

@@ -11,7 +11,7 @@ mod serve;
 mod table;
 mod time_argument;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::anyhow;
@@ -64,7 +64,7 @@ fn print_completions(shell: Shell) -> anyhow::Result<ExitCode> {
     // Not straight to stdout, since `generate` panics if a write fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "streamgauge", &mut script);
-    std::io::stdout().write_all(&script)?;
+    io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -77,7 +77,14 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
 
 /// Writes to stderr. Unlike `eprint!`, it does not panic if that has been closed.
 fn print_stderr(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// A reader such as `head` closes the pipe once it has all that it wants.
+fn ignore_closed_pipe(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )
 }
 
 /// It is not left to clap, which would echo a URL with a key in it. An empty one, as from an unset

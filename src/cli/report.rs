@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{print_stderr, table, time_argument};
+use super::{ignore_closed_pipe, print_stderr, table, time_argument};
 use crate::config::{NonZeroDuration, Slo};
 use crate::report::{GroupBy, Options, Report, ReportBuilder, html, log, tables};
 
@@ -94,50 +94,41 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     } else {
         render(&report)
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written.context("cannot print the report")?,
-    }
+    ignore_closed_pipe(io::stdout().write_all(text.as_bytes()))
+        .context("cannot print the report")?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// `--html *.jsonl`, with the output's name forgotten, must not overwrite the first log.
 fn ensure_no_log(output: &Path) -> anyhow::Result<()> {
     const BYTES_TO_CHECK: u64 = 1 << 20;
-    let mut has_records = false;
-    if output.is_file() {
-        let start = File::open(output)?.take(BYTES_TO_CHECK);
-        // A compressed file that is cut short ends in an error, after its first records.
-        let _ = log::read(start, |_| has_records = true);
-    }
+    let file = output.is_file().then(|| File::open(output).ok()).flatten();
+    let start = file.and_then(|file| log::read(file.take(BYTES_TO_CHECK), drop).ok());
+    let has_records = start.is_some_and(|start| start.records > 0);
     ensure!(!has_records, "--html: {} is a request log. Name the file to write", output.display());
     Ok(())
 }
 
 fn build(files: &[PathBuf], options: Options) -> anyhow::Result<Report> {
     let progress = progress_bar(files)?;
-    let (mut builder, mut without_records) = (ReportBuilder::new(options), Vec::new());
+    let (mut builder, mut faults, mut records) = (ReportBuilder::new(options), Vec::new(), 0);
     for path in files {
-        let (name, records) = if path == Path::new("-") {
+        let (name, summary) = if path == Path::new("-") {
             ensure!(!io::stdin().is_terminal(), "`-` reads stdin, but nothing is piped into it");
             ("stdin".to_owned(), builder.read(progress.wrap_read(io::stdin())))
         } else {
-            let records = File::open(path).and_then(|file| builder.read(progress.wrap_read(file)));
-            (path.display().to_string(), records)
+            let summary = File::open(path).and_then(|file| builder.read(progress.wrap_read(file)));
+            (path.display().to_string(), summary)
         };
-        if records.with_context(|| format!("cannot read {name}"))? == 0 {
-            without_records.push(name);
-        }
+        let summary = summary.with_context(|| format!("cannot read {name}"))?;
+        let no_record = || "no line is a record of a request log, which is JSON in UTF-8".into();
+        let fault = summary.damage.or((summary.records == 0).then(no_record));
+        faults.extend(fault.map(|fault| table::printable(&format!("{name}: {fault}"))));
+        records += summary.records;
     }
-    let message = format!(
-        "no line in {} is a record of a request log, which is JSON in UTF-8",
-        without_records.join(", ")
-    );
-    if without_records.len() == files.len() {
-        bail!(message);
-    } else if !without_records.is_empty() {
-        progress.suspend(|| print_stderr(&format!("warning: {message}\n")));
+    ensure!(records > 0, "{}", faults.join("\n"));
+    for fault in faults {
+        progress.suspend(|| print_stderr(&format!("warning: {fault}\n")));
     }
     progress.set_message("computing");
     builder.finish()

@@ -1,5 +1,6 @@
 //! Sends a request to each target at a fixed interval, whatever the answers.
 
+use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -64,8 +65,8 @@ impl CanaryResult {
 pub async fn run_canary(
     config: ProbeConfig,
     interval: Duration,
-    mut on_result: impl FnMut(CanaryResult) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+    mut on_result: impl FnMut(CanaryResult) -> io::Result<()>,
+) -> io::Result<()> {
     let mut open = vec![0; config.targets.len()];
     let (config, lag_monitor) = (Rc::new(config), Rc::new(LagMonitor::new(Instant::now())));
     let (mut rounds, mut requests) = (tokio::time::interval(interval), JoinSet::new());

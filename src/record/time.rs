@@ -5,8 +5,45 @@ use std::time::{Duration, SystemTime};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// In seconds since the Unix epoch. RFC 3339 cannot write a later time.
+const YEAR_10000: u64 = 253_402_300_800;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timestamp(pub SystemTime);
+
+impl Timestamp {
+    /// Takes RFC 3339. The seconds, the whole time of day or the offset may be missing.
+    pub fn parse(text: &str) -> Option<Self> {
+        let time = humantime::parse_rfc3339(text).ok().or_else(|| parse_any_form(text))?;
+        let seconds = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
+        (seconds < YEAR_10000).then_some(Self(time))
+    }
+}
+
+fn parse_any_form(text: &str) -> Option<SystemTime> {
+    let (date, rest) = text.split_at_checked("2026-12-01".len())?;
+    let rest = rest.trim_start_matches(['T', ' ']);
+    let (time, zone) = rest.split_at(rest.find(['Z', 'U', '+', '-', ' ']).unwrap_or(rest.len()));
+    let time = match time.len() {
+        0 => "00:00:00".to_owned(),
+        5 => format!("{time}:00"),
+        _ => time.to_owned(),
+    };
+    let local = humantime::parse_rfc3339(&format!("{date}T{time}Z")).ok()?;
+    match zone.trim().split_at_checked(1) {
+        None | Some(("Z", "") | ("U", "TC")) => Some(local),
+        Some(("+", offset)) => local.checked_sub(parse_offset(offset)?),
+        Some(("-", offset)) => local.checked_add(parse_offset(offset)?),
+        Some(_) => None,
+    }
+}
+
+/// `01:30` or `0130`.
+fn parse_offset(text: &str) -> Option<Duration> {
+    let (hours, minutes) = text.split_once(':').or(text.split_at_checked(2))?;
+    let part = |text: &str, limit| text.parse::<u64>().ok().filter(|value| *value < limit);
+    Some(Duration::from_mins(60 * part(hours, 24)? + part(minutes, 60)?))
+}
 
 impl Default for Timestamp {
     fn default() -> Self {
@@ -25,7 +62,7 @@ impl Serialize for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        humantime::parse_rfc3339(&text).map(Self).map_err(D::Error::custom)
+        Self::parse(&text).ok_or_else(|| D::Error::custom("expected a time in RFC 3339"))
     }
 }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::findings::{self, Finding};
 use super::group::{Group, GroupBuilder};
 use super::key::{GroupBy, GroupKey};
-use super::log::{self, LineCounts};
+use super::log::{self, LogSummary};
 use super::options::Options;
 use super::worst::WorstRequests;
 use crate::record::{RequestRecord, Timestamp};
@@ -66,7 +66,8 @@ impl Report {
 #[derive(Default)]
 pub struct ReportBuilder {
     options: Options,
-    lines: LineCounts,
+    lines: u64,
+    skipped_lines: u64,
     first_and_last: Option<(Timestamp, Timestamp)>,
     groups: HashMap<Vec<String>, GroupBuilder>,
     worst_requests: WorstRequests,
@@ -78,12 +79,11 @@ impl ReportBuilder {
         Self { options, ..Self::default() }
     }
 
-    /// Reads one log, and returns how many records it has.
-    pub fn read(&mut self, log: impl Read) -> io::Result<u64> {
-        let LineCounts { records, skipped } = log::read(log, |record| self.add(&record))?;
-        self.lines.records += records;
-        self.lines.skipped += skipped;
-        Ok(records)
+    pub fn read(&mut self, log: impl Read) -> io::Result<LogSummary> {
+        let summary = log::read(log, |record| self.add(&record))?;
+        self.lines += summary.records;
+        self.skipped_lines += summary.skipped;
+        Ok(summary)
     }
 
     pub(super) fn add(&mut self, record: &RequestRecord) {
@@ -115,7 +115,15 @@ impl ReportBuilder {
 
     /// Fails if the requests are to be grouped by a label that no record has.
     pub fn finish(self) -> anyhow::Result<Report> {
-        let Self { options, lines, first_and_last, groups, worst_requests, label_names } = self;
+        let Self {
+            options,
+            lines,
+            skipped_lines,
+            first_and_last,
+            groups,
+            worst_requests,
+            label_names,
+        } = self;
         for by in &options.by {
             if matches!(by, GroupBy::Label(name) if !label_names.contains(name)) {
                 let labels = String::from_iter(
@@ -133,8 +141,8 @@ impl ReportBuilder {
         let mut groups = Vec::from_iter(groups.into_iter().map(finish));
         groups.sort_by_cached_key(|group| (Reverse(group.counts.requests), group.key.title()));
         Ok(Report {
-            lines: lines.records,
-            skipped_lines: lines.skipped,
+            lines,
+            skipped_lines,
             requests: groups.iter().map(|group| group.counts.requests).sum(),
             first_request: first_and_last.map(|(first, _)| first),
             last_request: first_and_last.map(|(_, last)| last),

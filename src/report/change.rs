@@ -1,6 +1,6 @@
 //! Gives each of a group's numbers a verdict on how it has changed at the split.
 //!
-//! A group gets about 16 tests, and chance alone must pass one in under 1% of groups. TTFT matters
+//! A group gets 19 tests, and chance alone must pass one in under 1% of groups. TTFT matters
 //! most, so it has 0.65% of that, and the other tests share the rest. Once any test has shown that
 //! the group has changed, each number's median is tested as TTFT's is.
 
@@ -8,14 +8,18 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::periods::{Difference, Periods, SIGNIFICANT, Samples};
-use super::row::{Number, Row};
+use super::periods::{Difference, MIN_SAMPLES, Periods, SIGNIFICANT};
+use super::row::{Ending, Number};
 use super::workload::{Explanation, Workload};
 use crate::text;
 
 /// Chance reaches this z-score 0.015% of the time.
 const HIGHLY_SIGNIFICANT: f64 = 3.8;
 
+/// A tail that has changed by this much more than the median is the figure to give.
+const TAIL_PRECEDENCE: f64 = 2.0;
+
+const FAULTS: [Ending; 3] = [Ending::Failed, Ending::GivenUp, Ending::Cancelled];
 const SPEEDS: [Number; 6] = [
     Number::Ttft,
     Number::TimeToAnswer,
@@ -27,20 +31,17 @@ const SPEEDS: [Number; 6] = [
 
 /// What is compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(untagged)]
 pub enum Subject {
-    /// The share of requests that ended in an error.
-    Failed,
-    /// The share of requests whose client left before any token.
-    GivenUp,
-    #[serde(untagged)]
+    /// The share of requests with this ending.
+    Share(Ending),
     Number(Number),
 }
 
 impl Subject {
     pub fn format(self, value: f64) -> String {
         match self {
-            Self::Failed | Self::GivenUp => text::percent(value),
+            Self::Share(_) => text::percent(value),
             Self::Number(number) => number.format(value),
         }
     }
@@ -76,8 +77,7 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn of(periods: &Periods) -> Self {
-        let subjects =
-            [Subject::Failed, Subject::GivenUp].into_iter().chain(SPEEDS.map(Subject::Number));
+        let subjects = FAULTS.map(Subject::Share).into_iter().chain(SPEEDS.map(Subject::Number));
         let tests = Vec::from_iter(subjects.map(|subject| Tests::run(subject, periods)));
         let has_changed = tests.iter().any(|tests| tests.verdict(false).0.is_change());
         let workload = Workload::of(periods);
@@ -118,18 +118,24 @@ struct Tests {
 
 impl Tests {
     fn run(subject: Subject, periods: &Periods) -> Self {
-        let value = |row: &Row| match subject {
-            Subject::Failed => Some(row.has_failed.into()),
-            Subject::GivenUp => Some(row.was_given_up().into()),
-            Subject::Number(number) => row.get(number),
+        let differences = match subject {
+            // A few requests can show an outage, though not that there was none.
+            Subject::Share(ending) => {
+                let has_enough = periods.before.len().min(periods.after.len()) >= MIN_SAMPLES;
+                Vec::from_iter(
+                    periods
+                        .share(ending)
+                        .filter(|it| has_enough || it.is_change(HIGHLY_SIGNIFICANT)),
+                )
+            }
+            Subject::Number(number) => match periods.samples(|row| row.get(number)) {
+                None => Vec::new(),
+                // Its slow tail is that of TPOT.
+                Some(samples) if number == Number::TokensPerSecond => vec![samples.median()],
+                Some(samples) => [samples.median()].into_iter().chain(samples.tails()).collect(),
+            },
         };
-        let differences = |samples: Samples| match subject {
-            Subject::Failed | Subject::GivenUp => vec![samples.share()],
-            // Its slow tail is that of TPOT.
-            Subject::Number(Number::TokensPerSecond) => vec![samples.median()],
-            Subject::Number(_) => [samples.median()].into_iter().chain(samples.tails()).collect(),
-        };
-        Self { subject, differences: periods.samples(value).map(differences).unwrap_or_default() }
+        Self { subject, differences }
     }
 
     /// Worse wins over better, so a faster median cannot hide a slower tail.
@@ -143,8 +149,17 @@ impl Tests {
                 HIGHLY_SIGNIFICANT
             })
         });
-        let worse = changes.clone().find(|it| it.is_increase() == is_higher_worse);
-        match (worse, changes.clone().next(), self.differences.first()) {
+        let most_telling = |is_increase| {
+            let alike = changes.clone().filter(|it| it.is_increase() == is_increase);
+            alike.reduce(|first, tail| {
+                if tail.factor() > TAIL_PRECEDENCE * first.factor() { tail } else { first }
+            })
+        };
+        match (
+            most_telling(is_higher_worse),
+            most_telling(!is_higher_worse),
+            self.differences.first(),
+        ) {
             (Some(worse), ..) => (Verdict::Worse, Some(worse)),
             (_, Some(better), _) => (Verdict::Better, Some(better)),
             (_, _, Some(unchanged)) => (Verdict::NoChange, Some(*unchanged)),

@@ -10,7 +10,7 @@ use super::change::Comparison;
 use super::key::GroupKey;
 use super::options::Options;
 use super::periods::Periods;
-use super::row::{Number, Percentiles, Row};
+use super::row::{Ending, Number, Percentiles, Row};
 use super::thresholds::{ThresholdFinder, Thresholds};
 use crate::config::Slo;
 use crate::measure::{BufferingCause, Delivery};
@@ -18,7 +18,7 @@ use crate::record::{Outcome, RequestRecord};
 use crate::request::{Blame, Evidence, SloResult};
 use crate::text;
 
-/// The kinds of failure that a group tells apart. Further ones count as `other`.
+/// The kinds of failure that a group tells apart. Further ones lose their error type.
 const MAX_FAILURE_KINDS: usize = 20;
 
 #[derive(Default, Serialize)]
@@ -27,12 +27,15 @@ pub struct Counts {
     pub outcomes: BTreeMap<Outcome, u64>,
     /// By [`describe_failure`].
     pub failures: BTreeMap<String, u64>,
-    /// Requests whose client left before any token.
+    /// Requests whose client left before any output.
     pub given_up: u64,
     /// For the thresholds in the options.
     pub slo: BTreeMap<Slo, BTreeMap<SloResult, u64>>,
     /// For the thresholds that the proxy had.
     pub slo_missed: BTreeMap<Slo, u64>,
+    /// The requests that each SLO could apply to.
+    #[serde(skip)]
+    gradable: EnumMap<Slo, u64>,
     pub verdicts: BTreeMap<Delivery, u64>,
     pub buffering_causes: BTreeMap<BufferingCause, u64>,
 }
@@ -47,6 +50,15 @@ impl Counts {
         let results = self.slo.get(&slo)?;
         let graded = results.values().sum();
         (graded > 0).then(|| (results[&SloResult::Met], graded))
+    }
+
+    /// How many requests missed an SLO that the proxy had, and how many could have. `None` if none did.
+    pub fn logged_misses(&self, slo: Slo) -> Option<(u64, u64)> {
+        self.slo_missed.get(&slo).map(|&missed| (missed, self.gradable[slo].max(missed)))
+    }
+
+    pub fn gradable(&self, slo: Slo) -> u64 {
+        self.gradable[slo]
     }
 
     pub fn streams(&self, verdicts: &[Delivery]) -> u64 {
@@ -79,7 +91,7 @@ impl GroupBuilder {
     pub fn add(&mut self, record: &RequestRecord, options: &Options) {
         let (counts, row) = (&mut self.counts, Row::of(record));
         counts.requests += 1;
-        counts.given_up += u64::from(row.was_given_up());
+        counts.given_up += u64::from(row.ending == Ending::GivenUp);
         increment(&mut counts.outcomes, [record.outcome]);
         increment(&mut counts.slo_missed, record.slo_missed.iter().copied());
         increment(&mut counts.verdicts, record.delivery);
@@ -87,12 +99,13 @@ impl GroupBuilder {
         if let Some(kind) = describe_failure(record) {
             let has_room =
                 counts.failures.len() < MAX_FAILURE_KINDS || counts.failures.contains_key(&kind);
-            increment(&mut counts.failures, [if has_room { kind } else { "other".into() }]);
+            increment(&mut counts.failures, [if has_room { kind } else { failure_kind(record) }]);
         }
 
         let blame = Blame::of_logged(record);
         for (slo, finder) in &mut self.threshold_finders {
             let evidence = Evidence::of(record, blame, slo);
+            counts.gradable[slo] += u64::from(evidence.is_some());
             evidence.into_iter().for_each(|evidence| finder.add(evidence));
             if let Some(threshold) = options.slos[slo] {
                 let zeros = || SloResult::VARIANTS.iter().map(|result| (*result, 0)).collect();
@@ -129,10 +142,15 @@ fn increment<K: Ord>(counts: &mut BTreeMap<K, u64>, keys: impl IntoIterator<Item
 
 /// Such as `HTTP 429 (rate_limit_exceeded)` or `truncated`. `None` unless the request failed.
 pub fn describe_failure(record: &RequestRecord) -> Option<String> {
-    let kind = match (record.outcome, record.status) {
-        _ if !record.outcome.is_failure() => return None,
-        (Outcome::HttpError, Some(status @ 400..)) => format!("HTTP {status}"),
+    record.outcome.is_failure().then(|| match &record.error_type {
+        Some(error) => format!("{} ({error})", failure_kind(record)),
+        None => failure_kind(record),
+    })
+}
+
+fn failure_kind(record: &RequestRecord) -> String {
+    match (record.outcome, record.status) {
+        (Outcome::HttpError, Some(status @ 400..600)) => format!("HTTP {status}"),
         (outcome, _) => text::name(outcome).to_owned(),
-    };
-    Some(record.error_type.as_ref().map_or(kind.clone(), |error| format!("{kind} ({error})")))
+    }
 }

@@ -27,16 +27,14 @@ impl GroupBy {
             Self::Class => Some(record.class.clone()),
             Self::Model => Some(record.model.clone()),
             Self::PromptTokens => record.input_tokens.map(|it| name(PromptLength::of(it).into())),
-            Self::Cache => Some(name(cache_use(record).into())),
+            Self::Cache => {
+                record.input_tokens.map(|it| name(CacheUse::of(it, record.cached_tokens).into()))
+            }
             Self::UpstreamAddr => record.upstream_addr.map(|address| address.to_string()),
             Self::Label(label) => record.labels.get(label).cloned().flatten(),
         };
         value.unwrap_or_else(|| name(UNKNOWN_VALUE))
     }
-}
-
-pub fn cache_use(record: &RequestRecord) -> CacheUse {
-    record.input_tokens.map_or(CacheUse::Unknown, |it| CacheUse::of(it, record.cached_tokens))
 }
 
 /// A group's value for each thing that requests are grouped by.

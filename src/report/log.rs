@@ -1,5 +1,6 @@
 //! Reads the records in a request log of any version.
 
+use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
@@ -11,52 +12,78 @@ use crate::record::{Lags, Outcome, RequestRecord};
 /// A longer line is skipped. A record is about a thousandth of this.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const BUFFER_BYTES: usize = 256 << 10;
+/// Every record has this, and no diagnostic of the proxy does.
+const RECORD_MARKER: &[u8] = b"\"duration_ms\"";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LineCounts {
+#[derive(Debug, Default)]
+pub struct LogSummary {
     pub records: u64,
     /// Lines that are neither blank nor a record.
     pub skipped: u64,
+    /// Why requests may be missing: the first record that is damaged, or a file that is cut short.
+    pub damage: Option<String>,
 }
 
 /// Calls `on_record` for each record in a log, which may be gzipped.
-pub fn read(log: impl Read, on_record: impl FnMut(RequestRecord)) -> io::Result<LineCounts> {
-    let mut log = BufReader::with_capacity(BUFFER_BYTES, log);
-    if log.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        read_lines(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(log)), on_record)
+pub fn read(log: impl Read, on_record: impl FnMut(RequestRecord)) -> io::Result<LogSummary> {
+    let (mut log, mut summary) =
+        (BufReader::with_capacity(BUFFER_BYTES, log), LogSummary::default());
+    let result = if log.fill_buf()?.starts_with(&GZIP_MAGIC) {
+        read_lines(
+            BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(log)),
+            &mut summary,
+            on_record,
+        )
     } else {
-        read_lines(log, on_record)
+        read_lines(log, &mut summary, on_record)
+    };
+    match result {
+        // Log rotation may still be compressing it.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            summary.damage = Some("the compressed file is cut short".into());
+        }
+        result => result?,
     }
+    Ok(summary)
 }
 
 fn read_lines(
     mut log: impl BufRead,
+    summary: &mut LogSummary,
     mut on_record: impl FnMut(RequestRecord),
-) -> io::Result<LineCounts> {
-    let (mut counts, mut line) = (LineCounts::default(), Vec::new());
+) -> io::Result<()> {
+    let (mut line, mut number) = (Vec::new(), 0_u64);
     while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        number += 1;
         if !line.ends_with(b"\n") {
             log.skip_until(b'\n')?;
         }
         match parse(&line) {
-            Some(record) => {
-                counts.records += 1;
+            Ok(record) => {
+                summary.records += 1;
                 on_record(record);
             }
-            None => counts.skipped += u64::from(!line.trim_ascii().is_empty()),
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(error) => {
+                summary.skipped += 1;
+                if summary.damage.is_none() && memchr::memmem::find(&line, RECORD_MARKER).is_some()
+                {
+                    summary.damage = Some(format!("line {number} is a damaged record ({error})"));
+                }
+            }
         }
         line.clear();
     }
-    Ok(counts)
+    Ok(())
 }
 
 /// A container runtime or syslog may have put text in front of the record.
-fn parse(line: &[u8]) -> Option<RequestRecord> {
-    let json = str::from_utf8(&line[memchr::memchr(b'{', line)?..]).ok()?;
-    let mut record = serde_json::from_str(json).ok()?;
+fn parse(line: &[u8]) -> Result<RequestRecord, Box<dyn Error>> {
+    let start = memchr::memchr(b'{', line).unwrap_or(0);
+    let mut record = serde_json::from_str(str::from_utf8(&line[start..])?)?;
     restore_unlogged_fields(&mut record);
-    Some(record)
+    Ok(record)
 }
 
 /// Infers what the SLO rules need, and the line does not say.

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::row::{Row, sorted};
+use super::row::{Ending, Row, sorted};
 use super::significance::{self, Proportion};
 use crate::record::nearest_rank;
 
-/// With fewer values in either period, nothing is tested.
+/// With fewer values in either period, a number is not tested.
 pub const MIN_SAMPLES: usize = 20;
 /// A smaller change is none, however significant.
 const MIN_RELATIVE_CHANGE: f64 = 0.05;
@@ -23,6 +23,21 @@ pub struct Periods {
 impl Periods {
     pub fn rows(&self) -> impl Iterator<Item = &Row> + Clone {
         self.before.iter().chain(&self.after)
+    }
+
+    /// The share of requests with this ending. `None` if a period has no request.
+    pub fn share(&self, ending: Ending) -> Option<Difference> {
+        let [before, after] = [&self.before, &self.after].map(|rows| Proportion {
+            part: rows.iter().filter(|row| row.ending == ending).count(),
+            whole: rows.len(),
+        });
+        (before.whole.min(after.whole) > 0).then(|| Difference {
+            statistic: Statistic::Share,
+            before: before.share(),
+            after: after.share(),
+            z_score: significance::proportions(before, after),
+            tail_start: None,
+        })
     }
 
     /// `None` if either period has too few requests with a value.
@@ -63,6 +78,11 @@ pub struct Difference {
 }
 
 impl Difference {
+    /// By what factor the figure has changed, in either direction.
+    pub fn factor(&self) -> f64 {
+        self.before.max(self.after) / self.before.min(self.after)
+    }
+
     pub fn is_increase(&self) -> bool {
         self.after > self.before
     }
@@ -97,11 +117,6 @@ impl Samples {
             let difference = self.difference(statistic, z_score, |values| quantile(values, share));
             Difference { tail_start: Some(tail_start), ..difference }
         })
-    }
-
-    /// For values that are 0 or 1.
-    pub fn share(&self) -> Difference {
-        self.difference(Statistic::Share, self.z_score_of_share_above(0.0), mean)
     }
 
     fn z_score_of_share_above(&self, limit: f64) -> f64 {

@@ -1,13 +1,11 @@
 //! What is kept of each request, so that percentiles can be exact. It takes 48 bytes.
 
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use enum_map::{Enum, EnumMap};
 use serde::Serialize;
 
-use super::key::cache_use;
-use crate::metrics::CacheUse;
-use crate::record::{RequestRecord, as_millis, nearest_rank};
+use crate::record::{Outcome, RequestRecord, as_millis, nearest_rank};
 use crate::text;
 
 /// A number that a request may have. Times are in milliseconds.
@@ -42,7 +40,7 @@ impl Number {
             Self::Tpot => record.tpot.map(as_millis),
             Self::TokensPerSecond => record.tokens_per_second,
             Self::Duration => record.successful_duration().map(as_millis),
-            Self::AbandonedWait => record.was_abandoned().then(|| as_millis(record.duration)),
+            Self::AbandonedWait => abandoned_wait(record).map(as_millis),
             Self::InputTokens => record.input_tokens.map(count),
             Self::OutputTokens => record.successful_output_tokens().map(count),
             Self::Concurrency => record.concurrency.map(count),
@@ -74,33 +72,62 @@ impl Number {
     }
 }
 
+/// How long a request waited, if it was cancelled or timed out before any token or whole response.
+pub fn abandoned_wait(record: &RequestRecord) -> Option<Duration> {
+    let had_no_head = record.headers.is_none()
+        && record.ttft.is_none()
+        && matches!(record.outcome, Outcome::ClientCancelled | Outcome::Timeout);
+    (record.was_abandoned() || had_no_head).then_some(record.duration)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Ok,
+    Failed,
+    /// The client left before any output.
+    GivenUp,
+    /// The client left later.
+    Cancelled,
+}
+
+impl Ending {
+    pub fn of(record: &RequestRecord) -> Self {
+        match record.outcome {
+            Outcome::Ok => Self::Ok,
+            Outcome::ClientCancelled if abandoned_wait(record).is_some() => Self::GivenUp,
+            Outcome::ClientCancelled => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Row {
     /// Seconds since the Unix epoch.
     pub time: u32,
-    pub has_failed: bool,
-    pub cache: CacheUse,
+    pub ending: Ending,
+    /// How much of the prompt was cached.
+    pub cached_percent: Option<u8>,
     numbers: EnumMap<Number, PackedNumber>,
 }
 
 impl Row {
     pub fn of(record: &RequestRecord) -> Self {
         let time = record.time.0.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let percent = |(part, whole): (u64, u64)| {
+            (100.0 * part as f64 / whole.max(1) as f64).min(100.0) as u8
+        };
         Self {
             time: time.as_secs().try_into().unwrap_or(u32::MAX),
-            has_failed: record.outcome.is_failure(),
-            cache: cache_use(record),
+            ending: Ending::of(record),
+            cached_percent: record.cached_tokens.zip(record.input_tokens).map(percent),
             numbers: EnumMap::from_fn(|number: Number| PackedNumber::new(number.of(record))),
         }
     }
 
     pub fn get(&self, number: Number) -> Option<f64> {
         self.numbers[number].get()
-    }
-
-    /// Whether its client left before any token. A timeout is a failure instead.
-    pub fn was_given_up(&self) -> bool {
-        !self.has_failed && self.get(Number::AbandonedWait).is_some()
     }
 }
 

@@ -10,7 +10,7 @@ use super::change::{Change, Subject, Verdict};
 use super::group::{Group, describe_failure};
 use super::key::GroupBy;
 use super::periods::Statistic;
-use super::row::{Number, Percentiles};
+use super::row::{Ending, Number, Percentiles};
 use super::worst::{Ranking, first_token_wait};
 use crate::config::Slo;
 use crate::measure::Delivery;
@@ -114,7 +114,7 @@ pub fn of_groups(report: &Report) -> Vec<Table> {
         ),
         table(
             "Outcomes",
-            "Given up: the client left before any token. Hangs and failures count against an SLO.",
+            "Given up: the client left before any output. Failures miss an SLO, as do hangs that pass it.",
             outcome_columns(report),
         ),
         table(
@@ -168,14 +168,10 @@ fn slo_column(slo: Slo, threshold: Option<Duration>) -> Column<'static, Group> {
             },
         ),
         None => column(format!("Missed {name}"), move |it: &Group| {
-            let describe = |&missed| {
-                format!(
-                    "{} ({})",
-                    text::count(missed),
-                    text::percent_of(missed, it.counts.requests)
-                )
+            let describe = |(missed, of)| {
+                format!("{} ({})", text::count(missed), text::percent_of(missed, of))
             };
-            Cell::new(Tone::Bad, it.counts.slo_missed.get(&slo).map(describe))
+            Cell::new(Tone::Bad, it.counts.logged_misses(slo).map(describe))
         }),
     }
 }
@@ -227,16 +223,11 @@ fn change_columns() -> Vec<Column<'static, Group>> {
         column("After", |it: &Group| {
             Cell::plain(it.comparison.as_ref().map(|it| text::count(it.requests_after)))
         }),
-        change("Failed", Subject::Failed),
-        change("Given up", Subject::GivenUp),
+        change("Failed", Subject::Share(Ending::Failed)),
+        change("Given up", Subject::Share(Ending::GivenUp)),
     ];
-    let speeds = [
-        Number::Ttft,
-        Number::TimeToAnswer,
-        Number::MaxGap,
-        Number::TokensPerSecond,
-        Number::Duration,
-    ];
+    let speeds =
+        [Number::Ttft, Number::TimeToAnswer, Number::MaxGap, Number::Tpot, Number::Duration];
     columns.extend(speeds.map(|number| change(number.name(), Subject::Number(number))));
     columns
 }
@@ -292,7 +283,9 @@ pub fn of_requests(report: &Report) -> Vec<Table> {
 
 fn outcome_cell(record: &RequestRecord) -> Cell {
     match describe_failure(record) {
-        None if record.was_abandoned() => Cell::new(Tone::Bad, Some("given up, no token".into())),
+        None if Ending::of(record) == Ending::GivenUp => {
+            Cell::new(Tone::Bad, Some("given up".into()))
+        }
         None => Cell::plain(text::name(record.outcome).to_owned()),
         failure => Cell::new(Tone::Bad, failure),
     }

@@ -12,12 +12,16 @@ use strum::VariantArray;
 
 use super::periods::{Difference, Periods, SIGNIFICANT};
 use super::row::{Number, Row, sorted};
-use crate::metrics::CacheUse;
 
 /// A factor must explain this much more of a change than those before it, to be named.
 const MIN_SHARE: f64 = 0.25;
 /// If the strata keep less than this of the information, the periods cannot be compared in them.
 const MIN_OVERLAP: f64 = 0.15;
+/// A factor takes the place of an earlier one only if it explains this much more. Longer prompts with
+/// the same cached prefix also lower the share that is cached.
+const PRECEDENCE: f64 = 0.1;
+/// How far a time may seem to outgrow the work, through noise.
+const MAX_EXCESS_GROWTH: f64 = 1.05;
 const REQUESTS_PER_STRATUM: usize = 40;
 const MAX_STRATA: usize = 50;
 
@@ -25,6 +29,7 @@ const MAX_STRATA: usize = 50;
 #[serde(rename_all = "snake_case")]
 pub enum Factor {
     InputTokens,
+    /// The share of the prompt that was cached.
     CacheHits,
     OutputTokens,
     Concurrency,
@@ -34,12 +39,21 @@ impl Factor {
     fn value(self, row: &Row) -> Option<f64> {
         match self {
             Self::InputTokens => row.get(Number::InputTokens),
-            Self::CacheHits => {
-                (row.cache != CacheUse::Unknown).then(|| (row.cache == CacheUse::Hit).into())
-            }
+            Self::CacheHits => row.cached_percent.map(|percent| f64::from(percent) / 100.0),
             Self::OutputTokens => row.get(Number::OutputTokens),
             Self::Concurrency => row.get(Number::Concurrency),
         }
+    }
+
+    /// Whether its own change is large enough. No time grows much faster than the work that is done.
+    fn could_cause(self, own: &Difference, change: &Difference) -> bool {
+        let work = match self {
+            Self::CacheHits => {
+                (1.0 - own.before.min(own.after)) / (1.0 - own.before.max(own.after))
+            }
+            _ => own.factor(),
+        };
+        work * MAX_EXCESS_GROWTH >= change.factor()
     }
 
     pub fn can_affect(self, number: Number) -> bool {
@@ -68,13 +82,8 @@ pub struct Explanation {
 
 impl Workload {
     pub fn of(periods: &Periods) -> Self {
-        let difference = |&factor: &Factor| {
-            let samples = periods.samples(|row| factor.value(row))?;
-            Some((
-                factor,
-                if factor == Factor::CacheHits { samples.share() } else { samples.mean() },
-            ))
-        };
+        let difference =
+            |&factor: &Factor| Some((factor, periods.samples(|row| factor.value(row))?.mean()));
         Self(Factor::VARIANTS.iter().filter_map(difference).collect())
     }
 
@@ -104,13 +113,16 @@ impl Workload {
         while let Some((next, larger)) = candidates
             .iter()
             .filter_map(|next| Some((next, share_with(&chosen, next)?)))
-            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .reduce(|best, other| if other.1 > best.1 + PRECEDENCE { other } else { best })
             .filter(|(_, larger)| *larger >= share + MIN_SHARE)
         {
             chosen.push(next);
             share = larger;
         }
-        let unmeasurable = candidates.iter().filter(|strata| share_with(&[], strata).is_none());
+        let unmeasurable = candidates.iter().filter(|strata| {
+            strata.factor.could_cause(&self.0[&strata.factor], change)
+                && share_with(&[], strata).is_none()
+        });
         match Vec::from_iter(unmeasurable.map(|strata| strata.factor)) {
             factors if chosen.is_empty() && !factors.is_empty() => {
                 Explanation { factors, share: None }

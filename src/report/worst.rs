@@ -4,6 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
+use super::row::abandoned_wait;
 use crate::record::RequestRecord;
 
 const LIST_LENGTH: usize = 10;
@@ -28,7 +29,7 @@ impl WorstRequests {
 }
 
 pub fn first_token_wait(record: &RequestRecord) -> Option<Duration> {
-    record.ttft.or(record.was_abandoned().then_some(record.duration))
+    record.ttft.or(abandoned_wait(record))
 }
 
 /// The records with the largest values, in descending order.

@@ -53,7 +53,9 @@ impl Evidence {
         match self {
             Self::Value(value) => miss(value, threshold).or(Some(SloResult::Met)),
             Self::AtLeast(at_least) => miss(at_least, threshold),
-            Self::Failed { result, at_least } => miss(at_least, threshold).or(Some(result)),
+            Self::Failed { result, at_least } => {
+                Some(if at_least.at_least() > threshold { SloResult::Slow } else { result })
+            }
         }
     }
 }

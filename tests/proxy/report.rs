@@ -37,7 +37,7 @@ fn files_and_stdin_are_read_together_and_an_empty_one_gets_a_warning() {
         folder.path(),
         "a.jsonl - empty.jsonl --json --slo ttft=1s,duration=2s --html out.html",
     );
-    assert!(succeeded && stderr.starts_with("warning: no line in empty.jsonl"), "{stderr}");
+    assert!(succeeded && stderr.starts_with("warning: empty.jsonl: no line"), "{stderr}");
     let json: Value = serde_json::from_str(&stdout).unwrap();
     assert_eq!([&json["lines"], &json["requests"]], [14, 12]);
     assert_eq!(json["groups"][0]["slo"].as_object().unwrap().len(), 2);
@@ -59,7 +59,7 @@ fn each_mistake_gets_an_error_that_names_it_and_no_log_is_overwritten() {
     let folder = folder_with(LOG);
     for (arguments, error) in [
         ("missing.jsonl", "cannot read missing.jsonl"),
-        ("empty.jsonl", "no line in empty.jsonl is a record"),
+        ("empty.jsonl", "empty.jsonl: no line is a record"),
         ("a.jsonl --by modle", "no request has the label `modle`"),
         ("a.jsonl --slo ttfb=1s", "the SLOs are ttft"),
         ("a.jsonl --slo ttft=1", "needs a unit"),

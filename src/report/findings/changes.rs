@@ -3,13 +3,14 @@
 use crate::report::change::{Change, Comparison, Subject, Verdict};
 use crate::report::group::Group;
 use crate::report::periods::{Difference, MIN_SAMPLES};
-use crate::report::row::Number;
+use crate::report::row::{Ending, Number};
 use crate::report::workload::{Explanation, Factor, Workload};
 use crate::text;
 
 /// Factors that explain this much of a change are said to explain it. The estimate is not exact
 /// enough to call the rest a change of its own.
-const FULL_SHARE: f64 = 0.7;
+const FULL_SHARE: f64 = 0.85;
+const MOST_SHARE: f64 = 0.65;
 
 /// All of a group's changes that have this verdict.
 pub fn describe(group: &Group, verdict: Verdict) -> Option<String> {
@@ -45,9 +46,14 @@ fn describe_change(subject: Subject, difference: &Difference, verdict: Verdict) 
     let [before, after] = [difference.before, difference.after].map(|value| subject.format(value));
     let moved = if difference.is_increase() { "rose" } else { "fell" };
     match subject {
-        Subject::Failed => format!("Failures {moved} from {before} to {after} of requests."),
-        Subject::GivenUp => {
-            format!("Requests whose client left before any token {moved} from {before} to {after}.")
+        Subject::Share(ending) => {
+            let which = match ending {
+                Ending::Ok => "Successes",
+                Ending::Failed => "Failures",
+                Ending::GivenUp => "Requests whose client left before any output",
+                Ending::Cancelled => "Requests whose client left during the response",
+            };
+            format!("{which} {moved} from {before} to {after}.")
         }
         Subject::Number(number) => format!(
             "{} got {}: {} {moved} from {before} to {after}{}.",
@@ -76,6 +82,7 @@ fn explain(number: Number, explanation: &Explanation, workload: &Workload) -> St
         text::list(explanation.factors.iter().map(|it| describe_factor(*it, &workload.0[it])));
     match explanation.share {
         Some(FULL_SHARE..) => format!("It is explained by {causes}."),
+        Some(MOST_SHARE..) => format!("Most of it is explained by {causes}."),
         Some(share) => {
             format!("About {:.0}% of it is explained by {causes}.", (share * 10.0).round() * 10.0)
         }
@@ -101,7 +108,7 @@ fn neutral_name(factor: Factor) -> &'static str {
 fn describe_factor(factor: Factor, difference: &Difference) -> String {
     let (more, less, unit) = match factor {
         Factor::InputTokens => ("longer prompts", "shorter prompts", " tokens on average"),
-        Factor::CacheHits => ("more cache hits", "fewer cache hits", " of requests"),
+        Factor::CacheHits => ("more cache hits", "fewer cache hits", " of a prompt on average"),
         Factor::OutputTokens => ("longer outputs", "shorter outputs", " tokens on average"),
         Factor::Concurrency => {
             ("more concurrency", "less concurrency", " open requests on average")
@@ -125,6 +132,13 @@ pub fn describe_unchanged(groups: &[Group]) -> Option<String> {
         it.has(Verdict::NoChange) && !it.has(Verdict::Worse) && !it.has(Verdict::Better)
     });
     let too_few = count(|it| it.change.values().all(|change| change.verdict == Verdict::TooFew));
+    if count(|it| it.requests_before == 0) == groups.len() as u64 {
+        return Some(
+            "The split is before the first request, so there is nothing to compare.".into(),
+        );
+    } else if count(|it| it.requests_after == 0) == groups.len() as u64 {
+        return Some("The split is after the last request, so there is nothing to compare.".into());
+    }
     let which = |count| match count {
         _ if count == groups.len() as u64 => "any group".to_owned(),
         _ => format!("{} of {}", text::count(count), text::counted(groups.len() as u64, "group")),

@@ -23,7 +23,7 @@ const NOTABLE_SHARE: f64 = 0.01;
 /// Fewer requests cannot show what 99% of them meet.
 const MIN_REQUESTS_FOR_THRESHOLDS: u64 = 100;
 /// A group carries the tail if its share of that exceeds its share of the requests by this much.
-const MIN_TAIL_EXCESS: f64 = 0.15;
+const MIN_TAIL_EXCESS: f64 = 0.12;
 
 /// In JSON, it is one string.
 pub struct Finding {
@@ -111,8 +111,8 @@ fn given_up(group: &Group) -> Option<String> {
     let part = notable_part(group.counts.given_up, group.counts.requests, "request")?;
     let wait = text::millis(group.numbers[&Number::AbandonedWait].p50?);
     Some(format!(
-        "{part} got no token before the client left, after a median wait of {wait}. \
-         They are in no TTFT percentile."
+        "{part} got no output before the client left, after a median wait of {wait}. \
+         They are in no percentile, and miss only a threshold that is shorter than their wait."
     ))
 }
 
@@ -121,7 +121,8 @@ fn missed_slos(Group { counts, .. }: &Group, options: &Options) -> Option<String
     let describe = |(slo, threshold): (Slo, &Option<_>)| {
         let name = text::name(slo);
         let Some(threshold) = threshold else {
-            let part = notable_part(*counts.slo_missed.get(&slo)?, counts.requests, "request")?;
+            let (missed, gradable) = counts.logged_misses(slo)?;
+            let part = notable_part(missed, gradable, "request")?;
             return Some(format!("{part} missed the {name} SLO that the proxy had"));
         };
         let (met, graded) = counts.attainment(slo)?;
@@ -175,7 +176,7 @@ fn tail(groups: &[Group]) -> Option<Finding> {
             format!("It carries the tail, with {of_all} of the streams and {of_tail} of {tail}."),
         )
     } else {
-        (None, format!("No group carries the tail: each has about its share of {tail}."))
+        (None, format!("No one group carries the tail, which is {tail}."))
     };
     Some(Finding { tone: Tone::Plain, group, text })
 }
@@ -184,23 +185,31 @@ fn tail(groups: &[Group]) -> Option<Finding> {
 fn thresholds(group: &Group) -> Option<String> {
     let (slo, thresholds) =
         [Slo::Ttft, Slo::Duration].iter().find_map(|slo| group.thresholds.get_key_value(slo))?;
+    if group.counts.gradable(*slo) < MIN_REQUESTS_FOR_THRESHOLDS {
+        return None;
+    }
     let (name, time) = (text::name(*slo), |millis: u64| text::threshold(millis as f64));
-    (group.counts.requests >= MIN_REQUESTS_FOR_THRESHOLDS).then(|| {
-        match (thresholds.met_99_ms, thresholds.met_95_ms) {
-            (Some(at_99), Some(at_95)) => {
-                format!(
-                    "99% would meet a {name} SLO of {}, and 95% one of {}.",
-                    time(at_99),
-                    time(at_95)
-                )
-            }
-            (_, Some(at_95)) => {
-                format!(
-                    "95% would meet a {name} SLO of {}. Too many failed for 99% to meet any.",
-                    time(at_95)
-                )
-            }
-            _ => format!("Too many requests failed for 99%, or even 95%, to meet any {name} SLO."),
+    let sentence = match (thresholds.met_99_ms, thresholds.met_95_ms) {
+        (Some(at_99), Some(at_95)) => format!(
+            "99% would meet a {name} SLO of {}, and 95% one of {}.",
+            time(at_99),
+            time(at_95)
+        ),
+        (_, Some(at_95)) => format!(
+            "95% would meet a {name} SLO of {}. Too many failed for 99% to meet any.",
+            time(at_95)
+        ),
+        _ => {
+            return Some(format!(
+                "Too many requests failed for 99%, or even 95%, to meet any {name} SLO."
+            ));
         }
+    };
+    let left_out = notable_part(group.counts.given_up, group.counts.requests, "request");
+    Some(match left_out {
+        Some(part) => {
+            format!("{sentence} That counts on hangs being over by then: {part} were given up.")
+        }
+        None => sentence,
     })
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::chart::{Chart, Mark, Series, round_step};
 use crate::report::builder::Report;
 use crate::report::group::Group;
-use crate::report::row::{Number, Percentiles, Row};
+use crate::report::row::{Ending, Number, Percentiles, Row};
 use crate::text;
 
 const MAX_TIME_BINS: u64 = 48;
@@ -97,9 +97,9 @@ fn requests_over_time(group: &Group, time: &TimeBins) -> Chart {
         mark: Mark::StackedBars,
         bins: time.names.clone(),
         series: vec![
-            series("failed", "bad", |row| row.has_failed),
-            series("given up", "warn", Row::was_given_up),
-            series("others", "others", |row| !row.has_failed && !row.was_given_up()),
+            series("failed", "bad", |row| row.ending == Ending::Failed),
+            series("given up", "warn", |row| row.ending == Ending::GivenUp),
+            series("others", "others", |row| matches!(row.ending, Ending::Ok | Ending::Cancelled)),
         ],
         format: Box::new(text::amount),
         split: time.split,

@@ -171,10 +171,90 @@ fn findings_say_what_changed_by_how_much_and_why() {
         (
             USUAL,
             Scenario { hangs: 0.1, ..USUAL },
-            "Requests whose client left before any token rose from",
+            "Requests whose client left before any output rose from",
         ),
     ] {
         assert_finds(&serde_json::to_value(compare(1, 2000, before, after)).unwrap(), finding);
+    }
+}
+
+#[test]
+fn changes_that_a_median_or_a_hit_rate_would_hide_are_found_and_none_is_blamed_on_too_little() {
+    type Request = fn(bool, &mut Rng) -> RequestRecord;
+    fn with_prompt(tokens: u64, cached: u64, ttft: f64, rng: &mut Rng) -> RequestRecord {
+        RequestRecord {
+            input_tokens: Some(tokens),
+            cached_tokens: Some(cached),
+            ..stream("m", log_normal(rng, ttft, 0.2))
+        }
+    }
+    let cases: [(Request, usize, &str); 6] = [
+        (
+            |after, rng| {
+                stream(
+                    "m",
+                    if after && rng.f64() < 0.2 { 30_000.0 } else { log_normal(rng, 300.0, 0.3) },
+                )
+            },
+            1000,
+            "TTFT got worse: p90 rose",
+        ),
+        (
+            |after, rng| {
+                if after {
+                    with_prompt(1100, 0, 900.0, rng)
+                } else {
+                    with_prompt(1000, 0, 300.0, rng)
+                }
+            },
+            300,
+            "It is not explained by prompt length",
+        ),
+        (
+            |after, rng| {
+                if after {
+                    with_prompt(1000, 550, 600.0, rng)
+                } else {
+                    with_prompt(1000, 950, 300.0, rng)
+                }
+            },
+            300,
+            "explained by fewer cache hits",
+        ),
+        (
+            |after, _| {
+                if after {
+                    unanswered(Outcome::HttpError, Some(500), 1.0)
+                } else {
+                    stream("m", 1.0)
+                }
+            },
+            15,
+            "Failures rose from 0% to 100%",
+        ),
+        (
+            |after, _| RequestRecord {
+                outcome: if after { Outcome::ClientCancelled } else { Outcome::Ok },
+                ..stream("m", 1.0)
+            },
+            50,
+            "left during the response rose",
+        ),
+        (
+            |after, _| match after {
+                true => RequestRecord {
+                    may_be_stream: false,
+                    headers: None,
+                    ..unanswered(Outcome::ClientCancelled, None, 60_000.0)
+                },
+                false => stream("m", 1.0),
+            },
+            50,
+            "left before any output rose",
+        ),
+    ];
+    for (request, count, finding) in cases {
+        assert_finds(&serde_json::to_value(split(1, count, request)).unwrap(), finding);
     }
 }
 

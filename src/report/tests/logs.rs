@@ -34,6 +34,7 @@ fn a_log_gives_the_same_groups_however_it_was_saved() {
         ([gzip(first), gzip(second)].concat(), 0),
         (format!("\u{feff}{}\r\n", clean.replace('\n', "\r\n")).into(), 0),
         (clean.trim_end().into(), 0),
+        (clean.replace("T12:00:00.000Z", " 17:30:00+05:30").into(), 0),
         ([b"\xff stdout F ", first.as_bytes(), b"[pod/a] ", second.as_bytes()].concat(), 0),
         (format!("listening\n{{\"level\":\"INFO\"}}\n{clean}{}", &first[..80]).into(), 3),
         (format!("{first}{}\n{second}", "x".repeat(3 << 20)).into(), 1),
@@ -43,9 +44,17 @@ fn a_log_gives_the_same_groups_however_it_was_saved() {
 }
 
 #[test]
-fn a_compressed_log_that_is_cut_short_is_an_error() {
-    let log = gzip(VERSION_1_LOG);
-    assert!(ReportBuilder::new(by_model()).read(&log[..log.len() - 20]).is_err());
+fn damage_is_named_and_the_rest_is_read() {
+    let summary = |log: &[u8]| ReportBuilder::new(by_model()).read(log).unwrap();
+    let log = gzip(&VERSION_1_LOG.repeat(100));
+    let cut = summary(&log[..log.len() - 20]);
+    assert!(cut.records > 600 && cut.damage.unwrap().contains("cut short"));
+    let edited = summary(VERSION_1_LOG.replace(":503,", ":\"503\",").as_bytes());
+    assert!(
+        edited.records == 6
+            && edited.damage.unwrap().starts_with("line 4 is a damaged record (invalid type")
+    );
+    assert_eq!(summary(format!("{{\"level\":\"INFO\"}}\n{VERSION_1_LOG}").as_bytes()).damage, None);
 }
 
 #[test]

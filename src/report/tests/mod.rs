@@ -25,6 +25,7 @@ fn stream(model: &str, ttft_ms: f64) -> RequestRecord {
         route: "r".into(),
         model: model.into(),
         status: Some(200),
+        headers: Some(Duration::ZERO),
         stream_requested: true,
         may_be_stream: true,
         ttft: Some(millis(ttft_ms)),

@@ -87,7 +87,7 @@ fn a_suggested_threshold_is_met_with_hangs_and_failures_counted_and_a_lower_one_
         json!({"met_99_ms": 4400, "met_95_ms": 950})
     );
     assert_finds(&report, "m: 99% would meet a ttft SLO of 4.4s, and 95% one of 950ms.");
-    assert_finds(&report, "22 of 1,000 requests (2.2%) got no token before the client left");
+    assert_finds(&report, "22 of 1,000 requests (2.2%) got no output before the client left");
     let met = |threshold| {
         json_of(records(), with_ttft_slo(threshold))["groups"][0]["slo"]["ttft"]["met"].clone()
     };
@@ -121,7 +121,10 @@ fn the_group_that_carries_the_tail_is_named_and_its_worst_requests_are_listed() 
         (worst.len(), &worst[0]["outcome"], &worst[1]["upstream_request_id"]),
         (10, &json!("timeout"), &json!("req_99"))
     );
-    assert_finds(&json_of(usual("a").chain(usual("b")), by_model()), "No group carries the tail");
+    assert_finds(
+        &json_of(usual("a").chain(usual("b")), by_model()),
+        "No one group carries the tail",
+    );
 }
 
 #[test]

@@ -260,3 +260,16 @@ fn the_tokenizers_count_decides_the_rate_and_the_goodput() {
     assert_eq!((record.tpot, record.token_events), (Some(ms(25)), Some(11)));
     assert_eq!(request.results.goodput, Some((Met, 44)));
 }
+
+#[test]
+fn a_failure_after_a_threshold_is_slow_whether_or_not_a_tick_came_between() {
+    for has_tick in [true, false] {
+        let mut request = TestRequest::new("slo: {duration: 2s}");
+        request.send(STREAM);
+        if has_tick {
+            request.on(2100, Event::Tick);
+        }
+        request.head(2200, 500).end(2200, Event::ResponseEnd);
+        assert_eq!(request.results.each[Slo::Duration], Some(SloResult::Slow));
+    }
+}
