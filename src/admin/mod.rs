@@ -78,6 +78,7 @@ impl Admin {
         workers: Vec<Heartbeat>,
         worker_queries: WorkerQueries,
     ) -> Self {
+        let history = History::new(Instant::now(), metrics.snapshot());
         Self {
             metrics,
             sinks,
@@ -85,7 +86,7 @@ impl Admin {
             worker_queries,
             waiting: Mutex::default(),
             base_urls: Mutex::default(),
-            history: Mutex::new(History::new(Instant::now())),
+            history: Mutex::new(history),
             is_draining: AtomicBool::new(false),
             rendering: Arc::new(Semaphore::new(1)),
             unsent_pages: UnsentPages::default(),

@@ -12,8 +12,8 @@ pub const WINDOW: Duration = Duration::from_mins(5);
 pub const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The histograms that the page shows. Keeping the others would double the history's memory.
-const HISTOGRAMS: [Histogram; 5] =
-    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot, Histogram::AbandonedWait];
+const HISTOGRAMS: [Histogram; 4] =
+    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot];
 
 /// The snapshots within the window, oldest first. There is always one.
 pub struct History(VecDeque<(Instant, Snapshot)>);
@@ -26,8 +26,10 @@ pub struct Windowed {
 }
 
 impl History {
-    pub fn new(now: Instant) -> Self {
-        Self([(now, Snapshot::default())].into())
+    pub fn new(now: Instant, snapshot: Snapshot) -> Self {
+        let mut history = Self(VecDeque::new());
+        history.push(now, snapshot);
+        history
     }
 
     pub fn push(&mut self, now: Instant, mut snapshot: Snapshot) {
@@ -41,7 +43,7 @@ impl History {
     }
 
     /// `current` is the label set's series at time `now`. The window begins at the latest snapshot
-    /// that is `length` old, or else at the oldest.
+    /// that is `length` old, or else at the oldest. It never spans a change of an SLO's threshold.
     pub fn window(
         &self,
         labels: &LabelSet,
@@ -49,14 +51,19 @@ impl History {
         now: Instant,
         length: Duration,
     ) -> Windowed {
-        let old_enough = self.0.iter().rfind(|(taken, _)| *taken + length <= now);
-        let (taken, oldest) = old_enough.unwrap_or(&self.0[0]);
+        let is_comparable = |(_, snapshot): &&(Instant, Snapshot)| {
+            snapshot.get(labels).is_none_or(|it| it.slo_thresholds().eq(current.slo_thresholds()))
+        };
+        let comparable = || self.0.iter().rev().take_while(is_comparable);
+        let start = comparable().find(|(taken, _)| *taken + length <= now).or(comparable().last());
+        let (taken, earlier) =
+            start.map_or((now, Some(current)), |(taken, it)| (*taken, it.get(labels)));
         let mut series = current.clone();
         series.retain_counts(&HISTOGRAMS);
-        if let Some(earlier) = oldest.get(labels) {
+        if let Some(earlier) = earlier {
             series.subtract(earlier);
         }
-        let period = now.saturating_duration_since(current.created.max(*taken));
+        let period = now.saturating_duration_since(current.created.max(taken));
         Windowed { series, period }
     }
 }
@@ -86,7 +93,7 @@ mod tests {
             let labels = LabelSet::for_class("r", "default").with_model("unknown");
             history.window(&labels, metrics.snapshot().get(&labels).unwrap(), start + now, WINDOW)
         };
-        let mut history = History::new(start);
+        let mut history = History::new(start, metrics.snapshot());
 
         observe(8.0);
         history.push(start + SNAPSHOT_INTERVAL, metrics.snapshot());

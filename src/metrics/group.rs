@@ -27,6 +27,16 @@ pub struct SeriesGroup {
     exemplars: BTreeMap<(Histogram, usize), Exemplar>,
     buckets: Arc<Buckets>,
     pub created: Instant,
+    pub hangs: Hangs,
+}
+
+/// Ended requests that hung, and did not fail. Only the live page reads these counts.
+#[derive(Clone, Copy, Default)]
+pub struct Hangs {
+    /// The client left.
+    pub given_up: u64,
+    /// The stream stalled, and then went on to its end.
+    pub resumed: u64,
 }
 
 impl SeriesGroup {
@@ -38,6 +48,7 @@ impl SeriesGroup {
             exemplars: BTreeMap::new(),
             buckets,
             created: Instant::now(),
+            hangs: Hangs::default(),
         }
     }
 
@@ -104,6 +115,10 @@ impl SeriesGroup {
         self.gauges.get(&gauge).copied()
     }
 
+    pub fn slo_thresholds(&self) -> impl Iterator<Item = (&Gauge, &f64)> {
+        self.gauges.iter().filter(|(gauge, _)| matches!(gauge, Gauge::SloThreshold(_)))
+    }
+
     /// Whether any counter or histogram is above 0.
     pub(super) fn has_counts(&self) -> bool {
         self.counters.values().any(|&count| count > 0)
@@ -133,6 +148,8 @@ impl SeriesGroup {
 
     /// Removes what an earlier copy had already counted. Gauges stay as they are.
     pub fn subtract(&mut self, earlier: &Self) {
+        self.hangs.given_up = self.hangs.given_up.saturating_sub(earlier.hangs.given_up);
+        self.hangs.resumed = self.hangs.resumed.saturating_sub(earlier.hangs.resumed);
         for (counter, value) in &mut self.counters {
             *value = value.saturating_sub(earlier.counters.get(counter).copied().unwrap_or(0));
         }

@@ -81,6 +81,8 @@ pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
 /// for the proxy's lag. Its TTFT, time to answer and ITL were observed as they came.
 pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     create_histograms(series);
+    series.hangs.given_up += u64::from(record.was_left_hanging());
+    series.hangs.resumed += u64::from(record.stalled && record.outcome == Outcome::Ok);
     if let Some(tokens) = record.successful_output_tokens() {
         series.observe(Histogram::OutputTokens, tokens as f64);
     }

@@ -108,11 +108,6 @@ impl BucketCounts {
         self.counts.iter().sum()
     }
 
-    /// The samples in the buckets that reach above `limit`.
-    pub fn count_above(&self, limit: f64) -> u64 {
-        self.counts[self.bounds.partition_point(|bound| *bound <= limit)..].iter().sum()
-    }
-
     pub fn sum(&self) -> f64 {
         self.sum
     }

@@ -33,6 +33,9 @@ pub const UNKNOWN_MODEL: &str = "unknown";
 /// The version of the request log's format.
 pub const LOG_VERSION: u32 = 2;
 
+/// A client that leaves after a shorter wait has only changed its mind.
+const MIN_HANG: Duration = Duration::from_secs(1);
+
 /// The value of each configured label, by its name. It is `None` if the header was missing.
 pub type Labels = BTreeMap<String, Option<String>>;
 
@@ -291,6 +294,14 @@ impl RequestRecord {
             && self.ttft.is_none()
             && self.may_be_stream
             && self.unmeasured.is_none()
+    }
+
+    /// Whether its client left during a long wait for the upstream, before any output or later.
+    pub fn was_left_hanging(&self) -> bool {
+        let final_gap = self.max_gap.filter(|_| self.max_gap_ended_by == Some(GapEndedBy::End));
+        let had_no_output = self.was_abandoned() || self.headers.or(self.ttft).is_none();
+        let wait = if had_no_output { Some(self.duration) } else { final_gap };
+        self.outcome == Outcome::ClientCancelled && wait >= Some(MIN_HANG)
     }
 
     /// The duration, unless the request failed. A quick failure must not make responses look fast.

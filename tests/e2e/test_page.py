@@ -120,7 +120,7 @@ def test_500s_and_429s_and_hangs_are_each_named_within_five_seconds(programs, op
         expect(page.locator("#routes tr").first).to_contain_text(re.compile("server [0-9]+"))
         expect(page.locator(".slo.bad")).to_have_count(3)
 
-        expect(page.locator("#problems")).to_contain_text("hung with no token until the client gave up")
+        expect(page.locator("#problems")).to_contain_text("hung until the client gave up")
         expect(page.locator("#requests .verdict").first).to_have_text("hung, client gave up")
         plan.clear()
 
@@ -190,7 +190,8 @@ def test_a_phone_shows_everything_and_the_list_goes_on_after_a_tap(programs, ope
 
     page.locator("#requests .request").first.tap()
     assert_fits(page, "dialog", "dialog dd")
-    page.get_by_label("Close").tap()
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
     send(proxy)
     expect(page.locator("#requests .request")).to_have_count(7)
 
@@ -208,6 +209,12 @@ def test_selected_text_stays_and_the_page_says_when_it_is_draining_or_stale(prog
     send(proxy, "a-second")
     expect(page.locator("#requests .request")).to_have_count(2)
     assert page.evaluate("getSelection().toString()") == "first"
+
+    page.locator("#requests .request").first.click()
+    page.keyboard.press("Escape")
+    page.mouse.move(0, 0)
+    send(proxy)
+    expect(page.locator("#requests .request")).to_have_count(3)
 
     page.clock.set_fixed_time(time.time() + 2 * 24 * 3600)
     expect(page.locator("#requests .when").first).to_have_text(re.compile(r"\d+ \w+ \d\d:"))

@@ -13,8 +13,6 @@ use crate::metrics::{Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SeriesGro
 use crate::record::{ErrorReason, Outcome};
 use crate::request::SloResult;
 
-/// A client that leaves sooner than this has only changed its mind. In seconds.
-const MIN_GIVEN_UP_WAIT: f64 = 1.0;
 /// Fewer samples do not show what is usual.
 const MIN_USUAL_SAMPLES: u64 = 5;
 
@@ -35,8 +33,10 @@ pub struct Traffic {
     pub failed: BTreeMap<Outcome, u64>,
     /// The error statuses that clients were sent.
     pub statuses: BTreeMap<u16, u64>,
-    /// Clients that left after an unusually long wait with no token.
+    /// Clients that left during a long wait.
     pub given_up: u64,
+    /// Streams that stalled, and then went on to their end.
+    pub resumed: u64,
     pub in_flight: u64,
     pub stalled: u64,
     /// Streams with a verdict other than `undetermined`.
@@ -84,6 +84,37 @@ impl SloStatus {
 }
 
 impl Traffic {
+    /// From what a model's label set has counted.
+    pub fn of(series: &SeriesGroup) -> Self {
+        let mut traffic = Self {
+            in_flight: series.in_flight(),
+            stalled: series.stalled(),
+            given_up: series.hangs.given_up,
+            resumed: series.hangs.resumed,
+            ..Self::default()
+        };
+        for (counter, count) in series.counters().filter(|(_, count)| *count > 0) {
+            match counter {
+                Counter::Requests(operation, outcome) if operation.is_inference() => {
+                    traffic.requests += count;
+                    if outcome.is_failure() {
+                        *traffic.failed.entry(outcome).or_default() += count;
+                    }
+                }
+                Counter::Responses(operation, Some(status @ 400..)) if operation.is_inference() => {
+                    *traffic.statuses.entry(status).or_default() += count;
+                }
+                Counter::Streams(Delivery::Smooth) => traffic.judged += count,
+                Counter::Streams(Delivery::Buffered) => traffic.buffered = count,
+                Counter::Streams(Delivery::Bursty) => traffic.bursty = count,
+                _ => {}
+            }
+        }
+        traffic.judged += traffic.buffered + traffic.bursty;
+
+        traffic
+    }
+
     pub fn unserved(&self) -> u64 {
         self.failed.values().sum::<u64>() + self.given_up
     }
@@ -96,6 +127,7 @@ impl Traffic {
             .iter()
             .for_each(|(key, count)| *self.statuses.entry(*key).or_default() += count);
         self.given_up += other.given_up;
+        self.resumed += other.resumed;
         self.in_flight += other.in_flight;
         self.stalled += other.stalled;
         self.judged += other.judged;
@@ -142,7 +174,7 @@ impl<'a> Counts<'a> {
             match (labels.get("class"), labels.get("model")) {
                 (Some(class), None) => route.slos.extend(slo_statuses(class, &series)),
                 (_, Some(model)) => {
-                    let traffic = self.traffic(labels, &series);
+                    let traffic = Traffic::of(&series);
                     route.traffic.add(&traffic);
                     route.usual_ttft =
                         route.usual_ttft.into_iter().chain(usual_ttft(&series)).reduce(f64::max);
@@ -155,45 +187,6 @@ impl<'a> Counts<'a> {
             }
         }
         routes
-    }
-
-    /// For a model's label set, and what it counted within a window.
-    pub(super) fn traffic(&self, labels: &LabelSet, series: &SeriesGroup) -> Traffic {
-        let mut traffic = Traffic {
-            in_flight: series.in_flight(),
-            stalled: series.stalled(),
-            ..Traffic::default()
-        };
-        for (counter, count) in series.counters().filter(|(_, count)| *count > 0) {
-            match counter {
-                Counter::Requests(operation, outcome) if operation.is_inference() => {
-                    traffic.requests += count;
-                    if outcome.is_failure() {
-                        *traffic.failed.entry(outcome).or_default() += count;
-                    }
-                }
-                Counter::Responses(operation, Some(status @ 400..)) if operation.is_inference() => {
-                    *traffic.statuses.entry(status).or_default() += count;
-                }
-                Counter::Streams(Delivery::Smooth) => traffic.judged += count,
-                Counter::Streams(Delivery::Buffered) => traffic.buffered = count,
-                Counter::Streams(Delivery::Bursty) => traffic.bursty = count,
-                _ => {}
-            }
-        }
-        traffic.judged += traffic.buffered + traffic.bursty;
-
-        let class = labels.get("route").zip(labels.get("class"));
-        let class =
-            class.and_then(|(route, class)| self.snapshot.get(&LabelSet::for_class(route, class)));
-        let threshold = class.and_then(|class| class.gauge(Gauge::SloThreshold(Slo::Ttft)));
-        let limit = threshold.or(usual_ttft(series)).unwrap_or(0.0).max(MIN_GIVEN_UP_WAIT);
-        let abandoned =
-            series.histogram(Histogram::AbandonedWait).map_or(0, |it| it.count_above(limit));
-        // That histogram has timeouts too, which are failures.
-        traffic.given_up =
-            abandoned.saturating_sub(traffic.failed.get(&Outcome::Timeout).copied().unwrap_or(0));
-        traffic
     }
 }
 

@@ -18,6 +18,9 @@ const MIN_COMMON_SHARE: f64 = 0.1;
 /// With no SLO, a wait for the first token is unusual at this multiple of the route's p99 TTFT.
 const UNUSUAL_WAIT_FACTOR: f64 = 3.0;
 
+/// The same in milliseconds, for a route that has had too few streams to have a p99.
+const UNUSUAL_FIRST_WAIT_MS: f64 = 10_000.0;
+
 /// The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,8 +49,12 @@ pub fn sentence(problems: &[Problem]) -> String {
     Vec::from_iter(problems.iter().map(|problem| problem.clause.as_str())).join("; ") + "."
 }
 
-/// What is wrong at this moment. `usual` is the route over the page's window.
-pub fn open_problem(waits: &Waits, usual: &RouteActivity) -> Option<Problem> {
+/// What is wrong at this moment. `usual` is the route over the page's whole window.
+pub fn open_problem(
+    waits: &Waits,
+    latest: &RouteActivity,
+    usual: &RouteActivity,
+) -> Option<Problem> {
     let longest = |includes: fn(&WaitingRequest) -> bool| {
         waits
             .longest
@@ -60,22 +67,28 @@ pub fn open_problem(waits: &Waits, usual: &RouteActivity) -> Option<Problem> {
             waits.hanging > 1 && reaches(waits.hanging, usual.traffic.in_flight, MIN_COMMON_SHARE);
         let (count, wait) = (text::count(waits.hanging), text::millis(*wait_ms));
         let clause = match waits.hanging {
-            1 => format!("1 request is hanging, for {wait} so far ({model})"),
-            _ => format!("{count} requests are hanging, the longest for {wait} ({model})"),
+            1 => format!("1 request is hanging, for {wait} so far (model {model})"),
+            _ => format!("{count} requests are hanging, the longest for {wait} (model {model})"),
         };
         return Some(Problem {
             health: if is_widespread { Health::Failing } else { Health::Degraded },
             clause,
         });
     }
-    let usual_ms =
-        1000.0 * usual.usual_ttft.filter(|_| usual.slos.iter().all(|it| it.slo != Slo::Ttft))?;
-    let WaitingRequest { wait_ms, model, .. } = longest(|it| it.awaited == Awaited::FirstToken)?;
-    (*wait_ms > UNUSUAL_WAIT_FACTOR * usual_ms).then(|| {
-        let [wait, usual] = [*wait_ms, usual_ms].map(text::millis);
-        let clause = format!("a request may be hanging, with no token after {wait} where p99 TTFT is {usual} ({model})");
-        Problem { health: Health::Degraded, clause }
-    })
+
+    // With no SLO to say what is too long, the route's own history must.
+    let lacks = |slo| usual.slos.iter().all(|it| it.slo != slo);
+    let usual_limit = usual.usual_ttft.map(|seconds| UNUSUAL_WAIT_FACTOR * 1000.0 * seconds);
+    let for_token = longest(|it| it.awaited == Awaited::FirstToken)
+        .filter(|it| lacks(Slo::Ttft) && it.wait_ms > usual_limit.unwrap_or(UNUSUAL_FIRST_WAIT_MS));
+    let for_response = longest(|it| it.awaited == Awaited::Response)
+        .filter(|_| lacks(Slo::Duration) && latest.traffic.requests <= latest.traffic.unserved());
+    let WaitingRequest { wait_ms, model, .. } = for_token.or(for_response)?;
+    let clause = format!(
+        "a request may be hanging, with no output after {} (model {model})",
+        text::millis(*wait_ms)
+    );
+    Some(Problem { health: Health::Degraded, clause })
 }
 
 /// What went wrong within a window.
@@ -83,7 +96,10 @@ pub fn problems(route: &RouteActivity) -> Vec<Problem> {
     let (failures, given_up) = (failures(route), given_up(route));
     let slos = slo_misses(route, failures.is_some(), given_up.is_some());
     let model = worst_model(route).filter(|_| failures.is_some() || given_up.is_some());
-    [failures, given_up, model, slos, buffering(route)].into_iter().flatten().collect()
+    [failures, given_up, model, slos, stalls(route), buffering(route)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn reaches(part: u64, whole: u64, share: f64) -> bool {
@@ -128,12 +144,22 @@ fn describe_errors(reason: ErrorReason, count: u64) -> String {
     text::counted(count, noun)
 }
 
-fn given_up(RouteActivity { traffic, .. }: &RouteActivity) -> Option<Problem> {
+fn given_up(RouteActivity { traffic, slos, .. }: &RouteActivity) -> Option<Problem> {
+    let is_common = reaches(traffic.given_up, traffic.requests, MIN_COMMON_SHARE);
+    let is_serious = is_common || slos.iter().any(|it| it.is_met == Some(false));
+    let part = text::part_of(traffic.given_up, traffic.requests, "request");
     reaches(traffic.given_up, traffic.requests, MIN_FAULT_SHARE).then(|| Problem {
-        health: health_of(traffic.given_up),
+        health: if is_serious { health_of(traffic.given_up) } else { Health::Degraded },
+        clause: format!("{part} hung until the client gave up"),
+    })
+}
+
+fn stalls(RouteActivity { traffic, .. }: &RouteActivity) -> Option<Problem> {
+    reaches(traffic.resumed, traffic.requests, MIN_FAULT_SHARE).then(|| Problem {
+        health: Health::Degraded,
         clause: format!(
-            "{} hung with no token until the client gave up",
-            text::part_of(traffic.given_up, traffic.requests, "request")
+            "{} stalled for a while",
+            text::percent_of(traffic.resumed, traffic.requests)
         ),
     })
 }

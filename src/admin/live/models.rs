@@ -53,8 +53,7 @@ pub fn rows(counts: &Counts, filter: &Filter) -> Vec<ModelRow> {
             model_label: model,
             labels: labels.header_labels().collect(),
         };
-        let (traffic, statistics) =
-            (counts.traffic(labels, &windowed.series), windowed.series.statistics());
+        let (traffic, statistics) = (Traffic::of(&windowed.series), windowed.series.statistics());
         (traffic.requests + traffic.in_flight > 0 && filter.matches(&names)).then(|| ModelRow {
             route: route.to_owned(),
             class: class.to_owned(),

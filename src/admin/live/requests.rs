@@ -22,7 +22,7 @@ pub struct RequestRow<'a> {
     log: &'a RequestRecord,
     offsets: PhaseOffsets,
     stalled: bool,
-    /// Its client left before any token.
+    /// Its client left during a long wait.
     given_up: bool,
     advice: Option<&'static str>,
     /// Milliseconds, and how many token events came then.
@@ -101,7 +101,7 @@ fn row(RecentRequest { id, record }: &RecentRequest) -> RequestRow<'_> {
         log: record,
         offsets: record.offsets,
         stalled: record.stalled,
-        given_up: record.was_abandoned() && !record.outcome.is_failure(),
+        given_up: record.was_left_hanging(),
         advice: record.buffering_cause.map(BufferingCause::advice),
         arrivals: record.arrivals.slots().map(|(at, count)| (at.as_millis(), count)).collect(),
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::activity::{Counts, RouteActivity, SloStatus};
 use super::health::{self, Health, Waits};
 use crate::admin::window::WINDOW;
+use crate::metrics::UNMATCHED_ROUTE;
 use crate::proxy::WaitingRequests;
 use crate::record::ErrorReason;
 use crate::text;
@@ -44,7 +45,10 @@ pub fn rows(
             hanging: waiting.hanging.get(name).copied().unwrap_or(0),
             longest: waiting.iter().filter(|request| request.route == name).collect(),
         };
-        let (health, sentence) = judge(&waits, latest, &whole);
+        let (health, mut sentence) = judge(&waits, latest, &whole);
+        if name == UNMATCHED_ROUTE {
+            sentence = sentence.map(|it| format!("{it} {}", describe_unmatched(base_urls)));
+        }
         RouteRow {
             name: name.to_owned(),
             base_url: base_urls.get(name).cloned(),
@@ -66,8 +70,13 @@ pub fn rows(
     rows
 }
 
+fn describe_unmatched(base_urls: &BTreeMap<String, String>) -> String {
+    let example = base_urls.values().next().map(|url| format!(", which should be like {url}"));
+    format!("They match no route: check the client's base URL{}.", example.unwrap_or_default())
+}
+
 fn judge(waits: &Waits, latest: &RouteActivity, whole: &RouteActivity) -> (Health, Option<String>) {
-    let mut problems = Vec::from_iter(health::open_problem(waits, whole));
+    let mut problems = Vec::from_iter(health::open_problem(waits, latest, whole));
     problems.extend(health::problems(latest));
     if let Some(worst) = problems.iter().map(|problem| problem.health).min() {
         return (worst, Some(text::capitalised(&health::sentence(&problems))));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::admin::window::History;
 use crate::config::{Config, Slo};
-use crate::measure::{Operation, Sample};
+use crate::measure::{GapEndedBy, Operation, Sample};
 use crate::metrics::{Metrics, RequestMetrics, RouteMetrics};
 use crate::record::{ErrorReason, Outcome, RequestRecord};
 use crate::request::{SloResult, Update};
@@ -30,7 +30,8 @@ impl TestPage {
         let config = Config::parse(yaml, "".as_ref()).unwrap();
         let (metrics, now) = (Metrics::new(&config.buckets), Instant::now());
         let routes = metrics.configure(&config).routes;
-        Self { metrics, routes, history: History::new(now), now, recent: Vec::new() }
+        let history = History::new(now, metrics.snapshot());
+        Self { metrics, routes, history, now, recent: Vec::new() }
     }
 
     fn end(&mut self, count: usize, record: &RequestRecord, updates: &[Update]) {
@@ -154,10 +155,34 @@ fn a_client_that_leaves_is_trouble_only_after_a_long_wait_and_so_are_only_many_b
     page.end(10, &left_after(300), &[]);
     assert_eq!(page.lead(), "b healthy -");
     page.end(5, &left_after(8000), &[]);
+    assert_eq!(page.lead(), "b degraded 5 of 100 requests (5.0%) hung until the client gave up.");
+
+    let (ttft, max_gap) = (Some(Duration::from_millis(100)), Some(Duration::from_secs(4)));
+    let mid_stream = RequestRecord {
+        ttft,
+        max_gap,
+        max_gap_ended_by: Some(GapEndedBy::End),
+        ..left_after(5000)
+    };
+    page.end(10, &mid_stream, &[]);
+    page.end(10, &RequestRecord { may_be_stream: false, ..left_after(6000) }, &[]);
+    page.end(5, &RequestRecord { stalled: true, ..ok("b", "m") }, &[]);
     assert_eq!(
         page.lead(),
-        "b failing 5 of 100 requests (5.0%) hung with no token until the client gave up."
+        "b failing 25 of 125 requests (20%) hung until the client gave up; 4.0% stalled for a while."
     );
+}
+
+#[test]
+fn results_from_before_a_reload_do_not_count_against_a_new_threshold() {
+    let mut page = TestPage::new();
+    page.end(10, &ok("a", "m"), &[Update::Slo(Slo::Ttft, SloResult::Slow)]);
+    let yaml = b"routes: [{name: a, upstream: 'http://a', slo: {ttft: 9s}}]";
+    page.routes = page.metrics.configure(&Config::parse(yaml, "".as_ref()).unwrap()).routes;
+    assert_eq!(page.lead(), "a healthy -");
+    page.wait(15);
+    page.end(1, &ok("a", "m"), &[Update::Slo(Slo::Ttft, SloResult::Met)]);
+    assert_eq!(page.json("")["routes"][0]["slos"][0]["results"], json!({"met": 1}));
 }
 
 #[test]

@@ -13,6 +13,9 @@ import { NO_VALUE, count, element, percent, sum, time, words } from "./view.js";
  * @property {(row: Model) => {text: string, note?: string, tone?: Tone}} show
  */
 
+/** Rows that are quicker than this are not put in order of speed. */
+const NOTABLE_MS = 500;
+
 /** @param {Model} row */
 const unserved = (row) => sum(row.failed) + row.given_up;
 
@@ -99,9 +102,12 @@ export function sorted(models, routes) {
   const troubled = new Set(routes.filter((route) => route.sentence !== null).map((route) => route.name));
   const failedTenths = (/** @type {Model} */ row) => Math.ceil((10 * unserved(row)) / Math.max(row.requests, 1));
   // In steps of a factor of two, so that noise seldom changes the order.
-  const slowness = (/** @type {Model} */ { route, ttft, max_gap: maxGap }) =>
-    troubled.has(route) ? 1 + Math.round(Math.log2(Math.max(1, ttft.p99 ?? 0, maxGap.p99 ?? 0))) : 0;
-  return byName.sort((a, b) => failedTenths(b) - failedTenths(a) || slowness(b) - slowness(a));
+  const slowness = (/** @type {Model} */ { ttft, max_gap: maxGap }) =>
+    Math.round(Math.log2(Math.max(NOTABLE_MS, ttft.p99 ?? 0, maxGap.p99 ?? 0)));
+  const trouble = (/** @type {Model} */ row) => Number(troubled.has(row.route));
+  return byName.sort(
+    (a, b) => failedTenths(b) - failedTenths(a) || trouble(b) - trouble(a) || slowness(b) - slowness(a),
+  );
 }
 
 /** @param {Model} row */

@@ -15,6 +15,8 @@ const INTERVAL_MS = 1000;
 const TIMEOUT_MS = 3000;
 /** The models that are shown until the reader asks for all. */
 const FIRST_MODELS = 8;
+/** An opened request has an entry in the history, so that Back closes it. */
+const DIALOG_STATE = "dialog";
 const LISTS = { latest: "Latest", flagged: "Flagged", slowest: "Slowest" };
 
 /** @param {string} id */
@@ -55,7 +57,7 @@ function showHealth({ routes }) {
 function showTables({ routes, models, models_left_out: leftOut, window_seconds: seconds }) {
   const isShown = (/** @type {string} */ name) =>
     !isNarrowed() || name === state().get("route") || models.some((model) => model.route === name);
-  setText(part("window"), `The last ${seconds / 60} minutes. An SLO has the exact share that met it.`);
+  setText(part("window"), `The last ${seconds / 60} minutes. An SLO's percentage is the share of requests that met it.`);
   patch(part("routes"), rowsOr(routes.filter((route) => isShown(route.name)).map(routeRow), "No route matches."));
 
   const showsAll = state().has("all") || models.length <= FIRST_MODELS + 1;
@@ -81,7 +83,7 @@ function showRequests({ waiting, requests }) {
   part("held").classList.toggle("shown", isHeld);
   if (isHeld) return;
   Object.assign(listed, { query: location.search, waiting, ended: requests });
-  const none = isNarrowed() ? "No request matches." : chosen === "flagged" ? "Nothing has been flagged." : "No request has ended yet.";
+  const none = isNarrowed() ? "No request that is still kept matches." : chosen === "flagged" ? "Nothing has been flagged." : "No request has ended yet.";
   patch(part("waiting"), waiting.map(waitingRow));
   patch(part("requests"), requests.length > 0 ? requests.map(endedRow) : [nothing(none)]);
 }
@@ -136,20 +138,23 @@ function showControls() {
  * @param {"pushState" | "replaceState"} how Typing must not fill the browser's history.
  */
 function go(url, how = "pushState") {
-  history[how](null, "", url);
+  history[history.state === DIALOG_STATE ? "replaceState" : how](null, "", url);
   dialog.close();
   showControls();
   void refresh();
 }
 
 /** @param {Event} event */
-function openRequest({ target }) {
+function openRequest({ target, type }) {
   const row = target instanceof Element ? target.closest("[role=button]") : null;
   if (!(row instanceof HTMLElement) || hasSelection(row)) return;
   const { key, place } = row.dataset;
   const request = listed.ended.find((ended) => keyOf(ended) === key) ?? listed.waiting[Number(place)];
   if (!request) return;
   part("detail").replaceChildren(...detail(request));
+  // Focus returns to the row, and would keep the list paused for a reader who has no use for it there.
+  if (type === "click") row.blur();
+  history.pushState(DIALOG_STATE, "");
   dialog.showModal();
 }
 
@@ -163,10 +168,12 @@ document.addEventListener("click", (event) => {
   const anchor = event.target instanceof Element ? event.target.closest("a[href^='?']") : null;
   if (anchor instanceof HTMLAnchorElement && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
+    getSelection()?.removeAllRanges();
     go(anchor.href);
   }
 });
 dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+dialog.addEventListener("close", () => history.state === DIALOG_STATE && history.back());
 part("list").addEventListener("click", openRequest);
 part("list").addEventListener("keydown", (event) => {
   if (event.key !== "Enter" && event.key !== " ") return;

@@ -16,7 +16,7 @@ const AWAITED = { first_token: "its first token", next_token: "its next token", 
 function endedStatus({ log, stalled, given_up: isGivenUp }) {
   const isLate = log.slo_missed.length > 0;
   if (log.outcome === "http_error") return { label: `HTTP ${log.status}`, mark: "✕", tone: "bad" };
-  if (isGivenUp && (isLate || log.duration_ms >= 1000)) return { label: "hung, client gave up", mark: "✕", tone: "bad" };
+  if (isGivenUp) return { label: "hung, client gave up", mark: "✕", tone: "bad" };
   if (log.outcome === "client_cancelled" && !stalled) {
     return { label: `client cancelled${isLate ? ", over SLO" : ""}`, mark: "○", tone: isLate ? "bad" : "quiet" };
   }
@@ -75,7 +75,7 @@ export function waitingRow(request, place) {
   return element(
     "div",
     { class: "request", role: "button", tabindex: 0, "data-place": place },
-    element("span", { class: "when quiet" }, "now"),
+    element("span", { class: "when quiet" }, "not yet"),
     name(request, request.model),
     statusOf(request),
     element("span", { class: "waited" }, describeWait(request)),

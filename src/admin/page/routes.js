@@ -6,10 +6,15 @@ import { NO_VALUE, count, element, percent, sum, words } from "./view.js";
 
 /** @import { Route, Slo } from "./types.js" */
 
-/** @param {Slo} status */
-function sloMark({ class: className, slo, threshold_ms: ms, objective, results, is_met: isMet }) {
-  const [mark, tone] = isMet === null ? ["○", "quiet"] : isMet ? ["✓", "good"] : ["✕", "bad"];
-  const threshold = ms < 1000 ? `${Number(ms.toFixed(3))} ms` : `${Number((ms / 1000).toFixed(3))} s`;
+/**
+ * @param {Slo} status
+ * @param {Route} route
+ */
+function sloMark({ class: className, slo, threshold_ms: ms, objective, results, is_met: isMet }, route) {
+  // A 401 or a 404 gives an SLO no result, so a tick could rest on the few requests from before an outage.
+  const isUncertain = isMet === null || (isMet && sum(route.errors) + route.given_up > sum(results));
+  const [mark, tone] = isUncertain ? ["○", "quiet"] : isMet ? ["✓", "good"] : ["✕", "bad"];
+  const threshold = ms < 1000 ? `${Number(ms.toFixed(3))}ms` : `${Number((ms / 1000).toFixed(3))}s`;
   const counts = Object.entries(results).map(([result, total]) => `${count(total)} ${result}`);
   const title = `${counts.join(", ") || "No results"}. The objective is ${Number((100 * objective).toFixed(4))}%.`;
   return element(
@@ -17,6 +22,7 @@ function sloMark({ class: className, slo, threshold_ms: ms, objective, results, 
     { class: `slo ${tone}`, "data-mark": mark, title },
     `${className === "default" ? "" : `${className}: `}${slo} ≤ ${threshold}`,
     isMet !== null && element("b", {}, ` · ${percent(results.met ?? 0, sum(results))}`),
+    isMet !== null && isUncertain && ` of ${count(sum(results))}`,
   );
 }
 
@@ -36,7 +42,8 @@ function failures({ errors, given_up: givenUp, requests }) {
 /** @param {Route} route */
 export function routeRow(route) {
   const { mark, tone } = HEALTH[route.health];
-  const slos = route.slos.length > 0 ? route.slos.map(sloMark) : [element("span", { class: "quiet" }, "No SLO is set")];
+  const marks = route.slos.map((slo) => sloMark(slo, route));
+  const slos = marks.length > 0 ? marks : [element("span", { class: "quiet" }, "No SLO is set")];
   return element(
     "tr",
     { "data-key": route.name },
