@@ -175,7 +175,7 @@ impl Subject {
 
 async fn view(admin: SocketAddr) {
     loop {
-        sleep(Duration::from_secs(2)).await;
+        sleep(Duration::from_secs(1)).await;
         let _ = client::get(admin, "/live.json", |_| {}).await;
     }
 }
