@@ -296,11 +296,17 @@ impl RequestRecord {
             && self.unmeasured.is_none()
     }
 
+    /// How long it waited, if it was cancelled or timed out before any token or any response.
+    pub fn wait_without_output(&self) -> Option<Duration> {
+        let had_no_response = self.headers.or(self.ttft).is_none()
+            && matches!(self.outcome, Outcome::ClientCancelled | Outcome::Timeout);
+        (self.was_abandoned() || had_no_response).then_some(self.duration)
+    }
+
     /// Whether its client left during a long wait for the upstream, before any output or later.
     pub fn was_left_hanging(&self) -> bool {
         let final_gap = self.max_gap.filter(|_| self.max_gap_ended_by == Some(GapEndedBy::End));
-        let had_no_output = self.was_abandoned() || self.headers.or(self.ttft).is_none();
-        let wait = if had_no_output { Some(self.duration) } else { final_gap };
+        let wait = self.wait_without_output().or(final_gap);
         self.outcome == Outcome::ClientCancelled && wait >= Some(MIN_HANG)
     }
 

@@ -1,6 +1,6 @@
 //! What is kept of each request, so that percentiles can be exact. It takes 48 bytes.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use enum_map::{Enum, EnumMap};
 use serde::Serialize;
@@ -40,7 +40,7 @@ impl Number {
             Self::Tpot => record.tpot.map(as_millis),
             Self::TokensPerSecond => record.tokens_per_second,
             Self::Duration => record.successful_duration().map(as_millis),
-            Self::AbandonedWait => abandoned_wait(record).map(as_millis),
+            Self::AbandonedWait => record.wait_without_output().map(as_millis),
             Self::InputTokens => record.input_tokens.map(count),
             Self::OutputTokens => record.successful_output_tokens().map(count),
             Self::Concurrency => record.concurrency.map(count),
@@ -72,14 +72,6 @@ impl Number {
     }
 }
 
-/// How long a request waited, if it was cancelled or timed out before any token or whole response.
-pub fn abandoned_wait(record: &RequestRecord) -> Option<Duration> {
-    let had_no_head = record.headers.is_none()
-        && record.ttft.is_none()
-        && matches!(record.outcome, Outcome::ClientCancelled | Outcome::Timeout);
-    (record.was_abandoned() || had_no_head).then_some(record.duration)
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
@@ -95,7 +87,7 @@ impl Ending {
     pub fn of(record: &RequestRecord) -> Self {
         match record.outcome {
             Outcome::Ok => Self::Ok,
-            Outcome::ClientCancelled if abandoned_wait(record).is_some() => Self::GivenUp,
+            Outcome::ClientCancelled if record.wait_without_output().is_some() => Self::GivenUp,
             Outcome::ClientCancelled => Self::Cancelled,
             _ => Self::Failed,
         }

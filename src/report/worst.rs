@@ -4,7 +4,6 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
-use super::row::abandoned_wait;
 use crate::record::RequestRecord;
 
 const LIST_LENGTH: usize = 10;
@@ -29,7 +28,7 @@ impl WorstRequests {
 }
 
 pub fn first_token_wait(record: &RequestRecord) -> Option<Duration> {
-    record.ttft.or(abandoned_wait(record))
+    record.ttft.or(record.wait_without_output())
 }
 
 /// The records with the largest values, in descending order.
