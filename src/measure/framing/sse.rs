@@ -59,8 +59,10 @@ impl SseFramer {
                 bytes = rest;
                 continue;
             }
-            if let Some((data, rest)) = self.single_line_event(bytes) {
-                emit(Frame::Event { name: b"", data });
+            if self.is_between_events()
+                && let Some((event, rest)) = usual_event(bytes)
+            {
+                emit(event);
                 bytes = rest;
                 continue;
             }
@@ -86,14 +88,6 @@ impl SseFramer {
             && !self.has_data
             && self.field_name.is_empty()
             && self.event_name.is_empty()
-    }
-
-    /// Fast path for the usual event, one complete `data` line: returns its data and the rest. It
-    /// is read in place, since with many streams open each buffer that is touched is a cache miss.
-    fn single_line_event<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-        let line = bytes.strip_prefix(b"data: ").filter(|_| self.is_between_events())?;
-        let (data, rest) = line.split_at(memchr2(b'\n', b'\r', line)?);
-        (data.len() <= MAX_EVENT_BYTES).then_some((data, rest.strip_prefix(b"\n\n")?))
     }
 
     fn extend_line(&mut self, mut chunk: &[u8]) {
@@ -158,4 +152,26 @@ impl SseFramer {
         self.data.clear();
         self.event_name.clear();
     }
+}
+
+/// Fast path for a complete event that is one `data` line, after at most one `event` line: returns
+/// it and the rest. It is read in place, since with many streams open each buffer that is touched
+/// is a cache miss.
+fn usual_event(bytes: &[u8]) -> Option<(Frame<'_>, &[u8])> {
+    let (name, rest) =
+        bytes.strip_prefix(b"event:").map_or(Some((&b""[..], bytes)), split_value)?;
+    let (data, rest) = split_value(rest.strip_prefix(b"data:")?)?;
+    (name.len() <= MAX_NAME_BYTES && data.len() <= MAX_EVENT_BYTES)
+        .then_some((Frame::Event { name, data }, strip_line_end(rest)?))
+}
+
+/// Splits what follows a field's colon into the value and the lines after it.
+fn split_value(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let bytes = bytes.strip_prefix(b" ").unwrap_or(bytes);
+    let (value, rest) = bytes.split_at(memchr2(b'\n', b'\r', bytes)?);
+    Some((value, strip_line_end(rest)?))
+}
+
+fn strip_line_end(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.strip_prefix(b"\n").or_else(|| bytes.strip_prefix(b"\r\n"))
 }

@@ -1,6 +1,7 @@
 //! JSON parsing that tolerates unexpected types, and takes bounded memory.
 
 mod extractor;
+mod members;
 mod scanner;
 mod view;
 

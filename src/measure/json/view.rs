@@ -12,6 +12,7 @@ use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
+use super::members::visit_members;
 use crate::measure::truncate_name;
 
 /// An event is parsed in one go, so this bounds how long it can delay other streams. It is twice
@@ -58,9 +59,37 @@ impl<'a> Json<'a> {
     /// that there is one copy of the parser in the instruction cache, and not one for each `N`.
     #[inline(never)]
     fn find_fields(self, keys: Keys, found: &mut [Self]) -> Option<bool> {
+        self.find_fields_by_shortcut(keys, found).or_else(|| {
+            found.fill(Self::default());
+            self.find_fields_in_full(keys, found)
+        })
+    }
+
+    fn find_fields_by_shortcut(self, keys: Keys, found: &mut [Self]) -> Option<bool> {
+        let rest = visit_members(self.0, |key, value| {
+            if let Some(index) = keys.position(key) {
+                found[index] = Self(value);
+            }
+        })?;
+        Some(rest.bytes().all(|byte| b" \t\n\r".contains(&byte)))
+    }
+
+    #[cold]
+    fn find_fields_in_full(self, keys: Keys, found: &mut [Self]) -> Option<bool> {
         let mut deserializer = Deserializer::from_str(self.0);
         deserializer.deserialize_map(FieldsVisitor { keys, found }).ok()?;
         Some(deserializer.end().is_ok())
+    }
+
+    /// Whether the shortcut reads this object. Panics if it does, and the full parser disagrees.
+    #[cfg(any(test, fuzzing))]
+    pub fn check_shortcut(self, names: [&str; 3]) -> bool {
+        let keys = Keys { names: &names, allow_snake_case: true };
+        let [mut short, mut full] = [[Self::default(); 3]; 2];
+        let Some(ends) = self.find_fields_by_shortcut(keys, &mut short) else { return false };
+        assert_eq!(Some(ends), self.find_fields_in_full(keys, &mut full), "{self:?}");
+        assert_eq!(short.map(Self::as_raw), full.map(Self::as_raw), "{self:?}");
+        true
     }
 
     /// The named fields, in one pass; all absent if this is not an object.
@@ -229,6 +258,15 @@ impl<'n> Keys<'n> {
     fn exact(names: &'n [&'n str]) -> Self {
         Self { names, allow_snake_case: false }
     }
+
+    #[inline]
+    fn position(self, key: &[u8]) -> Option<usize> {
+        let position = self.names.iter().position(|name| name.as_bytes() == key);
+        if position.is_none() && self.allow_snake_case && key.contains(&b'_') {
+            return self.names.iter().position(|name| is_proto_key(key, name));
+        }
+        position
+    }
 }
 
 /// Whether `key` is `name`, which is in camel case, in either of Protobuf's spellings.
@@ -253,11 +291,7 @@ impl Visitor<'_> for Keys<'_> {
     }
 
     fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        let position = self.names.iter().position(|name| *name == key);
-        if position.is_none() && self.allow_snake_case && key.contains('_') {
-            return Ok(self.names.iter().position(|name| is_proto_key(key.as_bytes(), name)));
-        }
-        Ok(position)
+        Ok(self.position(key.as_bytes()))
     }
 }
 
