@@ -1,4 +1,8 @@
-//! Serves one client connection with hyper, in whichever protocol it speaks.
+//! Serves one client connection, in whichever protocol it speaks.
+//!
+//! hyper has an HTTP/2 connection for all its life. It has an HTTP/1 connection from a request's
+//! first bytes until a [`Takeover`], or until the connection has been idle for a moment. That frees
+//! hyper's buffers, and the next request starts a new hyper connection on the same socket.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -6,6 +10,7 @@ use std::error::Error;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
+use std::task::Poll;
 
 use http_body_util::BodyExt;
 use hyper::body::Frame;
@@ -15,7 +20,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
 use super::downstream::{self, Client, ClientConnection, ClientIo};
-use super::handler::Handler;
+use super::handler::{Handler, Takeover};
+use super::headers;
 use crate::net::{DescriptorPermit, MAX_BUFFER_BYTES};
 use crate::request::RequestError;
 
@@ -29,25 +35,76 @@ pub async fn serve(
     let tls = handler.router().config().tls.clone();
     let io = downstream::handshake(socket, permit, tls, connection.clone()).await?;
     if connection.is_http2() {
-        Box::pin(serve_http2(handler, connection, io)).await?;
+        Ok(Box::pin(serve_http2(handler, connection, io)).await?)
     } else {
-        serve_http1(handler, connection, io).await?;
+        serve_http1(handler, connection, io).await
     }
-    Ok(())
+}
+
+/// Why hyper has given an HTTP/1 connection back.
+enum Release {
+    Idle,
+    Takeover(Takeover),
+    /// It has sent its last response, or the client has closed it.
+    Done,
+    /// hyper has answered an invalid head by itself.
+    BadHead(hyper::Error),
 }
 
 async fn serve_http1(
     handler: &Rc<Handler>,
     connection: &Rc<ClientConnection>,
+    mut io: ClientIo,
+) -> Result<(), Box<dyn Error>> {
+    while poll_fn(|cx| io.poll_has_request(cx)).await? {
+        let release;
+        (io, release) = Box::pin(serve_with_hyper(handler, connection, io)).await?;
+        match release {
+            Release::Idle => {}
+            Release::Takeover(Takeover::Body(relay)) => {
+                let head = connection.take_held_writes();
+                let is_last = headers::encoded_has_connection_close(&head);
+                { relay }.run(&mut io, head).await?;
+                if is_last {
+                    break;
+                }
+            }
+            Release::Takeover(Takeover::WebSocket(tunnel)) => {
+                let current_route = |name: &str| handler.router().context_of(name);
+                Box::pin(tunnel.run(io, &current_route)).await;
+                return Ok(());
+            }
+            Release::Done => break,
+            Release::BadHead(error) => {
+                let is_too_large = error.is_parse_too_large();
+                let cause =
+                    if is_too_large { RequestError::HeadTooLarge } else { RequestError::BadHead };
+                handler.record_unparsed(Client::http1(connection.clone()), cause);
+                Box::pin(io.close(true)).await;
+                return Err(error.into());
+            }
+        }
+    }
+    Box::pin(io.close(connection.has_unread_body.get())).await;
+    Ok(())
+}
+
+/// An error drops the connection without `close_notify`, with which the client would take a
+/// truncated body for a complete one.
+async fn serve_with_hyper(
+    handler: &Rc<Handler>,
+    connection: &Rc<ClientConnection>,
     io: ClientIo,
-) -> hyper::Result<()> {
-    let tunnel = &Cell::new(None);
+) -> hyper::Result<(ClientIo, Release)> {
+    let takeover = &Cell::new(None);
     let service = service_fn(|request| {
         // Boxed, because hyper would reserve the future's memory for the connection's whole life.
         Box::pin(async move {
-            let (response, upgrade) =
-                handler.handle(Client::http1(connection.clone()), request).await;
-            tunnel.set(upgrade);
+            let (response, next) = handler.handle(Client::http1(connection.clone()), request).await;
+            if let Some(Takeover::Body(_)) = next {
+                connection.hold_writes();
+            }
+            takeover.set(next);
             Ok::<_, Infallible>(response)
         })
     });
@@ -60,30 +117,24 @@ async fn serve_http1(
         // Copying each frame out frees the upstream's read buffer, which is then reused.
         .writev(false)
         .serve_connection(TokioIo::new(io), service);
-    let result = poll_fn(|cx| serving.poll_without_shutdown(cx)).await;
-
-    let is_still_sending = match &result {
-        Ok(()) => connection.has_unread_body.get(),
-        // hyper has answered this request itself.
-        Err(error) if error.is_parse() && !error.is_parse_version_h2() => {
-            let is_too_large = error.is_parse_too_large();
-            let error =
-                if is_too_large { RequestError::HeadTooLarge } else { RequestError::BadHead };
-            handler.record_unparsed(Client::http1(connection.clone()), error);
-            true
+    let release = poll_fn(|cx| match serving.poll_without_shutdown(cx) {
+        Poll::Ready(Ok(())) => {
+            Poll::Ready(Ok(takeover.take().map_or(Release::Done, Release::Takeover)))
         }
-        // Do not send `close_notify`: the client would take a truncated body for a complete one.
-        Err(_) => return result,
-    };
+        Poll::Ready(Err(error)) if error.is_parse() && !error.is_parse_version_h2() => {
+            Poll::Ready(Ok(Release::BadHead(error)))
+        }
+        Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
+        Poll::Pending => match connection.has_held_writes().then(|| takeover.take()).flatten() {
+            Some(relay) => Poll::Ready(Ok(Release::Takeover(relay))),
+            None => connection.poll_idle(cx).map(|()| Ok(Release::Idle)),
+        },
+    })
+    .await?;
     let http1::Parts { io, read_buf, .. } = serving.into_parts();
-    match tunnel.take() {
-        Some(tunnel) => {
-            let current_route = |name: &str| handler.router().context_of(name);
-            Box::pin(tunnel.run(io.into_inner(), read_buf, &current_route)).await;
-        }
-        None => Box::pin(io.into_inner().close(is_still_sending)).await,
-    }
-    result
+    let mut io = io.into_inner();
+    io.put_back(&read_buf);
+    Ok((io, release))
 }
 
 async fn serve_http2(
@@ -105,7 +156,7 @@ async fn serve_http2(
     tokio::select! {
         biased;
         result = serving.as_mut() => return result,
-        () = connection.graceful_shutdown_requested() => serving.as_mut().graceful_shutdown(),
+        () = poll_fn(|cx| connection.poll_graceful_shutdown(cx)) => serving.as_mut().graceful_shutdown(),
     }
     serving.await
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::{CONNECTION, EXPECT};
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 
@@ -16,13 +16,21 @@ use super::downstream::{Client, ClientConnection};
 use super::driver::{OpenRequests, RequestGuard};
 use super::error::error_response;
 use super::headers;
-use super::relay::{ResponseBody, Tunnel};
+use super::relay::{ChunkedRelay, RelayedBody, ResponseBody, Tunnel};
 use super::router::{Router, WorkerRoute};
 use super::upstream::{self, PooledConnection, RequestBody};
 use crate::request::{self, Event, RequestError};
 
-/// The response, and the tunnel that its connection is to become if that is a WebSocket's.
-pub type Handled = (Response<Either<ResponseBody, Full<Bytes>>>, Option<Box<Tunnel>>);
+/// The upstream's body, whichever way it goes, or the proxy's own.
+type AnyBody = Either<Either<ResponseBody, RelayedBody>, Full<Bytes>>;
+
+pub type Handled = (Response<AnyBody>, Option<Takeover>);
+
+/// What takes an HTTP/1.1 connection over from hyper after a response's head.
+pub enum Takeover {
+    Body(Box<ChunkedRelay>),
+    WebSocket(Box<Tunnel>),
+}
 
 /// How far the proxy is in stopping.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +82,7 @@ impl Handler {
         let expects_continue = head.headers.contains_key(EXPECT);
         let body = RequestBody::new(incoming, expects_continue, &guard.handle, connection.clone());
 
-        let (mut response, tunnel) = match admitted {
+        let (mut response, takeover) = match admitted {
             Ok((route, target)) => forward(&route, head, target, body, &connection, guard).await,
             Err(error) => {
                 guard.handle.report(Event::Error(error));
@@ -85,10 +93,11 @@ impl Handler {
         let is_last = connection.is_closing.get()
             || connection.has_unread_body.get()
             || self.stage.get() != DrainStage::Serving;
-        if is_last && !connection.is_http2() && tunnel.is_none() {
+        let is_upgrade = matches!(takeover, Some(Takeover::WebSocket(_)));
+        if is_last && !connection.is_http2() && !is_upgrade {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        (response, tunnel)
+        (response, takeover)
     }
 
     /// Starts tracking a request. Also returns its route and upstream target, or why it is refused.
@@ -126,6 +135,7 @@ async fn forward(
     guard: RequestGuard,
 ) -> Handled {
     let is_websocket = headers::is_websocket_request(&head);
+    let accepts_chunks = head.version == Version::HTTP_11;
     let has_unsized_body = !body.is_end_stream() && body.size_hint().exact().is_none();
     headers::prepare_request(
         &mut head,
@@ -147,10 +157,26 @@ async fn forward(
         return Box::pin(upgrade(route, is_websocket, response, connection, guard)).await;
     }
     let (mut head, incoming) = response.into_parts();
+    // The relay moves bytes one way only, and after whatever hyper has written.
+    let may_relay = accepts_chunks
+        && headers::is_plain_chunked(&head.headers)
+        && !incoming.is_end_stream()
+        && guard.handle.is_uploaded()
+        && !client.is_write_blocked();
+    let detached = if may_relay { connection.detach() } else { Err(connection) };
+    let may_reuse = detached.is_ok() && !headers::has_connection_close(&head.headers);
     headers::prepare_response(&mut head);
     guard.handle.report(Event::ResponseHead(&head));
-    let body = ResponseBody::new(incoming, connection, client.clone(), guard);
-    (Response::from_parts(head, Either::Left(body)), None)
+    let (body, takeover) = match detached {
+        Ok(upstream) => {
+            let relay = Box::new(ChunkedRelay::new(upstream, may_reuse, guard));
+            (Either::Right(RelayedBody), Some(Takeover::Body(relay)))
+        }
+        Err(upstream) => {
+            (Either::Left(ResponseBody::new(incoming, upstream, client.clone(), guard)), None)
+        }
+    };
+    (Response::from_parts(head, Either::Left(body)), takeover)
 }
 
 /// Passes a `101` on, if it accepts a WebSocket that the client asked for.
@@ -171,16 +197,15 @@ async fn upgrade(
         }
         upgraded
     };
-    let (upstream, from_upstream) = tokio::select! {
+    let upstream = tokio::select! {
         biased;
         error = guard.failed() => return warn_and_respond(route, &error),
         Some(upgraded) = upgrading => upgraded,
     };
     headers::prepare_response(&mut head);
     guard.handle.report(Event::ResponseHead(&head));
-    let tunnel =
-        Tunnel { upstream, from_upstream, reader: guard.socket_reader(&head.headers), guard };
-    (Response::from_parts(head, Either::Right(Full::default())), Some(Box::new(tunnel)))
+    let tunnel = Box::new(Tunnel { upstream, reader: guard.socket_reader(&head.headers), guard });
+    (Response::from_parts(head, Either::Right(Full::default())), Some(Takeover::WebSocket(tunnel)))
 }
 
 fn warn_and_respond(route: &WorkerRoute, error: &RequestError) -> Handled {

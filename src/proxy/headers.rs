@@ -1,7 +1,7 @@
-//! The only changes that the proxy makes to a head.
+//! What a head says about its connection, and the only changes that the proxy makes to it.
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRAILER,
     TRANSFER_ENCODING, UPGRADE,
 };
 use http::uri::PathAndQuery;
@@ -74,6 +74,25 @@ pub fn prepare_response(head: &mut response::Parts) {
     if matches!(BodyFormat::declared(&head.headers), BodyFormat::Events(_)) {
         head.headers.entry(X_ACCEL_BUFFERING).or_insert(HeaderValue::from_static("no"));
     }
+}
+
+/// Whether a body is chunked, with no other transfer coding and no trailers to pass on.
+pub fn is_plain_chunked(headers: &HeaderMap) -> bool {
+    let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
+    codings.next().is_some_and(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"))
+        && codings.next().is_none()
+        && !headers.contains_key(TRAILER)
+}
+
+pub fn has_connection_close(headers: &HeaderMap) -> bool {
+    header_lists(headers, CONNECTION, b"close")
+}
+
+/// The same for a head that hyper has encoded. Only there does hyper show that it has decided to
+/// close a connection, for which the request may give it several reasons.
+pub fn encoded_has_connection_close(head: &[u8]) -> bool {
+    const LINE: &[u8] = b"connection: close\r";
+    head.split(|&byte| byte == b'\n').any(|line| line.eq_ignore_ascii_case(LINE))
 }
 
 /// The one upgrade that is passed on. After any other, such as `h2c`, a client could send

@@ -5,6 +5,7 @@
 //! instead.
 
 use std::cell::RefCell;
+use std::future::poll_fn;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -184,7 +185,7 @@ impl Worker {
         let ending = tokio::select! {
             biased;
             result = connection::serve(&self.handler, &connection, socket, permit) => Ok(result),
-            reason = connection.force_close_requested() => Err(reason),
+            reason = poll_fn(|cx| connection.poll_force_close(cx)) => Err(reason),
         };
         tracing::debug!(
             client = client.map(tracing::field::display),

@@ -21,12 +21,14 @@ fn a_client_that_leaves_before_the_head_closes_the_upstream_connection() {
 
 #[test]
 fn a_client_that_leaves_a_silent_stream_closes_the_upstream_connection() {
-    let rig = Rig::new();
-    let mut stream = rig.stream();
-    stream.relay(WORD);
-    drop(stream.client);
-    assert!(stream.upstream.is_closed());
-    assert_outcome(&rig, "client_cancelled");
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        let mut stream = rig.stream_on(path);
+        stream.relay(WORD);
+        drop(stream.client);
+        assert!(stream.upstream.is_closed());
+        assert_outcome(&rig, "client_cancelled");
+    });
 }
 
 #[test]
@@ -43,23 +45,27 @@ fn a_client_that_leaves_in_mid_upload_is_not_the_upstreams_fault() {
 
 #[test]
 fn a_client_that_leaves_after_the_end_marker_got_all_it_wanted() {
-    let rig = Rig::new();
-    let mut stream = rig.stream();
-    stream.relay(WORD).relay(END);
-    drop(stream.client);
-    assert_outcome(&rig, "ok");
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        let mut stream = rig.stream_on(path);
+        stream.relay(WORD).relay(END);
+        drop(stream.client);
+        assert_outcome(&rig, "ok");
+    });
 }
 
 #[test]
 fn a_cut_stream_is_delivered_to_its_last_byte_and_then_cut() {
-    let rig = Rig::new();
-    let Stream { mut client, mut upstream } = rig.stream();
-    let sent = WORD.repeat(100_000);
-    let expected = (sent.clone().into_bytes(), false);
-    let sending = std::thread::spawn(move || upstream.send_chunk(sent.as_bytes()));
-    assert!(client.chunks() == expected);
-    sending.join().unwrap();
-    assert_outcome(&rig, "truncated");
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        let Stream { mut client, mut upstream } = rig.stream_on(path);
+        let sent = WORD.repeat(100_000);
+        let expected = (sent.clone().into_bytes(), false);
+        let sending = std::thread::spawn(move || upstream.send_chunk(sent.as_bytes()));
+        assert!(client.chunks() == expected);
+        sending.join().unwrap();
+        assert_outcome(&rig, "truncated");
+    });
 }
 
 #[test]
@@ -74,9 +80,14 @@ fn an_error_status_passes_with_its_body() {
 
 #[test]
 fn an_error_event_passes_and_is_no_success() {
-    let rig = Rig::new();
-    rig.stream().relay(WORD).relay("data: {\"error\":{\"message\":\"overloaded\"}}\n\n").finish();
-    assert_outcome(&rig, "stream_error");
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        rig.stream_on(path)
+            .relay(WORD)
+            .relay("data: {\"error\":{\"message\":\"overloaded\"}}\n\n")
+            .finish();
+        assert_outcome(&rig, "stream_error");
+    });
 }
 
 #[test]
@@ -115,9 +126,11 @@ fn silence_before_the_head_times_out_with_504() {
 
 #[test]
 fn silence_in_a_stream_cuts_it() {
-    let rig = Rig::with("", "idle_timeout: 1s");
-    assert_eq!(rig.stream().relay(WORD).client.chunk(), None);
-    assert_outcome(&rig, "timeout");
+    on_both_paths(|path| {
+        let rig = Rig::with("", "idle_timeout: 1s");
+        assert_eq!(rig.stream_on(path).relay(WORD).client.chunk(), None);
+        assert_outcome(&rig, "timeout");
+    });
 }
 
 #[test]

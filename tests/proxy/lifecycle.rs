@@ -10,16 +10,18 @@ fn await_unready(proxy: &Proxy) {
 
 #[test]
 fn a_drain_closes_idle_connections_and_lets_streams_finish() {
-    let mut rig = Rig::with("drain_delay: 0s", "");
-    let (mut idle, mut open) = (rig.stream(), rig.stream());
-    idle.finish();
-    rig.proxy.signal("TERM");
-    await_unready(&rig.proxy);
-    assert!(idle.client.is_closed());
-    assert!(TcpStream::connect(rig.proxy.address).is_err());
-    open.relay(WORD).finish();
-    rig.proxy.expect_clean_exit();
-    assert_eq!(rig.proxy.file("log").matches(r#""outcome":"ok""#).count(), 2);
+    on_both_paths(|path| {
+        let mut rig = Rig::with("drain_delay: 0s", "");
+        let (mut idle, mut open) = (rig.stream_on(path), rig.stream_on(path));
+        idle.finish();
+        rig.proxy.signal("TERM");
+        await_unready(&rig.proxy);
+        assert!(idle.client.is_closed());
+        assert!(TcpStream::connect(rig.proxy.address).is_err());
+        open.relay(WORD).finish();
+        rig.proxy.expect_clean_exit();
+        assert_eq!(rig.proxy.file("log").matches(r#""outcome":"ok""#).count(), 2);
+    });
 }
 
 #[test]
@@ -37,12 +39,14 @@ fn during_the_delay_requests_are_served_and_told_not_to_return() {
 
 #[test]
 fn at_the_deadline_streams_are_cut_and_logged() {
-    let mut rig = Rig::with("drain_timeout: 100ms", "");
-    let mut stream = rig.stream();
-    rig.proxy.signal("TERM");
-    assert_eq!(stream.client.chunk(), None);
-    rig.proxy.expect_clean_exit();
-    assert_eq!(rig.proxy.record()["outcome"], "shutdown");
+    on_both_paths(|path| {
+        let mut rig = Rig::with("drain_timeout: 100ms", "");
+        let mut stream = rig.stream_on(path);
+        rig.proxy.signal("TERM");
+        assert_eq!(stream.client.chunk(), None);
+        rig.proxy.expect_clean_exit();
+        assert_eq!(rig.proxy.record()["outcome"], "shutdown");
+    });
 }
 
 #[test]
@@ -53,4 +57,16 @@ fn an_idle_http2_client_that_reads_nothing_does_not_hold_a_stop_up() {
     rig.proxy.signal("TERM");
     rig.proxy.expect_clean_exit();
     while client.frame().kind != Frame::GOAWAY {}
+}
+
+#[test]
+fn a_stream_that_starts_during_the_delay_is_its_connections_last() {
+    on_both_paths(|path| {
+        let rig = Rig::with("drain_delay: 5m", "");
+        rig.proxy.signal("TERM");
+        await_unready(&rig.proxy);
+        let mut stream = rig.stream_on(path);
+        stream.relay(WORD).finish();
+        assert!(stream.client.is_closed());
+    });
 }

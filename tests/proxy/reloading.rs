@@ -16,16 +16,18 @@ fn make_pipe(path: &Path) {
 
 #[test]
 fn a_reload_moves_new_requests_and_keeps_streams_and_counts() {
-    let mut rig = Rig::with("", "slo: {ttft: 1h, duration: 1h}");
-    let mut before = rig.stream();
-    before.relay(WORD);
-    rig.upstream = Upstream::new();
-    rig.proxy.reload(&rig.upstream.route("slo: {ttft: 2h}"), RELOADED);
-    rig.stream().relay(WORD).finish();
-    before.finish();
-    rig.proxy.expect("slo_requests_total slo=ttft result=met", 2);
-    rig.proxy.expect("requests_total model=m outcome=ok", 2);
-    rig.proxy.expect("slo_threshold_seconds", 7200);
+    on_both_paths(|path| {
+        let mut rig = Rig::with("", "slo: {ttft: 1h, duration: 1h}");
+        let mut before = rig.stream_on(path);
+        before.relay(WORD);
+        rig.upstream = Upstream::new();
+        rig.proxy.reload(&rig.upstream.route("slo: {ttft: 2h}"), RELOADED);
+        rig.stream_on(path).relay(WORD).finish();
+        before.finish();
+        rig.proxy.expect("slo_requests_total slo=ttft result=met", 2);
+        rig.proxy.expect("requests_total model=m outcome=ok", 2);
+        rig.proxy.expect("slo_threshold_seconds", 7200);
+    });
 }
 
 #[test]
@@ -56,14 +58,16 @@ fn a_reload_replaces_the_certificate() {
 
 #[test]
 fn a_reload_closes_the_old_pool_even_while_a_stream_outlives_it() {
-    let rig = Rig::with("", "pool_idle_timeout: 1h");
-    // Enough that every worker has one.
-    let _open = Vec::from_iter((0..cores()).map(|_| rig.stream()));
-    let (mut client, mut pooled) = rig.send_request(STREAM_BODY);
-    pooled.send(EMPTY);
-    client.head();
-    rig.proxy.reload(&rig.upstream.route(""), RELOADED);
-    assert!(pooled.is_closed());
+    on_both_paths(|path| {
+        let rig = Rig::with("", "pool_idle_timeout: 1h");
+        // Enough that every worker has one.
+        let _open = Vec::from_iter((0..cores()).map(|_| rig.stream_on(path)));
+        let (mut client, mut pooled) = rig.send_request(STREAM_BODY);
+        pooled.send(EMPTY);
+        client.head();
+        rig.proxy.reload(&rig.upstream.route(""), RELOADED);
+        assert!(pooled.is_closed());
+    });
 }
 
 #[test]

@@ -25,18 +25,24 @@ fn heads_keep_their_order_case_and_duplicates() {
 
 #[test]
 fn each_piece_of_both_bodies_is_passed_on_before_the_next_is_sent() {
-    let rig = Rig::new();
-    let mut client =
-        rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n");
-    let mut upstream = rig.upstream.accept();
-    upstream.head();
-    for piece in [&b"{\"mod"[..], b"el\":\"late\"}", b""] {
-        client.send_chunk(piece);
-        assert_eq!(upstream.chunk().unwrap(), piece);
-    }
-    Stream::begin(client, upstream).relay(ROLE).relay(&WORD[..9]).relay(&WORD[9..]).finish();
-    let record = rig.proxy.record();
-    assert_eq!((&record["model"], &record["token_events"]), (&"late".into(), &1.into()));
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        let mut client =
+            rig.proxy.send("POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n");
+        let mut upstream = rig.upstream.accept();
+        upstream.head();
+        for piece in [&b"{\"mod"[..], b"el\":\"late\"}", b""] {
+            client.send_chunk(piece);
+            assert_eq!(upstream.chunk().unwrap(), piece);
+        }
+        Stream::begin_on(path, client, upstream)
+            .relay(ROLE)
+            .relay(&WORD[..9])
+            .relay(&WORD[9..])
+            .finish();
+        let record = rig.proxy.record();
+        assert_eq!((&record["model"], &record["token_events"]), (&"late".into(), &1.into()));
+    });
 }
 
 #[test]
@@ -59,18 +65,22 @@ fn only_a_stream_is_marked_for_nginx_and_only_if_it_is_not_already() {
 
 #[test]
 fn the_model_is_found_after_megabytes_of_prompt() {
-    let rig = Rig::new();
-    let prompt = r#"\"model\":\"decoy\" \\"#.repeat(150_000);
-    let request = post(CHAT, &format!(r#"{{"prompt":"{prompt}","model":"last"}}"#));
-    let mut client = rig.proxy.connect();
-    let sending = std::thread::spawn(move || {
-        client.send(request);
-        client
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        let prompt = r#"\"model\":\"decoy\" \\"#.repeat(150_000);
+        let request = post(CHAT, &format!(r#"{{"prompt":"{prompt}","model":"last"}}"#));
+        let mut client = rig.proxy.connect();
+        let sending = std::thread::spawn(move || {
+            client.send(request);
+            client
+        });
+        let mut upstream = rig.upstream.accept();
+        assert!(
+            upstream.message().1.ends_with(format!(r#"{prompt}","model":"last"}}"#).as_bytes())
+        );
+        Stream::begin_on(path, sending.join().unwrap(), upstream).finish();
+        assert_eq!(rig.proxy.record()["model"], "last");
     });
-    let mut upstream = rig.upstream.accept();
-    assert!(upstream.message().1.ends_with(format!(r#"{prompt}","model":"last"}}"#).as_bytes()));
-    Stream::begin(sending.join().unwrap(), upstream).finish();
-    assert_eq!(rig.proxy.record()["model"], "last");
 }
 
 #[test]
@@ -109,4 +119,18 @@ fn trailers_pass() {
     upstream.send("HTTP/1.1 200 OK\r\nTrailer: sum\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nsum: 1\r\n\r\n");
     client.head();
     assert_eq!(client.head(), "1\r\na\r\n0\r\nsum: 1\r\n\r\n");
+}
+
+#[test]
+fn a_stream_keeps_its_head_and_its_chunk_boundaries() {
+    on_both_paths(|path| {
+        let rig = Rig::new();
+        let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
+        let fields = "X-Accel-Buffering: no\r\nx-B: 1\r\nx-B: 2\r\n";
+        let head = path.head().replace("OK\r\n", &format!("Fine\r\n{fields}"));
+        upstream.send(format!("{head}1\r\na\r\n02;x=y\r\nbc\r\n"));
+        assert_eq!(client.head(), head);
+        upstream.send("0\r\n\r\n");
+        assert_eq!(client.head(), "1\r\na\r\n2\r\nbc\r\n0\r\n\r\n");
+    });
 }

@@ -21,6 +21,25 @@ impl ClientIo {
         Self { transport, connection }
     }
 
+    /// Makes these bytes the next to be read.
+    pub fn put_back(&mut self, bytes: &[u8]) {
+        self.transport.put_back(bytes);
+    }
+
+    /// Waits for the first bytes of a request. `false` if the client closes the connection instead.
+    pub fn poll_has_request(&mut self, cx: &mut Context) -> Poll<io::Result<bool>> {
+        self.transport.poll_has_bytes(cx)
+    }
+
+    /// Ready if the client leaves during a response. Once it has sent the start of another request,
+    /// nothing more is read, so only a failed write can show that.
+    pub fn poll_disconnected(&mut self, cx: &mut Context) -> Poll<()> {
+        match ready!(self.transport.poll_has_bytes(cx)) {
+            Ok(true) => Poll::Pending,
+            Ok(false) | Err(_) => Poll::Ready(()),
+        }
+    }
+
     /// Closing a socket that has unread bytes resets it, and the client may then lose the response.
     /// So while the client `is_still_sending`, its bytes are discarded until the linger timeout.
     pub async fn close(mut self, is_still_sending: bool) {
@@ -65,6 +84,9 @@ impl AsyncWrite for ClientIo {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if let Some(held) = &mut *self.connection.held_writes.borrow_mut() {
+            return Poll::Ready(io::Write::write(held, bytes));
+        }
         let result = Pin::new(&mut self.transport).poll_write(cx, bytes);
         self.report_write(result)
     }
@@ -74,6 +96,9 @@ impl AsyncWrite for ClientIo {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
+        if let Some(held) = &mut *self.connection.held_writes.borrow_mut() {
+            return Poll::Ready(io::Write::write_vectored(held, slices));
+        }
         let result = Pin::new(&mut self.transport).poll_write_vectored(cx, slices);
         self.report_write(result)
     }

@@ -7,6 +7,7 @@ mod timeouts;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
@@ -29,8 +30,13 @@ pub struct ClientConnection {
     /// Only HTTP/2 counts them.
     pub unsent_chunks: UnsentChunks,
     close_reason: Cell<Option<CloseReason>>,
-    force_close: Notify,
-    graceful_shutdown: Notify,
+    is_shutdown_requested: Cell<bool>,
+    should_free_buffers: Cell<bool>,
+    /// The connection's task, which acts on those three. With a `Notify` for each, every token
+    /// would take a lock.
+    task: RefCell<Waker>,
+    /// While present, this takes what is written in place of the socket.
+    held_writes: RefCell<Option<Vec<u8>>>,
 }
 
 impl ClientConnection {
@@ -41,8 +47,10 @@ impl ClientConnection {
             is_closing: Cell::new(false),
             unsent_chunks: UnsentChunks::default(),
             close_reason: Cell::new(None),
-            force_close: Notify::new(),
-            graceful_shutdown: Notify::new(),
+            is_shutdown_requested: Cell::new(false),
+            should_free_buffers: Cell::new(false),
+            task: RefCell::new(Waker::noop().clone()),
+            held_writes: RefCell::new(None),
         }
     }
 
@@ -55,7 +63,22 @@ impl ClientConnection {
         self.timeouts.borrow().is_write_blocked()
     }
 
+    /// Keeps the head that hyper is about to write, so that a relay can send it with the body.
+    pub fn hold_writes(&self) {
+        self.held_writes.replace(Some(Vec::new()));
+    }
+
+    pub fn has_held_writes(&self) -> bool {
+        self.held_writes.borrow().as_ref().is_some_and(|held| !held.is_empty())
+    }
+
+    /// Later writes go to the socket again.
+    pub fn take_held_writes(&self) -> Vec<u8> {
+        self.held_writes.take().unwrap_or_default()
+    }
+
     pub fn on_request_start(&self) {
+        self.should_free_buffers.set(false);
         self.timeouts.borrow_mut().on_request_start();
     }
 
@@ -72,9 +95,18 @@ impl ClientConnection {
         }
         match timeouts.check(now, client_timeout, is_closing_idle) {
             Some(Action::Close(reason)) => self.close(reason),
-            Some(Action::SendGoAway) => self.graceful_shutdown.notify_one(),
-            None if is_closing_idle && !timeouts.is_http2() => self.graceful_shutdown.notify_one(),
+            Some(Action::SendGoAway) => self.signal(&self.is_shutdown_requested),
+            None if is_closing_idle && !timeouts.is_http2() => {
+                self.signal(&self.is_shutdown_requested)
+            }
+            None if timeouts.should_free_buffers(now) => self.signal(&self.should_free_buffers),
             None => {}
+        }
+    }
+
+    fn signal(&self, flag: &Cell<bool>) {
+        if !flag.replace(true) {
+            self.task.borrow().wake_by_ref();
         }
     }
 
@@ -86,25 +118,40 @@ impl ClientConnection {
 
     pub fn close(&self, reason: CloseReason) {
         self.close_reason.set(Some(reason));
-        self.force_close.notify_one();
+        self.task.borrow().wake_by_ref();
     }
 
-    /// Completes when the connection is to be dropped.
-    pub async fn force_close_requested(&self) -> CloseReason {
-        loop {
-            self.force_close.notified().await;
-            match self.close_reason.take() {
-                // A request has arrived since the connection was chosen.
-                Some(CloseReason::Evicted) if self.evictable_since(Instant::now()).is_none() => {}
-                Some(reason) => return reason,
-                None => {}
-            }
+    /// Ready when the connection is to be dropped.
+    pub fn poll_force_close(&self, cx: &Context) -> Poll<CloseReason> {
+        match self.close_reason.take() {
+            // A request has arrived since the connection was chosen.
+            Some(CloseReason::Evicted) if self.evictable_since(Instant::now()).is_none() => {}
+            Some(reason) => return Poll::Ready(reason),
+            None => {}
+        }
+        self.wait(cx)
+    }
+
+    /// Ready when an HTTP/2 or WebSocket client is to be told to start no more requests.
+    pub fn poll_graceful_shutdown(&self, cx: &Context) -> Poll<()> {
+        if self.is_shutdown_requested.get() { Poll::Ready(()) } else { self.wait(cx) }
+    }
+
+    /// Ready when an HTTP/1 connection has been idle for long enough to free its buffers.
+    pub fn poll_idle(&self, cx: &Context) -> Poll<()> {
+        if self.should_free_buffers.get()
+            && self.timeouts.borrow().should_free_buffers(Instant::now())
+        {
+            Poll::Ready(())
+        } else {
+            self.should_free_buffers.set(false);
+            self.wait(cx)
         }
     }
 
-    /// Completes when an HTTP/2 or WebSocket client is to be told to start no more requests.
-    pub async fn graceful_shutdown_requested(&self) {
-        self.graceful_shutdown.notified().await;
+    fn wait<T>(&self, cx: &Context) -> Poll<T> {
+        self.task.borrow_mut().clone_from(cx.waker());
+        Poll::Pending
     }
 }
 

@@ -10,6 +10,9 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_mins(11);
 /// How long a client may go on sending after its last response. It is nginx's `lingering_time`.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(30);
+/// An HTTP/1 connection that has been idle for this long frees its buffers. A busier one would spend
+/// more on allocating them again than their memory is worth.
+const FREE_BUFFERS_IDLE_TIME: Duration = Duration::from_millis(50);
 
 /// During a drain, an idle HTTP/1 connection is kept this long, for a request already on its way.
 const DRAIN_KEEP_ALIVE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -163,6 +166,12 @@ impl ConnectionTimeouts {
         (self.open_requests == 0 && !self.is_write_blocked()).then_some(self.last_request_end)
     }
 
+    pub fn should_free_buffers(&self, now: Instant) -> bool {
+        !self.is_http2
+            && self.awaiting_head_since.is_none()
+            && self.idle_since().is_some_and(|since| now >= since + FREE_BUFFERS_IDLE_TIME)
+    }
+
     /// From when it may be closed to free its descriptor. `None` while it is in use.
     pub fn evictable_from(&self) -> Option<Instant> {
         let idle_since = self.idle_since()?.max(self.reading_until);
@@ -280,6 +289,22 @@ mod tests {
         connection.on_write_blocked(later);
         connection.on_write_blocked(later + secs(60.0));
         assert_closes_at(&mut connection, later + CLIENT_TIMEOUT, SERVING);
+    }
+
+    #[test]
+    fn buffers_are_freed_after_50_ms_with_nothing_to_read_or_write() {
+        let (mut connection, end) = after_a_request(false);
+        let should_free =
+            |it: &ConnectionTimeouts, ms| it.should_free_buffers(end + Duration::from_millis(ms));
+        assert!(!should_free(&connection, 49) && should_free(&connection, 50));
+        assert!(!should_free(&after_a_request(true).0, 1000));
+        connection.on_write_blocked(end);
+        assert!(!should_free(&connection, 1000));
+        connection.on_write();
+        connection.on_read(end);
+        assert!(!should_free(&connection, 1000));
+        connection.on_request_start();
+        assert!(!should_free(&connection, 1000));
     }
 
     #[test]

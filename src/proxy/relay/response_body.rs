@@ -1,4 +1,4 @@
-//! The response's body on its way to the client. Each frame is reported, and passed on unchanged.
+//! A response's body on its way through hyper. Each frame is reported, and passed on unchanged.
 
 use std::pin::Pin;
 use std::rc::Rc;

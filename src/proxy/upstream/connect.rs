@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::http1::Http1Connection;
+use super::http1::{Http1Connection, Http1Socket};
 use super::http2::{Health, Http2Connection, Http2Stream, Opened, Opening};
 use super::pool::{Connection, Pool};
-use crate::net::describe_error;
+use crate::net::{Connected, describe_error};
 use crate::proxy::driver::RequestHandle;
 use crate::request::RequestError;
 
@@ -19,7 +19,7 @@ pub struct NewConnection {
 
 pub async fn open_http1(pool: &Pool) -> Result<NewConnection, RequestError> {
     let connected = pool.shared.connector.connect(&pool.settings, false).await?;
-    let connection = Http1Connection::handshake(connected).await.map_err(handshake_error)?;
+    let connection = start_http1(connected).await?;
     Ok(NewConnection { connection: Connection::Http1(connection), is_shared: false })
 }
 
@@ -71,8 +71,7 @@ async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
     let connected = pool.shared.connector.connect(&pool.settings, true).await?;
     if !connected.is_http2 {
         pool.http2.set_stream_limit(1);
-        let connection = Http1Connection::handshake(connected).await.map_err(handshake_error)?;
-        return Ok(Opened::Http1(Cell::new(Some(connection))));
+        return Ok(Opened::Http1(Cell::new(Some(start_http1(connected).await?))));
     }
     let ping_interval = pool.settings.http2_ping_interval.filter(|_| pool.may_ping(Instant::now()));
     let health = Health::new(ping_interval, pool.settings.connect_timeout, Instant::now());
@@ -93,6 +92,10 @@ async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
         pool.http2.add(connection.clone());
     }
     Ok(Opened::Http2(connection))
+}
+
+async fn start_http1(connected: Connected) -> Result<Box<Http1Connection>, RequestError> {
+    Http1Connection::attach(Http1Socket::new(connected)).await.map_err(handshake_error)
 }
 
 fn handshake_error(error: hyper::Error) -> RequestError {

@@ -3,7 +3,6 @@
 mod connect;
 mod http1;
 mod http2;
-mod inline_waker;
 mod pool;
 mod request_body;
 mod reuse;
@@ -26,6 +25,7 @@ use crate::measure::dialect;
 use crate::net::{self, Transport, describe_error};
 use crate::request::{Event, RequestError};
 use connect::NewConnection;
+use http1::{Http1Socket, IdleHttp1};
 use pool::Connection;
 
 /// How often a request that an HTTP/2 upstream has refused is sent again. By the last time, it is
@@ -67,15 +67,50 @@ impl PooledConnection {
 
     /// Returns the connection to the pool. Both bodies must have ended.
     pub fn release(self) {
-        self.pool.put(self.connection);
+        if let Connection::Http1(connection) = self.connection {
+            self.pool.put(IdleHttp1::Attached(connection));
+        }
     }
 
-    /// After a `101`, returns the transport and whatever has been read after that head.
-    pub async fn upgrade(self) -> Option<(Transport, Bytes)> {
+    /// Takes an HTTP/1.1 connection from hyper, if it has read the response's head and no more.
+    pub fn detach(self) -> Result<DetachedConnection, Self> {
+        let Self { connection: Connection::Http1(connection), pool } = self else {
+            return Err(self);
+        };
+        match connection.detach_before_body() {
+            Ok(socket) => Ok(DetachedConnection { socket, pool }),
+            Err(connection) => Err(Self { connection: Connection::Http1(connection), pool }),
+        }
+    }
+
+    /// After a `101`, returns the transport.
+    pub async fn upgrade(self) -> Option<Transport> {
         match self.connection {
             Connection::Http1(connection) => Some(connection.upgrade().await),
             Connection::Http2(_) => None,
         }
+    }
+}
+
+/// An HTTP/1.1 connection whose response's body the caller reads by itself. Dropping it closes it.
+pub struct DetachedConnection {
+    socket: Http1Socket,
+    pool: Rc<Pool>,
+}
+
+impl DetachedConnection {
+    pub fn transport(&mut self) -> &mut Transport {
+        &mut self.socket.transport
+    }
+
+    /// Returns the connection to the pool. The body must have been read to its end.
+    pub fn release(self) {
+        self.pool.put(IdleHttp1::Detached(Box::new(self.socket)));
+    }
+
+    /// The upstream has closed the connection, or said that it will, or broken the protocol.
+    pub fn discard(mut self) {
+        self.socket.info.on_upstream_close();
     }
 }
 
@@ -96,7 +131,7 @@ pub async fn send(
     let mut refusals = 0;
     loop {
         // The pool's other connections may be as close to their end as the one that refused.
-        let pooled = if refusals == 0 { pool.take(allow_http2, request) } else { None };
+        let pooled = if refusals == 0 { pool.take(allow_http2, request).await } else { None };
         let was_pooled = pooled.is_some();
         let (mut connection, is_reused) = match pooled {
             Some(connection) => (connection, true),

@@ -3,7 +3,8 @@
 //! An HTTP/1.1 connection is here only while it is idle. The most recently used one is taken first,
 //! so that the others expire when traffic falls. An HTTP/2 connection stays here while requests
 //! share it, and when all are full a new one is opened. Nothing polls an idle HTTP/1.1 connection,
-//! so it is checked for a close when it is taken, and four times a second.
+//! so it is checked for a close when it is taken, and four times a second. That check also frees
+//! its buffers.
 //!
 //! Some upstreams close a connection just after a response, without `Connection: close`. A request
 //! that is sent at that moment fails, and cannot be repeated. Once an upstream is known to do so,
@@ -20,7 +21,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::http1::Http1Connection;
+use super::http1::{Http1Connection, IdleHttp1};
 use super::http2::{Http2Pool, Http2Stream};
 use super::reuse::ReusePolicy;
 use crate::config::{ConnectionSettings, Route};
@@ -40,14 +41,14 @@ pub enum Connection {
 impl Connection {
     pub fn peer(&self) -> Option<SocketAddr> {
         match self {
-            Self::Http1(connection) => connection.peer,
+            Self::Http1(connection) => connection.info.peer,
             Self::Http2(stream) => stream.connection.peer,
         }
     }
 }
 
 struct IdleConnection {
-    connection: Box<Http1Connection>,
+    connection: IdleHttp1,
     since: Instant,
 }
 
@@ -93,21 +94,29 @@ impl Pool {
             && self.last_grpc_request.get().is_none_or(|last| now >= last + GRPC_PERIOD)
     }
 
-    pub(super) fn take(&self, allow_http2: bool, request: &RequestHandle) -> Option<Connection> {
+    pub(super) async fn take(
+        &self,
+        allow_http2: bool,
+        request: &RequestHandle,
+    ) -> Option<Connection> {
         let now = Instant::now();
         if allow_http2 && let Some(connection) = self.http2.find(&self.policy, now) {
             return Some(Connection::Http2(Http2Stream::new(connection, request)));
         }
-        self.take_http1(now).map(Connection::Http1)
+        loop {
+            if let Some(connection) = self.take_http1(now)?.activate().await {
+                return Some(Connection::Http1(connection));
+            }
+        }
     }
 
-    fn take_http1(&self, now: Instant) -> Option<Box<Http1Connection>> {
+    fn take_http1(&self, now: Instant) -> Option<IdleHttp1> {
         let mut http1 = self.http1.borrow_mut();
         loop {
             let reusable =
                 http1.partition_point(|idle| self.policy.has_waited_for_reuse(idle.since, now));
             let mut idle = http1.remove(reusable.checked_sub(1)?)?;
-            if self.check_http1(&mut idle, now) && idle.connection.is_ready() {
+            if self.check_http1(&mut idle, now) {
                 return Some(idle.connection);
             }
         }
@@ -120,15 +129,13 @@ impl Pool {
             self.policy.on_closed(*since, now);
             return false;
         }
-        connection.close_reason = self.policy.expiry(connection.opened, Some(*since), now);
-        connection.close_reason.is_none()
+        let info = connection.info();
+        info.close_reason = self.policy.expiry(info.opened, Some(*since), now);
+        info.close_reason.is_none()
     }
 
     /// Takes back a connection whose request and response are complete.
-    pub(super) fn put(&self, connection: Connection) {
-        let Connection::Http1(mut connection) = connection else {
-            return;
-        };
+    pub(super) fn put(&self, mut connection: IdleHttp1) {
         if self.is_closed.get() {
             return connection.close("its pool was closed");
         }
@@ -153,10 +160,15 @@ impl Pool {
         self.policy.delay_reuse(Instant::now());
     }
 
-    /// Removes the connections that have expired, or that the upstream has closed.
+    /// Removes the connections that have expired, or that the upstream has closed, and frees the
+    /// buffers of the other idle ones.
     pub fn remove_expired(&self, now: Instant) {
         self.http2.remove_expired(&self.policy, now);
-        self.http1.borrow_mut().retain_mut(|idle| self.check_http1(idle, now));
+        let keep = |mut idle: IdleConnection| {
+            let is_kept = self.check_http1(&mut idle, now);
+            is_kept.then(|| IdleConnection { connection: idle.connection.free_buffers(), ..idle })
+        };
+        self.http1.replace(self.http1.take().into_iter().filter_map(keep).collect());
     }
 
     /// Closes one in `share` of the idle HTTP/1.1 connections, and any idle HTTP/2 ones.

@@ -31,6 +31,31 @@ pub const SWITCH: &str =
     "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n";
 pub const RELOADED: &str = "Reloaded the config";
 
+/// The two ways that a chunked body can take through the proxy.
+#[derive(Clone, Copy, Debug)]
+pub enum BodyPath {
+    Relay,
+    Hyper,
+}
+
+impl BodyPath {
+    /// The head of a stream that takes this path. One that announces trailers is left to hyper.
+    pub fn head(self) -> String {
+        match self {
+            Self::Relay => SSE_HEAD.to_owned(),
+            Self::Hyper => SSE_HEAD.replace("OK\r\n", "OK\r\nTrailer: unused\r\n"),
+        }
+    }
+}
+
+/// Runs a test once for each path. A failure's output ends with the path's name.
+pub fn on_both_paths(mut test: impl FnMut(BodyPath)) {
+    for path in [BodyPath::Relay, BodyPath::Hyper] {
+        println!("On the path {path:?}");
+        test(path);
+    }
+}
+
 /// The number of the proxy's workers.
 pub fn cores() -> usize {
     std::thread::available_parallelism().unwrap().get()
@@ -138,6 +163,12 @@ impl Rig {
     }
 
     #[track_caller]
+    pub fn stream_on(&self, path: BodyPath) -> Stream {
+        let (client, upstream) = self.send_request(STREAM_BODY);
+        Stream::begin_on(path, client, upstream)
+    }
+
+    #[track_caller]
     pub fn stream_for(&self, body: &str) -> Stream {
         let (client, upstream) = self.send_request(body);
         Stream::begin(client, upstream)
@@ -152,8 +183,17 @@ pub struct Stream {
 impl Stream {
     /// The upstream will close the connection afterwards, so that each request opens its own.
     #[track_caller]
-    pub fn begin(mut client: RawConnection, mut upstream: RawConnection) -> Self {
-        upstream.send(SSE_HEAD.replace("OK\r\n", "OK\r\nConnection: close\r\n"));
+    pub fn begin(client: RawConnection, upstream: RawConnection) -> Self {
+        Self::begin_on(BodyPath::Relay, client, upstream)
+    }
+
+    #[track_caller]
+    pub fn begin_on(
+        path: BodyPath,
+        mut client: RawConnection,
+        mut upstream: RawConnection,
+    ) -> Self {
+        upstream.send(path.head().replace("OK\r\n", "OK\r\nConnection: close\r\n"));
         assert!(client.head().starts_with("HTTP/1.1 200"));
         Self { client, upstream }
     }

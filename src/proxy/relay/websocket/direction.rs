@@ -6,15 +6,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::observer::{Change, Observer};
 use crate::measure::Sender;
 use crate::net::poll_yield;
+use crate::proxy::relay::READ_BYTES;
+use crate::proxy::relay::write::poll_write_all;
 
-/// One TLS record.
-const READ_BYTES: usize = 16 << 10;
 /// A receiver's kernel takes this much even if its application does not read.
 const RECEIVE_BUFFER_BYTES: u64 = 64 << 10;
 const SLOW_RECEIVER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,11 +36,8 @@ enum State {
 }
 
 impl Direction {
-    /// `early` is what was read along with the sender's head.
-    pub fn new(sender: Sender, early: Bytes, observer: &mut Observer) -> Self {
-        let (bytes_read, last_read) = (early.len() as u64, Instant::now());
-        observer.on_read(sender, &early, last_read);
-        Self { sender, state: State::Blocked(early), bytes_read, last_read }
+    pub fn new(sender: Sender) -> Self {
+        Self { sender, state: State::Reading, bytes_read: 0, last_read: Instant::now() }
     }
 
     /// Whether it is open, and has written all that it has read.
@@ -121,18 +118,4 @@ impl Direction {
 /// the socket ended is for the direction that reads from it to find.
 fn state_after_write(result: &io::Result<()>) -> State {
     if result.is_ok() { State::Reading } else { State::Closing }
-}
-
-fn poll_write_all(
-    cx: &mut Context,
-    to: &mut (impl AsyncWrite + Unpin),
-    unsent: &mut impl Buf,
-) -> Poll<io::Result<()>> {
-    while unsent.has_remaining() {
-        match ready!(Pin::new(&mut *to).poll_write(cx, unsent.chunk()))? {
-            0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-            written => unsent.advance(written),
-        }
-    }
-    Pin::new(to).poll_flush(cx)
 }

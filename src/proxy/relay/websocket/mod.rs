@@ -9,12 +9,10 @@ mod observer;
 mod turns;
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use crate::measure::{Sender, SocketReader};
@@ -35,28 +33,23 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Tunnel {
     pub upstream: Transport,
-    /// What was read from the upstream after its head.
-    pub from_upstream: Bytes,
     pub reader: SocketReader,
     pub guard: RequestGuard,
 }
 
 impl Tunnel {
-    /// `from_client` is what was read from the client after its head. `current_route` gives the
-    /// socket's route under the latest config, since a socket may outlast many reloads.
+    /// `current_route` gives the socket's route under the latest config, since a socket may outlast
+    /// many reloads.
     pub async fn run(
         self,
         mut client: ClientIo,
-        from_client: Bytes,
         current_route: &dyn Fn(&str) -> Option<Rc<RouteContext>>,
     ) {
-        let Self { mut upstream, from_upstream, reader, guard } = self;
+        let Self { mut upstream, reader, guard } = self;
         let mut observer = Observer::new(reader, OpenTurns::new(&guard, current_route));
-        let mut to_upstream = Direction::new(Sender::Client, from_client, &mut observer);
-        let mut to_client = Direction::new(Sender::Server, from_upstream, &mut observer);
+        let mut to_upstream = Direction::new(Sender::Client);
+        let mut to_client = Direction::new(Sender::Server);
         let connection = guard.client().connection;
-        let mut drain = pin!(connection.graceful_shutdown_requested());
-        let mut is_draining = false;
 
         let needs_close_frames = poll_fn(|cx| {
             observer.resume();
@@ -66,7 +59,7 @@ impl Tunnel {
             if guard.poll_done(cx).is_ready() || [up, down, measured].iter().all(Poll::is_ready) {
                 return Poll::Ready(false);
             }
-            is_draining = is_draining || drain.as_mut().poll(cx).is_ready();
+            let is_draining = connection.poll_graceful_shutdown(cx).is_ready();
             let is_idle =
                 || to_upstream.is_idle() && to_client.is_idle() && observer.can_close_now();
             if is_draining && is_idle() { Poll::Ready(true) } else { Poll::Pending }
