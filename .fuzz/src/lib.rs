@@ -4,6 +4,10 @@
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/measure/mod.rs"]
 mod measure;
+// It is private within `measure`.
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/measure/json/mod.rs"]
+mod json;
 
 mod websocket;
 
@@ -83,4 +87,9 @@ pub fn check_decoding(encoding: &'static str, body: &[u8]) {
 /// The same for a request, whose decoding must also stay within its bound.
 pub fn check_request_decoding(headers: &[Header], body: &[u8]) {
     assert!(scan(headers, body, 8 * chunk_size(body)).body_bytes <= 48 << 20);
+}
+
+/// The shortcut through an object must agree with the full parser, or give up.
+pub fn check_json_shortcut(text: &str) {
+    json::Json::new(text).check_shortcut(["type", "choices", "usageMetadata"]);
 }
