@@ -91,5 +91,5 @@ pub fn check_request_decoding(headers: &[Header], body: &[u8]) {
 
 /// The shortcut through an object must agree with the full parser, or give up.
 pub fn check_json_shortcut(text: &str) {
-    json::Json::new(text).check_shortcut(["type", "choices", "usageMetadata"]);
+    json::Json::new(text).check_shortcut(&["choices", "type", "usageMetadata"]);
 }

@@ -92,6 +92,8 @@ impl ResponseObserver {
     }
 
     /// Takes one chunk of the body, as it came over the wire.
+    // The benchmark counts this function's instructions, and finds it by its name.
+    #[inline(never)]
     pub fn feed(&mut self, chunk: &[u8], arrival: Arrival, observe: &mut impl FnMut(Observation)) {
         self.last_arrival = arrival;
         self.parse(Some(chunk), observe);

@@ -64,7 +64,7 @@ async fn serve_http1(
             Release::Takeover(Takeover::Body(relay)) => {
                 let head = connection.take_held_writes();
                 let is_last = headers::encoded_has_connection_close(&head);
-                { relay }.run(&mut io, head).await?;
+                relay.run(&mut io, head).await?;
                 if is_last {
                     break;
                 }

@@ -91,8 +91,9 @@ pub fn has_connection_close(headers: &HeaderMap) -> bool {
 /// The same for a head that hyper has encoded. Only there does hyper show that it has decided to
 /// close a connection, for which the request may give it several reasons.
 pub fn encoded_has_connection_close(head: &[u8]) -> bool {
-    const LINE: &[u8] = b"connection: close\r";
-    head.split(|&byte| byte == b'\n').any(|line| line.eq_ignore_ascii_case(LINE))
+    const LINE: &[u8] = b"\nconnection: close\r";
+    let mut lines = memchr::memchr_iter(b'\n', head).filter_map(|at| head.get(at..at + LINE.len()));
+    lines.any(|line| line.eq_ignore_ascii_case(LINE))
 }
 
 /// The one upgrade that is passed on. After any other, such as `h2c`, a client could send

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent, llama_cpp};
 use crate::measure::Usage;
-use crate::measure::json::Json;
+use crate::measure::json::{FieldNames, Json};
 use crate::measure::timeline::OutputKind;
 
 pub static DIALECT: Dialect = Dialect {
@@ -40,6 +40,25 @@ const PATH: &str = "/chat/completions";
 /// In an Azure path, the deployment's name follows this. It serves as the model's name.
 const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
 
+const EVENT_FIELDS: [&str; 8] =
+    ["choices", "id", "model", "usage", "x_groq", "timings", "time_info", "error"];
+const CHOICE_FIELDS: [&str; 5] = ["delta", "index", "text", "finish_reason", "error"];
+const DELTA_FIELDS: [&str; 13] = [
+    "content",
+    "tool_calls",
+    "function_call",
+    "extra_content",
+    "refusal",
+    "audio",
+    "images",
+    "executed_tools",
+    "reasoning",
+    "reasoning_content",
+    "reasoning_text",
+    "reasoning_details",
+    "reasoning_steps",
+];
+
 fn matches_event(event: StreamEvent) -> bool {
     let [choices, object] = event.json.fields(["choices", "object"]);
     if object.as_raw_str() == "chat.completion.chunk" {
@@ -52,47 +71,62 @@ fn matches_event(event: StreamEvent) -> bool {
 
 /// Also parses legacy Completions, which differ only in where a choice has its text.
 pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [choices, id, model, usage, groq, timings, time_info, error] = event.json.try_fields([
-        "choices",
-        "id",
-        "model",
-        "usage",
-        "x_groq",
-        "timings",
-        "time_info",
-        "error",
-    ])?;
-    choices.for_each_fields(["index", "delta", "text", "finish_reason", "error"], |fields| {
-        parse_choice(fields, state);
+    const NAMES: (&FieldNames<8>, &FieldNames<5>, &FieldNames<13>) = (
+        &FieldNames::new(&EVENT_FIELDS),
+        &FieldNames::new(&CHOICE_FIELDS),
+        &FieldNames::new(&DELTA_FIELDS),
+    );
+    let in_one_pass = event.json.visit_nested_fields(NAMES, |fields, choice, delta| {
+        parse_choice(choice, delta, state);
+        parse_other_fields(event.json, fields, state);
     });
+    if in_one_pass.is_none() {
+        let fields @ [choices, ..] = event.json.try_fields(EVENT_FIELDS)?;
+        choices.for_each_fields(CHOICE_FIELDS, |choice @ [delta, ..]| {
+            parse_choice(&choice, &delta.fields(DELTA_FIELDS), state);
+        });
+        parse_other_fields(event.json, &fields, state);
+    }
+    Some(())
+}
+
+fn parse_other_fields(event: Json, fields: &[Json; 8], state: &mut ParserState) {
+    let &[_, id, model, usage, groq, timings, time_info, error] = fields;
     state.set_response_id(id);
     state.set_model(model);
     if error.has_content() {
-        state.fail_with(event.json);
+        state.fail_with(event);
     }
     if groq.exists() {
         let [usage, error] = groq.fields(["usage", "error"]);
         parse_usage(usage, state);
         state.set_error(error);
     }
-    llama_cpp::parse_timings(timings, state);
-    parse_times(time_info, state);
-    parse_usage(usage, state);
-    Some(())
+    if timings.exists() || time_info.exists() {
+        llama_cpp::parse_timings(timings, state);
+        parse_times(time_info, state);
+    }
+    if usage.exists() {
+        parse_usage(usage, state);
+    }
 }
 
-/// Groq has these in its usage, and Cerebras in `time_info`.
+/// Cerebras has these in `time_info`. Groq has the same in its usage.
 fn parse_times(object: Json, state: &mut ParserState) {
     if let Some([queue, prefill]) = object.try_fields(["queue_time", "prompt_time"]) {
         state.set_provider_times(queue, prefill, Duration::from_secs(1));
     }
 }
 
-fn parse_choice([index, delta, text, finish, error]: [Json; 5], state: &mut ParserState) {
+fn parse_choice(
+    &[delta, index, text, finish, error]: &[Json; 5],
+    delta_fields: &[Json; 13],
+    state: &mut ParserState,
+) {
     state.select_choice(index);
     // Together sends the same output in both `delta` and `text`.
     if delta.exists() {
-        parse_delta(delta, state);
+        parse_delta(delta_fields, state);
     } else {
         state.add_answer(text);
     }
@@ -100,25 +134,13 @@ fn parse_choice([index, delta, text, finish, error]: [Json; 5], state: &mut Pars
     state.set_error(error);
 }
 
-fn parse_delta(delta: Json, state: &mut ParserState) {
-    let [content, tool_calls, function, extra, rest @ ..] = delta.fields([
-        "content",
-        "tool_calls",
-        "function_call",
-        "extra_content",
-        "refusal",
-        "audio",
-        "images",
-        "executed_tools",
-        "reasoning",
-        "reasoning_content",
-        "reasoning_text",
-        "reasoning_details",
-        "reasoning_steps",
-    ]);
+fn parse_delta(
+    &[content, tool_calls, function, extra, ref rest @ ..]: &[Json; 13],
+    state: &mut ParserState,
+) {
     // Most events have none of these.
     if rest.iter().any(|field| field.exists()) {
-        let [refusal, audio, images, executed_tools, reasoning @ ..] = rest;
+        let [refusal, audio, images, executed_tools, reasoning @ ..] = *rest;
         parse_reasoning(reasoning, state);
         state.add_answer(refusal);
         let [transcript, data] = audio.fields(["transcript", "data"]);
@@ -171,7 +193,6 @@ fn parse_reasoning([plain, content, text, details, steps]: [Json; 5], state: &mu
 }
 
 pub fn parse_usage(usage: Json, state: &mut ParserState) {
-    parse_times(usage, state);
     let Some([prompt, completion, total, prompt_details, details, reasoning, extra @ ..]) = usage
         .try_fields([
             "prompt_tokens",
@@ -180,6 +201,8 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
             "prompt_tokens_details",
             "completion_tokens_details",
             "reasoning_tokens",
+            "queue_time",
+            "prompt_time",
             "prompt_audio_seconds",
             "cache_creation_input_tokens",
             "prompt_cache_hit_tokens",
@@ -189,7 +212,8 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
     else {
         return;
     };
-    let [audio, cache_written, cached @ ..] = extra;
+    let [queue, prefill, audio, cache_written, cached @ ..] = extra;
+    state.set_provider_times(queue, prefill, Duration::from_secs(1));
     let [nested_cached, nested_written] =
         prompt_details.fields(["cached_tokens", "cache_write_tokens"]);
     let mut usage = Usage {

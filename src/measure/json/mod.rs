@@ -1,10 +1,9 @@
 //! JSON parsing that tolerates unexpected types, and takes bounded memory.
 
 mod extractor;
-mod members;
 mod scanner;
 mod view;
 
 pub use extractor::FieldExtractor;
 pub use scanner::{Boundary, JsonScanner};
-pub use view::{Json, is_proto_key, utf8_lossy};
+pub use view::{FieldNames, Json, is_proto_key, utf8_lossy};

@@ -3,6 +3,8 @@
 //! The request's head usually decides. Its body or its response may still show that it is JSON-RPC,
 //! or that a GET is answered with a stream. `docs/metrics.md` has the table of rules.
 
+use std::sync::LazyLock;
+
 use http::{HeaderMap, Method, StatusCode, request};
 use serde::{Deserialize, Serialize};
 
@@ -192,29 +194,42 @@ fn has_mcp_header(headers: &HeaderMap) -> bool {
     headers.keys().any(|name| name.as_str().starts_with("mcp-"))
 }
 
+/// The words of this file's list and of all dialects in one list, which is quicker to search.
+fn merge(
+    own: &'static [&'static str],
+    dialects: impl Iterator<Item = &'static &'static str>,
+) -> Vec<&'static str> {
+    own.iter().chain(dialects).copied().collect()
+}
+
+fn ends_with_any(path: &str, suffixes: &[&str]) -> bool {
+    // Comparing the last byte first spares most of them a call of `memcmp`.
+    suffixes.iter().any(|it| it.as_bytes().last() == path.as_bytes().last() && path.ends_with(it))
+}
+
 fn is_housekeeping(path: &str) -> bool {
-    let mut suffixes = HOUSEKEEPING_SUFFIXES.iter().chain(dialect::housekeeping_suffixes());
-    let is_listed = |segment| {
-        HOUSEKEEPING_SEGMENTS
-            .iter()
-            .chain(dialect::housekeeping_segments())
-            .any(|it| *it == segment)
-    };
+    static SUFFIXES: LazyLock<Vec<&str>> =
+        LazyLock::new(|| merge(&HOUSEKEEPING_SUFFIXES, dialect::housekeeping_suffixes()));
+    static SEGMENTS: LazyLock<Vec<&str>> =
+        LazyLock::new(|| merge(&HOUSEKEEPING_SEGMENTS, dialect::housekeeping_segments()));
+    let is_listed = |segment| SEGMENTS.contains(&segment);
     // A deployment, a model or a base path may have any name, so a known endpoint wins over those.
-    suffixes.any(|suffix| path.ends_with(suffix))
+    ends_with_any(path, &SUFFIXES)
         || (path.split('/').any(is_listed) && !is_known_generation(path) && !is_embed(path))
 }
 
 fn is_known_generation(path: &str) -> bool {
-    dialect::for_path(path).is_some() || GENERATE_SUFFIXES.iter().any(|it| path.ends_with(it))
+    dialect::for_path(path).is_some() || ends_with_any(path, &GENERATE_SUFFIXES)
 }
 
 fn is_embed(path: &str) -> bool {
+    static SUFFIXES: LazyLock<Vec<&str>> =
+        LazyLock::new(|| merge(&EMBED_SUFFIXES, dialect::embed_suffixes()));
     let is_embed_model = |model: &str| {
         let model = model.to_ascii_lowercase();
         EMBED_MODEL_WORDS.iter().any(|word| model.contains(word))
     };
-    EMBED_SUFFIXES.iter().chain(dialect::embed_suffixes()).any(|suffix| path.ends_with(suffix))
+    ends_with_any(path, &SUFFIXES)
         || (dialect::for_path(path).is_none()
             && dialect::model_in_path(path).is_some_and(is_embed_model))
 }

@@ -3,17 +3,26 @@
 //! Derived structs would lose a whole event to one field of an unexpected type, and providers
 //! differ in just that way. Here a missing or mistyped value reads as absent, and no tree is built.
 
+#[cfg(any(test, fuzzing))]
+mod differential;
+mod keys;
+mod shortcut;
+mod skip;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
 use serde::Deserializer as _;
-use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
-use super::members::visit_members;
+pub use keys::{FieldNames, is_proto_key};
+
 use crate::measure::truncate_name;
+use keys::Keys;
+use shortcut::Level;
 
 /// An event is parsed in one go, so this bounds how long it can delay other streams. It is twice
 /// the most choices that a response has.
@@ -40,56 +49,54 @@ impl<'a> Json<'a> {
     /// The named fields, in one pass, or `None` if this is not a well-formed object.
     pub fn try_fields<const N: usize>(self, names: [&str; N]) -> Option<[Self; N]> {
         let mut found = [Self::default(); N];
-        (self.is_object() && self.find_fields(Keys::exact(&names), &mut found).is_some())
+        (self.is_object() && self.find_fields(&Keys::exact(&names), &mut found).is_some())
             .then_some(found)
     }
 
     /// The same for Protobuf's JSON, in which a key in camel case may also be in snake case.
     pub fn try_proto_fields<const N: usize>(self, names: [&str; N]) -> Option<[Self; N]> {
-        let (keys, mut found) =
-            (Keys { names: &names, allow_snake_case: true }, [Self::default(); N]);
-        (self.is_object() && self.find_fields(keys, &mut found).is_some()).then_some(found)
+        let (keys, mut found) = (Keys::proto(&names), [Self::default(); N]);
+        (self.is_object() && self.find_fields(&keys, &mut found).is_some()).then_some(found)
     }
 
     pub fn proto_fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
         self.try_proto_fields(names).unwrap_or([Self::default(); N])
     }
 
+    /// Visits the fields at three levels of `{"a": [{"b": {…}}]}`, which it finds in one pass. `a`
+    /// and `b` are the first names of their lists. `None` for any other shape, such as two items.
+    pub fn visit_nested_fields<const A: usize, const B: usize, const C: usize>(
+        self,
+        names: (&FieldNames<A>, &FieldNames<B>, &FieldNames<C>),
+        visit: impl FnOnce(&[Self; A], &[Self; B], &[Self; C]),
+    ) -> Option<()> {
+        let (mut outer, mut item, mut inner) =
+            ([Self::default(); A], [Self::default(); B], [Self::default(); C]);
+        let mut levels = [
+            Level { keys: &names.0.0, found: &mut outer },
+            Level { keys: &names.1.0, found: &mut item },
+            Level { keys: &names.2.0, found: &mut inner },
+        ];
+        shortcut::find_fields(self.0, &mut levels)?;
+        (outer.first()?.is_array() && !item.first()?.is_array())
+            .then(|| visit(&outer, &item, &inner))
+    }
+
     /// Fills in `found`, and returns whether the text ends with the object. It is not generic, so
     /// that there is one copy of the parser in the instruction cache, and not one for each `N`.
     #[inline(never)]
-    fn find_fields(self, keys: Keys, found: &mut [Self]) -> Option<bool> {
-        self.find_fields_by_shortcut(keys, found).or_else(|| {
+    fn find_fields(self, keys: &Keys, found: &mut [Self]) -> Option<bool> {
+        shortcut::find_fields(self.0, &mut [Level { keys, found }]).or_else(|| {
             found.fill(Self::default());
             self.find_fields_in_full(keys, found)
         })
     }
 
-    fn find_fields_by_shortcut(self, keys: Keys, found: &mut [Self]) -> Option<bool> {
-        let rest = visit_members(self.0, |key, value| {
-            if let Some(index) = keys.position(key) {
-                found[index] = Self(value);
-            }
-        })?;
-        Some(rest.bytes().all(|byte| b" \t\n\r".contains(&byte)))
-    }
-
     #[cold]
-    fn find_fields_in_full(self, keys: Keys, found: &mut [Self]) -> Option<bool> {
+    fn find_fields_in_full(self, keys: &Keys, found: &mut [Self]) -> Option<bool> {
         let mut deserializer = Deserializer::from_str(self.0);
         deserializer.deserialize_map(FieldsVisitor { keys, found }).ok()?;
         Some(deserializer.end().is_ok())
-    }
-
-    /// Whether the shortcut reads this object. Panics if it does, and the full parser disagrees.
-    #[cfg(any(test, fuzzing))]
-    pub fn check_shortcut(self, names: [&str; 3]) -> bool {
-        let keys = Keys { names: &names, allow_snake_case: true };
-        let [mut short, mut full] = [[Self::default(); 3]; 2];
-        let Some(ends) = self.find_fields_by_shortcut(keys, &mut short) else { return false };
-        assert_eq!(Some(ends), self.find_fields_in_full(keys, &mut full), "{self:?}");
-        assert_eq!(short.map(Self::as_raw), full.map(Self::as_raw), "{self:?}");
-        true
     }
 
     /// The named fields, in one pass; all absent if this is not an object.
@@ -119,7 +126,7 @@ impl<'a> Json<'a> {
         // An array of one object is the usual case, and needs no separate pass to find its items.
         let items = self.0.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         let (items, mut found) = (Self(items.unwrap_or_default()), [Self::default(); N]);
-        if items.is_object() && items.find_fields(Keys::exact(&names), &mut found) == Some(true) {
+        if items.is_object() && items.find_fields(&Keys::exact(&names), &mut found) == Some(true) {
             return visit(found);
         }
         self.for_each(|item| visit(item.fields(names)));
@@ -224,7 +231,7 @@ fn scalar_length(text: &str) -> Option<usize> {
 }
 
 struct FieldsVisitor<'a, 'v> {
-    keys: Keys<'v>,
+    keys: &'v Keys<'v>,
     /// One for each name.
     found: &'v mut [Json<'a>],
 }
@@ -244,54 +251,6 @@ impl<'a> Visitor<'a> for FieldsVisitor<'a, '_> {
             }
         }
         Ok(())
-    }
-}
-
-/// Reads a key as its position among the wanted names.
-#[derive(Clone, Copy)]
-struct Keys<'n> {
-    names: &'n [&'n str],
-    allow_snake_case: bool,
-}
-
-impl<'n> Keys<'n> {
-    fn exact(names: &'n [&'n str]) -> Self {
-        Self { names, allow_snake_case: false }
-    }
-
-    #[inline]
-    fn position(self, key: &[u8]) -> Option<usize> {
-        let position = self.names.iter().position(|name| name.as_bytes() == key);
-        if position.is_none() && self.allow_snake_case && key.contains(&b'_') {
-            return self.names.iter().position(|name| is_proto_key(key, name));
-        }
-        position
-    }
-}
-
-/// Whether `key` is `name`, which is in camel case, in either of Protobuf's spellings.
-pub fn is_proto_key(key: &[u8], name: &str) -> bool {
-    let letters = key.iter().filter(|&&byte| byte != b'_').map(u8::to_ascii_lowercase);
-    letters.eq(name.bytes().map(|byte| byte.to_ascii_lowercase()))
-}
-
-impl<'a> DeserializeSeed<'a> for Keys<'_> {
-    type Value = Option<usize>;
-
-    fn deserialize<D: serde::Deserializer<'a>>(self, key: D) -> Result<Self::Value, D::Error> {
-        key.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Keys<'_> {
-    type Value = Option<usize>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E>(self, key: &str) -> Result<Self::Value, E> {
-        Ok(self.position(key.as_bytes()))
     }
 }
 
