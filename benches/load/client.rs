@@ -3,12 +3,12 @@
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use crate::upstream::Plan;
 
-pub async fn read_head(socket: &mut BufReader<TcpStream>) -> Result<String> {
+pub async fn read_head(socket: &mut (impl AsyncBufRead + Unpin)) -> Result<String> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
         ensure!(socket.read_line(&mut head).await? > 0, "closed before the end of a head");
@@ -34,8 +34,9 @@ pub fn request_body(prompt_bytes: usize, model: &str) -> String {
 pub fn request(plan: Plan, prompt_bytes: usize, model: &str) -> Result<Vec<u8>> {
     let body = request_body(prompt_bytes, model);
     let head = format!(
-        "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
+        "POST {} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
          authorization: Bearer none\r\nx-plan: {}\r\ncontent-length: {}\r\n\r\n",
+        plan.dialect.path(),
         serde_json::to_string(&plan)?,
         body.len()
     );

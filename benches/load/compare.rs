@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
-use crate::subject::{Kind, Subject};
+use crate::events::Dialect;
+use crate::subject::{Kind, Protocol, Subject};
+use crate::tls::Identity;
 use crate::websocket::Sockets;
 use crate::workload::{Load, memory_per_stream};
-use crate::{chart, median, quantile};
+use crate::{chart, median, quantile, upstream};
 
 const ROUNDS: usize = 9;
 const KINDS: [Kind; 4] = [Kind::Direct, Kind::Nginx, Kind::Haproxy, Kind::Streamgauge];
@@ -16,30 +18,42 @@ const LARGE_PROMPT: usize = 400_000;
 #[derive(Clone, Copy, PartialEq)]
 enum Workload {
     Tokens,
+    TokensOf(Dialect),
+    TlsTokens,
+    Http2Tokens,
     Delay,
     Requests,
     Prompts,
     Open,
-    OpenAfterPrompts,
+    OpenAfterPrompts { is_tls: bool },
     Messages { is_compressed: bool },
     OpenSockets { is_compressed: bool },
 }
 
+const TOKEN_CPU: &str = "CPU per token, µs";
+const MEDIAN_DELAY: &str = "Median token delay, µs";
+const STREAM_MEMORY: &str = "Memory per stream, KiB";
+
 /// Each with its name, and the names of its figures.
-const WORKLOADS: [(Workload, &str, &[&str]); 10] = [
-    (Workload::Tokens, "1,000 streams at 20 tokens a second", &["CPU per token, µs"]),
-    (
-        Workload::Delay,
-        "50 streams at 50 tokens a second",
-        &["median token delay, µs", "p99 token delay, µs"],
-    ),
+const WORKLOADS: [(Workload, &str, &[&str]); 15] = [
+    (Workload::Tokens, "1,000 streams at 20 tokens a second", &[TOKEN_CPU, MEDIAN_DELAY]),
+    (Workload::TokensOf(Dialect::Responses), "1,000 such streams, Responses", &[TOKEN_CPU]),
+    (Workload::TokensOf(Dialect::Anthropic), "1,000 such streams, Anthropic", &[TOKEN_CPU]),
+    (Workload::Http2Tokens, "1,000 such streams, HTTP/2 clients", &[TOKEN_CPU]),
+    (Workload::TlsTokens, "400 such streams, TLS upstream", &[TOKEN_CPU]),
+    (Workload::Delay, "50 streams at 50 tokens a second", &[MEDIAN_DELAY, "p99 token delay, µs"]),
     (Workload::Requests, "One-token replies, 16 connections", &["CPU per request, µs"]),
     (Workload::Prompts, "400 KB prompts, 4 connections", &["CPU per request, µs"]),
-    (Workload::Open, "9,000 open streams", &["memory per stream, KiB"]),
+    (Workload::Open, "9,000 open streams", &[STREAM_MEMORY]),
     (
-        Workload::OpenAfterPrompts,
+        Workload::OpenAfterPrompts { is_tls: false },
         "500 open streams after 400 KB prompts",
-        &["memory per stream, KiB"],
+        &[STREAM_MEMORY],
+    ),
+    (
+        Workload::OpenAfterPrompts { is_tls: true },
+        "500 such open streams, TLS upstream",
+        &[STREAM_MEMORY],
     ),
     (
         Workload::Messages { is_compressed: false },
@@ -54,16 +68,41 @@ const WORKLOADS: [(Workload, &str, &[&str]); 10] = [
     (
         Workload::OpenSockets { is_compressed: false },
         "5,000 WebSockets with a turn open",
-        &["memory per socket, KiB"],
+        &["Memory per socket, KiB"],
     ),
     (
         Workload::OpenSockets { is_compressed: true },
         "5,000 such WebSockets, compressed",
-        &["memory per socket, KiB"],
+        &["Memory per socket, KiB"],
     ),
 ];
 
+struct Upstreams {
+    plain: SocketAddr,
+    tls: SocketAddr,
+    identity: Identity,
+}
+
+impl Upstreams {
+    fn beside(plain: SocketAddr) -> Result<Self> {
+        let identity = Identity::new()?;
+        Ok(Self { plain, tls: upstream::start_tls(&identity)?, identity })
+    }
+}
+
 impl Workload {
+    async fn start(self, kind: Kind, upstreams: &Upstreams) -> Result<Subject> {
+        let [certificate, _] = upstreams.identity.paths();
+        let (upstream, protocol) = match self {
+            Self::TlsTokens | Self::OpenAfterPrompts { is_tls: true } => {
+                (upstreams.tls, Protocol::TlsUpstream(&certificate))
+            }
+            Self::Http2Tokens => (upstreams.plain, Protocol::Http2Clients),
+            _ => (upstreams.plain, Protocol::Http1),
+        };
+        Subject::start_with(kind, upstream, protocol).await
+    }
+
     /// With one part in `divisor` of the workload's clients.
     async fn measure(self, subject: &Subject, divisor: u64) -> Result<Vec<f64>> {
         let streams = |clients: u64, rate| Load::streams(clients / divisor, rate).measure(subject);
@@ -72,7 +111,17 @@ impl Workload {
         let memory =
             |streams: u64, prompt| memory_per_stream(subject, (streams / divisor) as _, prompt);
         Ok(match self {
-            Self::Tokens => vec![streams(1000, 20).await?.cpu_per_token()],
+            Self::Tokens => {
+                let outcome = streams(1000, 20).await?;
+                vec![outcome.cpu_per_token(), median(outcome.delays)]
+            }
+            Self::TokensOf(dialect) => {
+                let mut load = Load::streams(1000 / divisor, 20);
+                load.plan.dialect = dialect;
+                vec![load.measure(subject).await?.cpu_per_token()]
+            }
+            Self::Http2Tokens => vec![streams(1000, 20).await?.cpu_per_token()],
+            Self::TlsTokens => vec![streams(400, 20).await?.cpu_per_token()],
             Self::Delay => {
                 let delays = streams(50, 50).await?.delays;
                 vec![median(delays.clone()), quantile(delays, 0.99)]
@@ -80,7 +129,7 @@ impl Workload {
             Self::Requests => vec![requests(16, 200).await?.cpu_per_request()],
             Self::Prompts => vec![requests(4, LARGE_PROMPT).await?.cpu_per_request()],
             Self::Open => vec![memory(9000, 200).await?],
-            Self::OpenAfterPrompts => vec![memory(500, LARGE_PROMPT).await?],
+            Self::OpenAfterPrompts { .. } => vec![memory(500, LARGE_PROMPT).await?],
             Self::Messages { is_compressed } => {
                 vec![
                     Sockets { count: 1000 / divisor, is_compressed }
@@ -100,7 +149,7 @@ impl Workload {
 
     fn rounds(self) -> usize {
         // Memory hardly varies.
-        if matches!(self, Self::Open | Self::OpenAfterPrompts | Self::OpenSockets { .. }) {
+        if matches!(self, Self::Open | Self::OpenAfterPrompts { .. } | Self::OpenSockets { .. }) {
             3
         } else {
             ROUNDS
@@ -108,12 +157,12 @@ impl Workload {
     }
 
     /// For each of [`KINDS`], the figures of each round.
-    async fn run_in_turn(self, upstream: SocketAddr) -> Result<[Vec<Vec<f64>>; 4]> {
+    async fn run_in_turn(self, upstreams: &Upstreams) -> Result<[Vec<Vec<f64>>; 4]> {
         let mut results = KINDS.map(|_| Vec::new());
         for round in 0..self.rounds() {
             for index in (0..KINDS.len()).map(|turn| (turn + round) % KINDS.len()) {
-                if KINDS[index] != Kind::Direct || self == Self::Delay {
-                    let subject = Subject::start(KINDS[index], upstream).await?;
+                if KINDS[index] != Kind::Direct || matches!(self, Self::Tokens | Self::Delay) {
+                    let subject = self.start(KINDS[index], upstreams).await?;
                     results[index].push(self.measure(&subject, 1).await?);
                 }
             }
@@ -124,12 +173,12 @@ impl Workload {
     /// For the baseline and for this build, the figures of each round. Two builds differ by less
     /// than a machine's speed does from one second to the next. So both run at the same time, on
     /// one core, with half of the clients each.
-    async fn run_beside_baseline(self, upstream: SocketAddr) -> Result<[Vec<Vec<f64>>; 2]> {
+    async fn run_beside_baseline(self, upstreams: &Upstreams) -> Result<[Vec<Vec<f64>>; 2]> {
         let mut results = [Vec::new(), Vec::new()];
         for round in 0..self.rounds() {
             let [first, second] = [round % 2, 1 - round % 2];
             let start =
-                |index: usize| Subject::start([Kind::Baseline, Kind::Streamgauge][index], upstream);
+                |index: usize| self.start([Kind::Baseline, Kind::Streamgauge][index], upstreams);
             let subjects = (start(first).await?, start(second).await?);
             let figures =
                 tokio::try_join!(self.measure(&subjects.0, 2), self.measure(&subjects.1, 2))?;
@@ -155,10 +204,11 @@ pub async fn run_against_baseline(
     upstream: SocketAddr,
     is_wanted: &dyn Fn(&str) -> bool,
 ) -> Result<()> {
+    let upstreams = Upstreams::beside(upstream)?;
     println!("| Workload | Figure | Baseline | This build | Ratio (range) |");
     println!("|---|---|--:|--:|--:|");
     for (workload, name, figures) in WORKLOADS.into_iter().filter(|(_, name, _)| is_wanted(name)) {
-        let results = workload.run_beside_baseline(upstream).await?;
+        let results = workload.run_beside_baseline(&upstreams).await?;
         for (index, figure) in figures.iter().enumerate() {
             let rounds = results.each_ref().map(|rounds| figure_by_round(rounds, index));
             let [low, high] = ratio_range(&rounds[1], &rounds[0]);
@@ -171,7 +221,7 @@ pub async fn run_against_baseline(
 }
 
 pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
-    let mut bars = Vec::new();
+    let (upstreams, mut bars) = (Upstreams::beside(upstream)?, Vec::new());
     for (workload, name, figures) in WORKLOADS.into_iter().filter(|(_, name, _)| is_wanted(name)) {
         if bars.is_empty() {
             println!(
@@ -179,7 +229,7 @@ pub async fn run(upstream: SocketAddr, is_wanted: &dyn Fn(&str) -> bool) -> Resu
             );
             println!("|---|---|--:|--:|--:|--:|--:|");
         }
-        let results = workload.run_in_turn(upstream).await?;
+        let results = workload.run_in_turn(&upstreams).await?;
         for (index, figure) in figures.iter().enumerate() {
             let rounds = results.each_ref().map(|rounds| figure_by_round(rounds, index));
             let [low, high] = ratio_range(&rounds[3], &rounds[1]);

@@ -1,7 +1,8 @@
 //! The benchmark and the soak. `docs/performance.md` has the method.
 //!
 //! `cargo bench` runs every part but the soak, and `cargo bench -- WORD…` those parts and
-//! workloads whose names hold one of the words. It needs Linux, two cores, nginx, HAProxy and jq.
+//! workloads whose names hold one of the words. It needs Linux, two cores, nginx, HAProxy, jq and
+//! valgrind.
 //! With `BASELINE=PATH`, it compares this build with that one instead.
 
 mod accuracy;
@@ -9,11 +10,15 @@ mod attribution;
 mod chart;
 mod client;
 mod compare;
+mod events;
 mod growth;
+mod http2;
+mod instructions;
 mod neighbours;
 mod report;
 mod soak;
 mod subject;
+mod tls;
 mod upstream;
 mod websocket;
 mod workload;
@@ -42,6 +47,9 @@ fn main() -> Result<()> {
             return compare::run_against_baseline(upstream, &is_wanted).await;
         }
         compare::run(upstream, &is_wanted).await?;
+        if is_wanted("instructions") {
+            instructions::run(upstream).await?;
+        }
         if is_wanted("accuracy") {
             accuracy::run(upstream).await?;
         }

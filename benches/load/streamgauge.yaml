@@ -6,3 +6,4 @@ routes:
   - name: bench
     upstream: http://UPSTREAM
     slo: {ttft: 1s, tpot: 100ms, max_gap: 1s}
+    #TLS ca_file: CERTIFICATE

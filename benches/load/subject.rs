@@ -26,6 +26,29 @@ pub enum Kind {
     Haproxy,
 }
 
+/// What is spoken beside plain HTTP/1.1.
+#[derive(Clone, Copy)]
+pub enum Protocol<'a> {
+    Http1,
+    /// With the path of the upstream's certificate.
+    TlsUpstream(&'a str),
+    Http2Clients,
+}
+
+impl Protocol<'_> {
+    /// Turns on the lines of a config that are marked for it.
+    fn configure(self, config: &str) -> String {
+        match self {
+            Self::Http1 => config.to_owned(),
+            Self::TlsUpstream(certificate) => config
+                .replace("#TLS ", "")
+                .replace("http://", "https://")
+                .replace("CERTIFICATE", certificate),
+            Self::Http2Clients => config.replace("#HTTP2 ", ""),
+        }
+    }
+}
+
 /// A process that is killed on drop.
 pub struct Process(Child);
 
@@ -45,6 +68,7 @@ impl Drop for Process {
 pub struct Subject {
     pub address: SocketAddr,
     pub admin: SocketAddr,
+    pub has_http2_clients: bool,
     process: Option<Process>,
     folder: TempDir,
     /// Keeps the live page open.
@@ -54,13 +78,27 @@ pub struct Subject {
 impl Subject {
     /// On the proxy's core.
     pub async fn start(kind: Kind, upstream: SocketAddr) -> Result<Self> {
-        Self::launch(kind, upstream, &["taskset", "-c", PROXY_CORE]).await
+        Self::start_with(kind, upstream, Protocol::Http1).await
     }
 
-    pub async fn launch(kind: Kind, upstream: SocketAddr, wrapper: &[&str]) -> Result<Self> {
+    pub async fn start_with(
+        kind: Kind,
+        upstream: SocketAddr,
+        protocol: Protocol<'_>,
+    ) -> Result<Self> {
+        Self::launch(kind, upstream, protocol, &["taskset", "-c", PROXY_CORE]).await
+    }
+
+    pub async fn launch(
+        kind: Kind,
+        upstream: SocketAddr,
+        protocol: Protocol<'_>,
+        wrapper: &[&str],
+    ) -> Result<Self> {
         let free = || TcpListener::bind("127.0.0.1:0");
         let (address, admin) = (free()?.local_addr()?, free()?.local_addr()?);
         let folder = TempDir::new()?;
+        let has_http2_clients = matches!(protocol, Protocol::Http2Clients);
         let mut viewer = JoinSet::new();
         let baseline = std::env::var("BASELINE").unwrap_or_default();
         let binary =
@@ -70,6 +108,7 @@ impl Subject {
                 return Ok(Self {
                     address: upstream,
                     admin,
+                    has_http2_clients,
                     process: None,
                     folder,
                     _viewer: viewer,
@@ -90,7 +129,7 @@ impl Subject {
         };
         fs::write(
             folder.path().join("config"),
-            addresses.into_iter().fold(config.to_owned(), fill),
+            addresses.into_iter().fold(protocol.configure(config), fill),
         )?;
 
         let errors = folder.path().join("stderr");
@@ -105,7 +144,14 @@ impl Subject {
         for _ in 0..100 {
             sleep(Duration::from_millis(100)).await;
             if TcpStream::connect(address).is_ok() {
-                return Ok(Self { address, admin, process, folder, _viewer: viewer });
+                return Ok(Self {
+                    address,
+                    admin,
+                    has_http2_clients,
+                    process,
+                    folder,
+                    _viewer: viewer,
+                });
             }
         }
         bail!("{} did not start: {}", command[0], fs::read_to_string(errors)?)
@@ -116,7 +162,18 @@ impl Subject {
     }
 
     pub fn reload(&self) -> Result<()> {
-        let script = format!("kill -HUP {}", self.pid()?);
+        self.signal("HUP")
+    }
+
+    /// Stops it cleanly, and returns a file that it has left in its folder.
+    pub fn stop_and_read(mut self, file: &str) -> Result<String> {
+        self.signal("INT")?;
+        self.process.as_mut().context("there is no process")?.0.wait()?;
+        Ok(fs::read_to_string(self.folder.path().join(file))?)
+    }
+
+    fn signal(&self, name: &str) -> Result<()> {
+        let script = format!("kill -{name} {}", self.pid()?);
         ensure!(Command::new("sh").args(["-c", &script]).status()?.success(), "it has exited");
         Ok(())
     }

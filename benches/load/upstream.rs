@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{Instant, sleep_until};
+use tokio_rustls::TlsAcceptor;
 
 use crate::client::{header, read_head};
+use crate::events::Dialect;
+use crate::tls::{Identity, Socket};
 use crate::websocket;
-
-/// Each OpenAI event holds the time when it was sent, in 16 digits, after this.
-pub const STAMP: &str = "chatcmpl-";
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -30,15 +30,6 @@ pub struct Plan {
     pub padding: usize,
     /// In the soak, the response is aborted in place of its ending.
     pub cut: bool,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub enum Dialect {
-    #[default]
-    OpenAi,
-    Anthropic,
-    Gemini,
-    Ollama,
 }
 
 /// Microseconds since the first call.
@@ -68,13 +59,37 @@ pub fn start() -> Result<SocketAddr> {
     Ok(address)
 }
 
+/// The same with TLS, and without WebSockets.
+pub fn start_tls(identity: &Identity) -> Result<SocketAddr> {
+    let listener = listen("127.0.0.1:0".parse()?)?;
+    let address = listener.local_addr()?;
+    let acceptor = TlsAcceptor::from(Arc::new(identity.server.clone()));
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            tokio::spawn(serve_tls(socket, acceptor.clone()));
+        }
+    });
+    Ok(address)
+}
+
 async fn serve(socket: TcpStream) -> Result<()> {
     socket.set_nodelay(true)?;
     let mut socket = BufReader::with_capacity(2048, socket);
+    let head = serve_until_upgrade(&mut socket).await?;
+    websocket::serve(socket, &head).await
+}
+
+async fn serve_tls(socket: TcpStream, acceptor: TlsAcceptor) -> Result<String> {
+    socket.set_nodelay(true)?;
+    serve_until_upgrade(&mut BufReader::with_capacity(2048, acceptor.accept(socket).await?)).await
+}
+
+/// Returns the head of the request for an upgrade.
+async fn serve_until_upgrade(socket: &mut BufReader<impl Socket>) -> Result<String> {
     loop {
-        let head = read_head(&mut socket).await?;
+        let head = read_head(socket).await?;
         if header(&head, "upgrade").is_some() {
-            return websocket::serve(socket, &head).await;
+            return Ok(head);
         }
         let plan: Plan = serde_json::from_str(header(&head, "x-plan").context("no plan")?)?;
         let length = header(&head, "content-length").context("no length")?.parse()?;
@@ -83,7 +98,7 @@ async fn serve(socket: TcpStream) -> Result<()> {
     }
 }
 
-async fn reply(socket: &mut TcpStream, plan: Plan) -> Result<()> {
+async fn reply(socket: &mut impl Socket, plan: Plan) -> Result<()> {
     let (content_type, ending) = plan.dialect.type_and_ending();
     let head = format!(
         "HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n\
@@ -94,7 +109,7 @@ async fn reply(socket: &mut TcpStream, plan: Plan) -> Result<()> {
 
     let mut sent = Vec::new();
     let mut due = Instant::now() + Duration::from_millis(plan.ttft_ms);
-    for _ in 0..plan.tokens {
+    for sequence in 0..plan.tokens {
         // A peer that hangs up is noticed at once, so that long streams do not pile up.
         if due > Instant::now() {
             tokio::select! {
@@ -103,7 +118,7 @@ async fn reply(socket: &mut TcpStream, plan: Plan) -> Result<()> {
             }
         }
         due += Duration::from_millis(plan.interval_ms);
-        let event = chunk(&plan.event());
+        let event = chunk(&plan.event(sequence));
         sent.push(now());
         socket.write_all(event.as_bytes()).await?;
     }
@@ -113,42 +128,12 @@ async fn reply(socket: &mut TcpStream, plan: Plan) -> Result<()> {
     Ok(socket.write_all((chunk(ending) + "0\r\n\r\n").as_bytes()).await?)
 }
 
+impl Plan {
+    pub fn event(&self, sequence: u32) -> String {
+        self.dialect.event(sequence, self.padding, now())
+    }
+}
+
 fn chunk(data: &str) -> String {
     format!("{:x}\r\n{data}\r\n", data.len())
-}
-
-impl Plan {
-    pub fn event(&self) -> String {
-        let (text, time) =
-            (format!(" w{:03}{}", fastrand::u16(..1000), "x".repeat(self.padding)), now());
-        match self.dialect {
-            Dialect::OpenAi => format!(
-                "data: {{\"id\":\"{STAMP}{time:016}Ab3dE5gH7jK9m\",\"object\":\"chat.completion.chunk\",\
-                 \"created\":1790000000,\"model\":\"gpt-4o-2024-08-06\",\"service_tier\":\"default\",\
-                 \"system_fingerprint\":\"fp_0123456789\",\"choices\":[{{\"index\":0,\
-                 \"delta\":{{\"content\":\"{text}\"}},\"logprobs\":null,\"finish_reason\":null}}]}}\n\n"
-            ),
-            Dialect::Anthropic => format!(
-                "event: content_block_delta\ndata: {{\"type\":\"content_block_delta\",\"delta\":{{\"text\":\"{text}\"}}}}\n\n"
-            ),
-            Dialect::Gemini => {
-                format!(
-                    "data: {{\"candidates\":[{{\"content\":{{\"parts\":[{{\"text\":\"{text}\"}}]}}}}]}}\r\n\r\n"
-                )
-            }
-            Dialect::Ollama => format!("{{\"response\":\"{text}\",\"done\":false}}\n"),
-        }
-    }
-}
-
-impl Dialect {
-    pub fn type_and_ending(self) -> (&'static str, &'static str) {
-        const SSE: &str = "text/event-stream";
-        match self {
-            Self::OpenAi => (SSE, "data: [DONE]\n\n"),
-            Self::Anthropic => (SSE, "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n"),
-            Self::Gemini => (SSE, "data: {\"candidates\":[{\"finishReason\":\"STOP\"}]}\r\n\r\n"),
-            Self::Ollama => ("application/x-ndjson", "{\"response\":\"\",\"done\":true}\n"),
-        }
-    }
 }

@@ -1,8 +1,8 @@
 //! The shapes of load, and the figure that each gives.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -12,8 +12,10 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::client::{Client, request};
+use crate::events::STAMP;
+use crate::http2::{Http2Client, STREAMS_PER_CONNECTION};
 use crate::subject::Subject;
-use crate::upstream::{Plan, STAMP, now};
+use crate::upstream::{Plan, now};
 
 pub const WARM_UP: Duration = Duration::from_millis(1500);
 pub const MEASURED: Duration = Duration::from_secs(3);
@@ -31,6 +33,17 @@ struct Observed {
     requests: AtomicU64,
     /// Each token's time from the upstream to its client, in microseconds.
     delays: Mutex<Vec<f64>>,
+}
+
+impl Observed {
+    fn on_chunk(&self, chunk: &[u8]) {
+        static STAMPS: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(STAMP));
+        let sent = |at: usize| {
+            str::from_utf8(chunk[at + STAMP.len()..].get(..16)?).ok()?.parse::<u64>().ok()
+        };
+        let delays = STAMPS.find_iter(chunk).filter_map(sent).map(|sent| (now() - sent) as f64);
+        self.delays.lock().extend(delays);
+    }
 }
 
 pub struct Outcome {
@@ -65,12 +78,26 @@ impl Load {
     pub async fn measure(self, subject: &Subject) -> Result<Outcome> {
         let (seen, mut clients) = (Arc::new(Observed::default()), JoinSet::new());
         let request: Arc<[u8]> = request(self.plan, self.prompt_bytes, "m")?.into();
+        let mut http2 = None;
         for index in 0..self.clients {
             // The clients start at evenly spread times, so that their tokens do not coincide.
             let start = Duration::from_micros(
                 index * (1_000_000 + 1000 * self.plan.interval_ms) / self.clients,
             );
-            clients.spawn(keep_asking(subject.address, request.clone(), start, seen.clone()));
+            if subject.has_http2_clients && index % STREAMS_PER_CONNECTION == 0 {
+                http2 = Some(Http2Client::connect(subject.address).await?);
+            }
+            match http2.clone() {
+                Some(client) => {
+                    clients.spawn(self.keep_asking_in_http2(client, start, seen.clone()))
+                }
+                None => clients.spawn(keep_asking(
+                    subject.address,
+                    request.clone(),
+                    start,
+                    seen.clone(),
+                )),
+            };
         }
         sleep(WARM_UP).await;
         let cpu = || subject.cpu_micros().unwrap_or(f64::NAN);
@@ -84,6 +111,19 @@ impl Load {
         let delays = std::mem::take(&mut *seen.delays.lock());
         Ok(Outcome { cpu_micros: cpu() - cpu_before, requests, delays })
     }
+
+    async fn keep_asking_in_http2(
+        self,
+        client: Http2Client,
+        start: Duration,
+        seen: Arc<Observed>,
+    ) -> Result<()> {
+        sleep(start).await;
+        loop {
+            client.stream(self.plan, self.prompt_bytes, |chunk| seen.on_chunk(chunk)).await?;
+            seen.requests.fetch_add(1, Relaxed);
+        }
+    }
 }
 
 async fn keep_asking(
@@ -93,17 +133,9 @@ async fn keep_asking(
     seen: Arc<Observed>,
 ) -> Result<()> {
     sleep(start).await;
-    let (mut client, stamps) = (Client::connect(address).await?, memmem::Finder::new(STAMP));
-    let note = |chunk: &[u8]| {
-        let sent = |at: usize| {
-            str::from_utf8(chunk[at + STAMP.len()..].get(..16)?).ok()?.parse::<u64>().ok()
-        };
-        seen.delays
-            .lock()
-            .extend(stamps.find_iter(chunk).filter_map(sent).map(|sent| (now() - sent) as f64));
-    };
+    let mut client = Client::connect(address).await?;
     loop {
-        client.stream(&request, note).await?;
+        client.stream(&request, |chunk| seen.on_chunk(chunk)).await?;
         seen.requests.fetch_add(1, Relaxed);
     }
 }

@@ -20,9 +20,10 @@ use tokio_rustls::TlsConnector;
 
 use super::audit::{Call, Ending};
 use super::provider::ROUTES;
-use super::tls::{Identity, Socket, protocols};
 use crate::client::request_body;
-use crate::upstream::{Dialect, Plan};
+use crate::events::Dialect;
+use crate::tls::{Identity, Socket, protocols};
+use crate::upstream::Plan;
 
 /// A call that takes longer has hung.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);

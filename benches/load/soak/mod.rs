@@ -7,7 +7,6 @@ mod audit;
 mod caller;
 mod health;
 mod provider;
-mod tls;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,12 +16,12 @@ use anyhow::{Result, ensure};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::subject::{Kind, Subject};
+use crate::subject::{Kind, Protocol, Subject};
+use crate::tls::Identity;
 use audit::{Audit, Call};
 use caller::{Caller, Target};
 use health::HealthChecks;
 use provider::Provider;
-use tls::Identity;
 
 const STAGES: u64 = 20;
 /// Half speak HTTP/1.1, and half HTTP/2.
@@ -46,7 +45,8 @@ enum Fault {
 
 pub async fn run(upstream: SocketAddr) -> Result<()> {
     let limit = format!("--nofile={OPEN_FILES}");
-    let subject = Subject::launch(Kind::Streamgauge, upstream, &["prlimit", &limit]).await?;
+    let subject =
+        Subject::launch(Kind::Streamgauge, upstream, Protocol::Http1, &["prlimit", &limit]).await?;
     let identity = Identity::new()?;
     let providers = Provider::start_all(&identity)?;
     let mut soak = Soak { subject, identity, providers, reloads: 0 };

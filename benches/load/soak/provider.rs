@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 
-use super::tls::{Identity, Socket, protocols};
+use crate::tls::{Identity, Socket, protocols};
 use crate::upstream::{Plan, listen};
 
 /// Each is a route, and its path prefix. The first two speak HTTP/1.1.
@@ -114,7 +114,7 @@ async fn respond(request: Request<Incoming>) -> Result<Response<Channel<Bytes, a
     request.collect().await?;
 
     let (content_type, ending) = plan.dialect.type_and_ending();
-    let events = Vec::from_iter((0..plan.tokens).map(|_| plan.event()));
+    let events = Vec::from_iter((0..plan.tokens).map(|sequence| plan.event(sequence)));
     let checksum = crc32fast::hash((events.concat() + ending).as_bytes());
     let (mut sender, body) = Channel::new(1);
     tokio::spawn(async move {
