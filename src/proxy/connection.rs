@@ -42,7 +42,7 @@ pub async fn serve(
 }
 
 /// Why hyper has given an HTTP/1 connection back.
-enum Release {
+enum HyperExit {
     Idle,
     Takeover(Takeover),
     /// It has sent its last response, or the client has closed it.
@@ -57,11 +57,11 @@ async fn serve_http1(
     mut io: ClientIo,
 ) -> Result<(), Box<dyn Error>> {
     while poll_fn(|cx| io.poll_has_request(cx)).await? {
-        let release;
-        (io, release) = Box::pin(serve_with_hyper(handler, connection, io)).await?;
-        match release {
-            Release::Idle => {}
-            Release::Takeover(Takeover::Body(relay)) => {
+        let exit;
+        (io, exit) = Box::pin(serve_with_hyper(handler, connection, io)).await?;
+        match exit {
+            HyperExit::Idle => {}
+            HyperExit::Takeover(Takeover::Body(relay)) => {
                 let head = connection.take_held_writes();
                 let is_last = headers::encoded_has_connection_close(&head);
                 relay.run(&mut io, head).await?;
@@ -69,13 +69,13 @@ async fn serve_http1(
                     break;
                 }
             }
-            Release::Takeover(Takeover::WebSocket(tunnel)) => {
+            HyperExit::Takeover(Takeover::WebSocket(tunnel)) => {
                 let current_route = |name: &str| handler.router().context_of(name);
                 Box::pin(tunnel.run(io, &current_route)).await;
                 return Ok(());
             }
-            Release::Done => break,
-            Release::BadHead(error) => {
+            HyperExit::Done => break,
+            HyperExit::BadHead(error) => {
                 let is_too_large = error.is_parse_too_large();
                 let cause =
                     if is_too_large { RequestError::HeadTooLarge } else { RequestError::BadHead };
@@ -95,7 +95,7 @@ async fn serve_with_hyper(
     handler: &Rc<Handler>,
     connection: &Rc<ClientConnection>,
     io: ClientIo,
-) -> hyper::Result<(ClientIo, Release)> {
+) -> hyper::Result<(ClientIo, HyperExit)> {
     let takeover = &Cell::new(None);
     let service = service_fn(|request| {
         // Boxed, because hyper would reserve the future's memory for the connection's whole life.
@@ -117,24 +117,27 @@ async fn serve_with_hyper(
         // Copying each frame out frees the upstream's read buffer, which is then reused.
         .writev(false)
         .serve_connection(TokioIo::new(io), service);
-    let release = poll_fn(|cx| match serving.poll_without_shutdown(cx) {
+    let exit = poll_fn(|cx| match serving.poll_without_shutdown(cx) {
         Poll::Ready(Ok(())) => {
-            Poll::Ready(Ok(takeover.take().map_or(Release::Done, Release::Takeover)))
+            Poll::Ready(Ok(takeover.take().map_or(HyperExit::Done, HyperExit::Takeover)))
         }
         Poll::Ready(Err(error)) if error.is_parse() && !error.is_parse_version_h2() => {
-            Poll::Ready(Ok(Release::BadHead(error)))
+            Poll::Ready(Ok(HyperExit::BadHead(error)))
         }
         Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
         Poll::Pending => match connection.has_held_writes().then(|| takeover.take()).flatten() {
-            Some(relay) => Poll::Ready(Ok(Release::Takeover(relay))),
-            None => connection.poll_idle(cx).map(|()| Ok(Release::Idle)),
+            Some(relay) => Poll::Ready(Ok(HyperExit::Takeover(relay))),
+            None => connection.poll_idle(cx).map(|()| Ok(HyperExit::Idle)),
         },
     })
     .await?;
     let http1::Parts { io, read_buf, .. } = serving.into_parts();
     let mut io = io.into_inner();
-    io.put_back(&read_buf);
-    Ok((io, release))
+    // Some clients end a request with an extra line end, which must not start the header timeout.
+    let is_http = !matches!(exit, HyperExit::Takeover(Takeover::WebSocket(_)));
+    let line_ends = read_buf.iter().take_while(|byte| is_http && b"\r\n".contains(byte)).count();
+    io.put_back(&read_buf[line_ends..]);
+    Ok((io, exit))
 }
 
 async fn serve_http2(

@@ -157,9 +157,11 @@ async fn forward(
         return Box::pin(upgrade(route, is_websocket, response, connection, guard)).await;
     }
     let (mut head, incoming) = response.into_parts();
-    // The relay moves bytes one way only, and after whatever hyper has written.
+    // The relay reads no trailers, where gRPC has its status. And once it has taken over, hyper can
+    // finish neither the upload nor an earlier response to this client.
     let may_relay = accepts_chunks
         && headers::is_plain_chunked(&head.headers)
+        && !upstream::is_grpc(&head.headers)
         && !incoming.is_end_stream()
         && guard.handle.is_uploaded()
         && !client.is_write_blocked();

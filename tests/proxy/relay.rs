@@ -208,3 +208,25 @@ fn an_upload_goes_on_after_a_stream_has_begun() {
     assert_eq!(stream.upstream.take(2), b"{}");
     stream.finish();
 }
+
+#[test]
+fn a_grpc_status_counts_even_in_a_trailer_that_was_not_announced() {
+    let rig = Rig::new();
+    let Stream { mut client, mut upstream } = start(&rig);
+    upstream.send(SSE_HEAD.replace("text/event-stream", "application/grpc"));
+    client.head();
+    upstream.send("1\r\na\r\n0\r\ngrpc-status: 13\r\n\r\n");
+    assert_eq!(client.chunks(), (b"a".into(), true));
+    assert_eq!(rig.proxy.record()["error_type"], "INTERNAL");
+}
+
+#[test]
+fn a_client_is_seen_to_leave_even_if_its_request_had_an_extra_line_end() {
+    let rig = Rig::new();
+    let client = rig.proxy.send(&(post(CHAT, STREAM_BODY) + "\r\n"));
+    let mut upstream = rig.upstream.accept();
+    upstream.message();
+    let Stream { client, mut upstream } = Stream::begin(client, upstream);
+    drop(client);
+    assert!(upstream.is_closed());
+}

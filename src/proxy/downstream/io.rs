@@ -32,7 +32,7 @@ impl ClientIo {
     }
 
     /// Ready if the client leaves during a response. Once it has sent the start of another request,
-    /// nothing more is read, so only a failed write can show that.
+    /// nothing more is read and nothing will wake this, so only a failed write can show that.
     pub fn poll_disconnected(&mut self, cx: &mut Context) -> Poll<()> {
         match ready!(self.transport.poll_has_bytes(cx)) {
             Ok(true) => Poll::Pending,

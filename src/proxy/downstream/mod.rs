@@ -32,10 +32,10 @@ pub struct ClientConnection {
     close_reason: Cell<Option<CloseReason>>,
     is_shutdown_requested: Cell<bool>,
     should_free_buffers: Cell<bool>,
-    /// The connection's task, which acts on those three. With a `Notify` for each, every token
-    /// would take a lock.
+    /// The connection's task, which is woken to close, shut down or free buffers. With a `Notify`
+    /// for each, every token would take a lock.
     task: RefCell<Waker>,
-    /// While present, this takes what is written in place of the socket.
+    /// While this is present, writes go here and not to the socket.
     held_writes: RefCell<Option<Vec<u8>>>,
 }
 

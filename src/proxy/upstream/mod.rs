@@ -108,9 +108,9 @@ impl DetachedConnection {
         self.pool.put(IdleHttp1::Detached(Box::new(self.socket)));
     }
 
-    /// The upstream has closed the connection, or said that it will, or broken the protocol.
-    pub fn discard(mut self) {
-        self.socket.info.on_upstream_close();
+    /// `reason` is for the debug log.
+    pub fn close(mut self, reason: &'static str) {
+        self.socket.info.close_reason = Some(reason);
     }
 }
 
@@ -219,7 +219,7 @@ fn learn_from_response(pool: &Pool, connection: &Connection, headers: &HeaderMap
     }
 }
 
-fn is_grpc(headers: &HeaderMap) -> bool {
+pub fn is_grpc(headers: &HeaderMap) -> bool {
     let content_type = headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
     let rest = content_type.and_then(|value| value.strip_prefix(b"application/grpc"));
     rest.is_some_and(|rest| !rest.starts_with(b"-web"))

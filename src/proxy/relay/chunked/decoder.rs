@@ -1,7 +1,7 @@
 //! Finds the data in a chunked body (RFC 9112, 7.1), however its bytes are divided into reads.
 //!
 //! It is strict: each line ends with CRLF, and any other byte out of place is an error. Chunk
-//! extensions and trailers are checked and dropped. It keeps none of its input.
+//! extensions and trailers are dropped. It keeps none of its input.
 
 /// The most bytes between two chunks' data, or after the last. It is hyper's limit for trailers.
 const MAX_FRAMING_BYTES: u16 = 16 << 10;
@@ -84,7 +84,7 @@ impl ChunkDecoder {
                 self.remaining = self.remaining.checked_mul(16)? + u64::from(digit);
                 Size
             }
-            (Extension, _) if is_text(byte) => Extension,
+            (Extension, _) if byte != b'\n' => Extension,
             (SizeLf, b'\n') if self.remaining == 0 => TrailerStart,
             (SizeLf, b'\n') => Data,
             (DataCr, b'\r') => DataLf,
@@ -93,16 +93,12 @@ impl ChunkDecoder {
             (TrailerStart | TrailerName, _) if is_token(byte) => TrailerName,
             (TrailerName, b':') => TrailerValue,
             (TrailerValue, b'\r') => TrailerLf,
-            (TrailerValue, _) if is_text(byte) => TrailerValue,
+            (TrailerValue, _) if byte == b'\t' || !byte.is_ascii_control() => TrailerValue,
             (TrailerLf, b'\n') => TrailerStart,
             (EndLf, b'\n') => Complete,
             _ => return None,
         })
     }
-}
-
-fn is_text(byte: u8) -> bool {
-    byte == b'\t' || !byte.is_ascii_control()
 }
 
 fn is_token(byte: u8) -> bool {
@@ -142,7 +138,6 @@ mod tests {
             "\r\n1\nb",
             "\r\n1\rb",
             "\r\n1;a\nb",
-            "\r\n1;\0\r\n",
             "\r\n10000000000000000\r\n",
             "\r\n0\r\n\n",
             "\r\n0\r\n\rb",

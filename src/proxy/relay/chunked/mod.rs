@@ -36,7 +36,7 @@ use decoder::ChunkDecoder;
 pub enum RelayError {
     #[error("the response was aborted")]
     Aborted,
-    #[error("the client closed it during a response")]
+    #[error("the client disconnected during a response")]
     Disconnected,
     #[error("a write to the client failed")]
     Write(#[from] io::Error),
@@ -123,7 +123,9 @@ impl ChunkedRelay {
         measure(request, &batch, read_at).await;
         match batch.progress {
             Progress::Complete if self.may_reuse_upstream => self.upstream.release(),
-            _ => self.upstream.discard(),
+            Progress::Complete => self.upstream.close("the upstream said that it would close it"),
+            Progress::Overrun => self.upstream.close("bytes followed the end of its response"),
+            _ => self.upstream.close("its response broke off, or had invalid framing"),
         }
         let is_broken = batch.progress == Progress::Broken;
         request.report(if is_broken { Event::ResponseBodyFailed } else { Event::ResponseEnd });

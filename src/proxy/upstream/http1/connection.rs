@@ -12,6 +12,7 @@ use http::Response;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{Builder, Connection, Parts, SendRequest};
 use hyper_util::rt::TokioIo;
+use tokio::task::unconstrained;
 
 use super::inline_waker::InlineWaker;
 use super::io::{IoState, ReadMode, UpstreamIo};
@@ -47,7 +48,9 @@ impl Http1Connection {
 
     /// Returns with the response's head, and reads no further until [`Self::drive`].
     pub async fn send(&mut self, request: Message) -> Result<Response<Incoming>, SendError> {
-        let mut response = pin!(self.sender.try_send_request(request));
+        // With tokio's budget spent, a response that has come would be pending too. Its head would
+        // then be taken for an interim one, and hyper would go on to read the body.
+        let mut response = pin!(unconstrained(self.sender.try_send_request(request)));
         self.io.read_mode.set(ReadMode::HEAD_START);
         let poll = |cx: &mut Context| {
             self.poll_connection(cx, |cx, io| {
