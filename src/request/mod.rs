@@ -102,7 +102,8 @@ pub struct Request {
     socket_end: Option<Box<TransportEnd>>,
     upstream_status: UpstreamStatus,
     analyzer: BodyAnalyzer,
-    fields: HeadFields,
+    /// Boxed, because no token needs it, and the rest then fits a smaller allocation.
+    fields: Box<HeadFields>,
 }
 
 impl Request {
@@ -133,7 +134,7 @@ impl Request {
             socket_end: None,
             upstream_status: UpstreamStatus::default(),
             analyzer,
-            fields,
+            fields: Box::new(fields),
         }
     }
 
@@ -439,7 +440,7 @@ impl Request {
         self.error = transport_end.error().cloned();
         let is_complete = transport_end == TransportEnd::Complete;
         EndedRequest {
-            fields: std::mem::take(&mut self.fields),
+            fields: std::mem::take(&mut *self.fields),
             analysis: self.analyzer.finish(is_complete, end, emit),
             timings: self.timings,
             upstream_status: std::mem::take(&mut self.upstream_status),

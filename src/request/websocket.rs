@@ -47,7 +47,7 @@ impl Request {
         now: Now,
         wall_clock: SystemTime,
     ) -> Self {
-        let fields = HeadFields { time: Timestamp(wall_clock), ..self.fields.clone() };
+        let fields = HeadFields { time: Timestamp(wall_clock), ..HeadFields::clone(&self.fields) };
         let mut turn =
             Self::start(self.analyzer.new_turn(policy.clone(), info), policy, fields, now);
         (turn.phase, turn.is_turn, turn.lag) = (Phase::Streaming, true, RequestLag::for_turn(now));

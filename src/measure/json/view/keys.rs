@@ -62,12 +62,12 @@ impl<'n> Keys<'n> {
     }
 }
 
-/// With this factor, the usual keys of the common dialects share no slot.
+/// With this factor, the names that the common dialects want share no slot.
 #[inline(always)]
 const fn slot_of(key: &[u8]) -> usize {
-    match key {
-        [first, ..] => (key.len() * 3 + *first as usize) % SLOTS,
-        [] => 0,
+    match (key.first(), key.last()) {
+        (Some(first), Some(last)) => (key.len() * 3 + *first as usize + *last as usize) % SLOTS,
+        _ => 0,
     }
 }
 

@@ -83,6 +83,10 @@ pub fn skip_token(text: &[u8], at: usize, byte: u8) -> Option<usize> {
 
 #[inline(always)]
 pub fn skip_space(text: &[u8], mut at: usize) -> usize {
+    if text.get(at).is_some_and(|&byte| byte > b' ') {
+        return at;
+    }
+    std::hint::cold_path();
     while let Some(b' ' | b'\t' | b'\n' | b'\r') = text.get(at) {
         at += 1;
     }

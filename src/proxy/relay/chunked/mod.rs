@@ -63,24 +63,32 @@ impl ChunkedRelay {
     }
 
     /// Sends the response: first `head`, as hyper has encoded it, and then the body.
-    pub async fn run(mut self, client: &mut ClientIo, mut head: Vec<u8>) -> Result<(), RelayError> {
-        loop {
-            let batch = poll_fn(|cx| self.poll_batch(cx, client, &mut head)).await?;
-            let read_at = Instant::now();
-            if batch.progress != Progress::Open {
-                return Box::pin(self.finish(client, batch, read_at)).await;
-            }
-            let (request, mut unsent) = (&self.guard.handle, &batch.bytes[..]);
-            let written = poll_fn(|cx| Poll::Ready(poll_write_all(cx, client, &mut unsent))).await;
-            measure(request, &batch, read_at).await;
-            if written?.is_pending() {
-                request.report(Event::ChunkQueued);
-                send(client, unsent).await?;
-                request.report(Event::ClientReady);
-            }
-            if self.bytes_this_turn >= MAX_BYTES_PER_TURN {
-                self.bytes_this_turn = 0;
-                yield_now().await;
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold its arguments twice")]
+    pub fn run(
+        mut self,
+        client: &mut ClientIo,
+        mut head: Vec<u8>,
+    ) -> impl Future<Output = Result<(), RelayError>> {
+        async move {
+            loop {
+                let batch = poll_fn(|cx| self.poll_batch(cx, client, &mut head)).await?;
+                let read_at = Instant::now();
+                if batch.progress != Progress::Open {
+                    return Box::pin(self.finish(client, batch, read_at)).await;
+                }
+                let (request, mut unsent) = (&self.guard.handle, &batch.bytes[..]);
+                let written =
+                    poll_fn(|cx| Poll::Ready(poll_write_all(cx, client, &mut unsent))).await;
+                measure(request, &batch, read_at).await;
+                if written?.is_pending() {
+                    request.report(Event::ChunkQueued);
+                    send(client, unsent).await?;
+                    request.report(Event::ClientReady);
+                }
+                if self.bytes_this_turn >= MAX_BYTES_PER_TURN {
+                    self.bytes_this_turn = 0;
+                    yield_now().await;
+                }
             }
         }
     }
