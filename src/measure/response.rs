@@ -104,6 +104,10 @@ impl ResponseObserver {
         self.body.has_backlog()
     }
 
+    pub fn is_compressed(&self) -> bool {
+        self.body.is_compressed()
+    }
+
     /// Measures more of the last chunk. Its events all get that chunk's time.
     pub fn resume(&mut self, observe: &mut impl FnMut(Observation)) {
         if self.has_backlog() {

@@ -20,7 +20,8 @@ use crate::request::{MIN_LAG, Now};
 /// Short enough to notice any pause in which a burst of tokens could queue up.
 const TICK_INTERVAL: Duration = Duration::from_millis(10);
 /// Everything is checked once in a round, so a timeout is noticed at most 250 ms late.
-const TICKS_PER_ROUND: usize = 25;
+pub const TICKS_PER_ROUND: usize = 25;
+pub const ROUND_LENGTH: Duration = TICK_INTERVAL.saturating_mul(TICKS_PER_ROUND as u32);
 /// After a pause, a tick that is less late than this shows that no backlog is left.
 const CAUGHT_UP: Duration = Duration::from_millis(3);
 
@@ -76,9 +77,8 @@ impl LagMonitor {
     }
 
     fn schedule(&self, is_idle: bool, now: Instant) {
-        let ticks = if is_idle { TICKS_PER_ROUND as u32 } else { 1 };
         self.is_idle.set(is_idle);
-        self.next_due.set(now + TICK_INTERVAL * ticks);
+        self.next_due.set(now + if is_idle { ROUND_LENGTH } else { TICK_INTERVAL });
     }
 
     fn fire(&self, now: Instant) -> Tick {

@@ -12,7 +12,7 @@ use std::task::{Context, Poll};
 
 pub use connector::{Connected, Connector, describe_error, response_error};
 pub use descriptors::{DescriptorBudget, DescriptorPermit};
-pub use lag::{LagMonitor, Tick};
+pub use lag::{LagMonitor, ROUND_LENGTH, TICKS_PER_ROUND, Tick};
 pub use listener::{BindError, accept, bind, close_listener};
 pub use transport::{MAX_BUFFER_BYTES, Transport, is_reset};
 

@@ -181,6 +181,12 @@ impl Request {
         self.analyzer.has_backlog()
     }
 
+    /// Whether the response's chunks may be reported a little late, if they keep their order and
+    /// their times. TTFT must show at once, and a compressed chunk can leave a backlog.
+    pub fn may_defer_chunks(&self) -> bool {
+        self.analyzer.has_token() && !self.analyzer.is_response_compressed()
+    }
+
     /// When an [`Event::Tick`] will end the current wait, unless another event comes first.
     pub fn deadline(&self) -> Option<Instant> {
         self.timeout().map(|(deadline, _)| deadline)

@@ -7,6 +7,7 @@
 mod commands;
 mod compatibility;
 mod connecting;
+mod deferred_chunks;
 mod descriptors;
 mod diagnostics;
 mod endings;

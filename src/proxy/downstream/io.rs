@@ -21,6 +21,11 @@ impl ClientIo {
         Self { transport, connection }
     }
 
+    /// A write to this is not reported, so one that is pending must be tried again through `self`.
+    pub fn transport(&mut self) -> &mut Transport {
+        &mut self.transport
+    }
+
     /// Makes these bytes the next to be read.
     pub fn put_back(&mut self, bytes: &[u8]) {
         self.transport.put_back(bytes);

@@ -117,6 +117,10 @@ impl BodyAnalyzer {
         self.observer.as_ref().is_some_and(ResponseObserver::has_token)
     }
 
+    pub fn is_response_compressed(&self) -> bool {
+        self.observer.as_ref().is_some_and(ResponseObserver::is_compressed)
+    }
+
     pub fn has_end_marker(&self) -> bool {
         self.observer.as_ref().is_some_and(ResponseObserver::has_end_marker)
     }

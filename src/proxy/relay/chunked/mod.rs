@@ -7,6 +7,7 @@
 
 mod batch;
 mod decoder;
+mod reporter;
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -25,11 +26,12 @@ use super::READ_BYTES;
 use super::write::poll_write_all;
 use crate::measure::MAX_BYTES_PER_TURN;
 use crate::proxy::downstream::ClientIo;
-use crate::proxy::driver::{RequestGuard, RequestHandle};
+use crate::proxy::driver::RequestGuard;
 use crate::proxy::upstream::DetachedConnection;
 use crate::request::Event;
 use batch::{Batch, Progress};
 use decoder::ChunkDecoder;
+use reporter::Reporter;
 
 /// Why the client did not get the whole response. Its connection must be dropped.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +45,7 @@ pub enum RelayError {
 }
 
 pub struct ChunkedRelay {
-    guard: RequestGuard,
+    request: Reporter,
     upstream: DetachedConnection,
     /// The upstream has not said that it will close the connection.
     may_reuse_upstream: bool,
@@ -58,8 +60,8 @@ impl ChunkedRelay {
         may_reuse_upstream: bool,
         guard: RequestGuard,
     ) -> Self {
-        let decoder = ChunkDecoder::new();
-        Self { guard, upstream, may_reuse_upstream, decoder, bytes_this_turn: 0 }
+        let (request, decoder) = (Reporter::new(guard), ChunkDecoder::new());
+        Self { request, upstream, may_reuse_upstream, decoder, bytes_this_turn: 0 }
     }
 
     /// Sends the response: first `head`, as hyper has encoded it, and then the body.
@@ -76,14 +78,14 @@ impl ChunkedRelay {
                 if batch.progress != Progress::Open {
                     return Box::pin(self.finish(client, batch, read_at)).await;
                 }
-                let (request, mut unsent) = (&self.guard.handle, &batch.bytes[..]);
+                let (transport, mut unsent) = (client.transport(), &batch.bytes[..]);
                 let written =
-                    poll_fn(|cx| Poll::Ready(poll_write_all(cx, client, &mut unsent))).await;
-                measure(request, &batch, read_at).await;
+                    poll_fn(|cx| Poll::Ready(poll_write_all(cx, transport, &mut unsent))).await;
+                self.request.report_chunks(&batch, read_at).await;
                 if written?.is_pending() {
-                    request.report(Event::ChunkQueued);
+                    self.request.report(Event::ChunkQueued);
                     send(client, unsent).await?;
-                    request.report(Event::ClientReady);
+                    self.request.report(Event::ClientReady);
                 }
                 if self.bytes_this_turn >= MAX_BYTES_PER_TURN {
                     self.bytes_this_turn = 0;
@@ -100,9 +102,6 @@ impl ChunkedRelay {
         client: &mut ClientIo,
         head: &mut Vec<u8>,
     ) -> Poll<Result<Batch, RelayError>> {
-        if self.guard.poll_done(cx).is_ready() {
-            return Poll::Ready(Err(RelayError::Aborted));
-        }
         let mut storage = [MaybeUninit::uninit(); READ_BYTES];
         let mut buffer = ReadBuf::uninit(&mut storage);
         Poll::Ready(Ok(match Pin::new(self.upstream.transport()).poll_read(cx, &mut buffer) {
@@ -122,13 +121,16 @@ impl ChunkedRelay {
     /// The last batch is measured before it is written. So by the time that a client has its whole
     /// response, the request is counted, and the upstream connection is free for the next one.
     async fn finish(
-        self,
+        mut self,
         client: &mut ClientIo,
         batch: Batch,
         read_at: Instant,
     ) -> Result<(), RelayError> {
-        let request = &self.guard.handle;
-        measure(request, &batch, read_at).await;
+        // It has just been logged as timed out, so its client must not get a complete response.
+        if self.request.is_done() {
+            return Err(RelayError::Aborted);
+        }
+        self.request.report_chunks(&batch, read_at).await;
         match batch.progress {
             Progress::Complete if self.may_reuse_upstream => self.upstream.release(),
             Progress::Complete => self.upstream.close("the upstream said that it would close it"),
@@ -136,19 +138,9 @@ impl ChunkedRelay {
             _ => self.upstream.close("its response broke off, or had invalid framing"),
         }
         let is_broken = batch.progress == Progress::Broken;
-        request.report(if is_broken { Event::ResponseBodyFailed } else { Event::ResponseEnd });
+        self.request.report(if is_broken { Event::ResponseBodyFailed } else { Event::ResponseEnd });
         send(client, &batch.bytes).await?;
         if is_broken { Err(RelayError::Aborted) } else { Ok(()) }
-    }
-}
-
-async fn measure(request: &RequestHandle, batch: &Batch, read_at: Instant) {
-    for chunk in batch.chunks() {
-        request.report_at(Event::ResponseChunk(chunk), read_at);
-        while request.has_backlog() {
-            yield_now().await;
-            request.report(Event::Resume);
-        }
     }
 }
 

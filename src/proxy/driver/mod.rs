@@ -3,26 +3,25 @@
 //!
 //! It decides nothing. Timeouts, outcomes and SLO results all come from [`Request`].
 
-use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+mod chunk_queue;
+mod open_requests;
+
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
-use std::time::{Instant, SystemTime};
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
-use http::HeaderMap;
-use slab::Slab;
+pub use open_requests::{OpenRequests, RequestGuard};
 
 use super::downstream::Client;
 use super::shared::Shared;
 use super::snapshot::SharedRoute;
 use super::token_counter::TokenCount;
-use super::waiting::WaitingRequests;
 use crate::export::Sinks;
-use crate::measure::{RequestInfo, SocketReader};
 use crate::metrics::{RequestMetrics, RouteMetrics};
-use crate::net::{LagMonitor, Tick};
+use crate::net::LagMonitor;
 use crate::record::Outcome;
 use crate::request::{EndedRequest, Event, Now, Phase, Policy, Request, RequestError, Update};
 
@@ -33,167 +32,6 @@ pub struct RouteContext {
     pub metrics: Arc<RouteMetrics>,
     /// `None` for the requests that match no route.
     pub route: Option<SharedRoute>,
-}
-
-/// One worker's open requests.
-pub struct OpenRequests {
-    pub lag_monitor: Rc<LagMonitor>,
-    requests: RefCell<Slab<RequestHandle>>,
-    is_shutting_down: Cell<bool>,
-}
-
-impl OpenRequests {
-    pub fn new() -> Self {
-        Self {
-            lag_monitor: Rc::new(LagMonitor::new(Instant::now())),
-            requests: RefCell::default(),
-            is_shutting_down: Cell::new(false),
-        }
-    }
-
-    /// Tracks a request whose head has just arrived, and which `start` creates.
-    pub fn open(
-        self: &Rc<Self>,
-        context: Rc<RouteContext>,
-        client: Client,
-        start: impl FnOnce(Rc<Policy>, Now, SystemTime) -> Request,
-    ) -> RequestGuard {
-        self.open_at(Instant::now(), context, client, start)
-    }
-
-    fn open_at(
-        self: &Rc<Self>,
-        now: Instant,
-        context: Rc<RouteContext>,
-        client: Client,
-        start: impl FnOnce(Rc<Policy>, Now, SystemTime) -> Request,
-    ) -> RequestGuard {
-        self.lag_monitor.wake(now);
-        client.connection.on_request_start();
-        let request = start(context.policy.clone(), self.lag_monitor.at(now), SystemTime::now());
-        let mut metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
-        request.report_labels(&mut |update| metrics.apply(&update));
-        let handle = RequestHandle(Rc::new(RefCell::new(RequestDriver {
-            request,
-            lag_monitor: self.lag_monitor.clone(),
-            client,
-            task: Waker::noop().clone(),
-            upload_task: Waker::noop().clone(),
-            resources: Some(Resources { metrics, token_count: None, is_admitted: false, context }),
-        })));
-        let key = self.requests.borrow_mut().insert(handle.clone());
-        RequestGuard { handle, open_requests: self.clone(), key }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.requests.borrow().is_empty()
-    }
-
-    /// Passes a tick on to its share of the requests.
-    pub fn on_tick(&self, tick: &Tick) {
-        let requests = self.requests.borrow();
-        for request in tick.slots_to_check(requests.capacity()).filter_map(|key| requests.get(key))
-        {
-            // A request that panics would do so on every tick, and has no timeouts left.
-            if catch_unwind(AssertUnwindSafe(|| request.0.borrow_mut().on_tick(tick.due))).is_err()
-            {
-                request.0.borrow().client.abort();
-            }
-        }
-    }
-
-    pub fn waiting(&self, now: Instant) -> WaitingRequests {
-        let mut waiting = WaitingRequests::default();
-        for (_, handle) in self.requests.borrow().iter() {
-            waiting.add(&handle.0.borrow().request, now);
-        }
-        waiting
-    }
-
-    /// Requests that are dropped from now on were ended by the proxy, and not by their clients.
-    pub fn set_shutting_down(&self) {
-        self.is_shutting_down.set(true);
-    }
-}
-
-/// Owned by the task that serves a request. Dropping it ends the request, if nothing else has.
-pub struct RequestGuard {
-    pub handle: RequestHandle,
-    open_requests: Rc<OpenRequests>,
-    key: usize,
-}
-
-impl RequestGuard {
-    /// Counts the request towards `max_in_flight`, until it ends.
-    pub fn admit(&self, limit: usize) -> Result<(), RequestError> {
-        if let Some(resources) = &mut self.handle.0.borrow_mut().resources {
-            resources.is_admitted = resources.context.shared.try_admit(limit);
-            if resources.is_admitted {
-                return Ok(());
-            }
-        }
-        Err(RequestError::Overloaded(limit))
-    }
-
-    pub fn client(&self) -> Client {
-        self.handle.0.borrow().client.clone()
-    }
-
-    /// For a handshake whose 101 has these headers.
-    pub fn socket_reader(&self, response: &HeaderMap) -> SocketReader {
-        self.handle.0.borrow().request.socket_reader(response)
-    }
-
-    /// Tracks a turn that began at time `at` in this WebSocket, unless the socket has ended. It does
-    /// not count towards `max_in_flight`, since it cannot be refused.
-    pub fn open_turn(
-        &self,
-        current_route: &dyn Fn(&str) -> Option<Rc<RouteContext>>,
-        info: RequestInfo,
-        at: Instant,
-    ) -> Option<Self> {
-        let socket = self.handle.0.borrow();
-        let own = &socket.resources.as_ref()?.context;
-        let context = current_route(&own.policy.route).unwrap_or_else(|| own.clone());
-        let start = |policy, now, time| socket.request.new_turn(policy, info, now, time);
-        let turn = self.open_requests.open_at(at, context, socket.client.clone(), start);
-        // The first tick reports its model.
-        turn.handle.report_at(Event::Tick, at);
-        Some(turn)
-    }
-
-    /// Ready once the request has ended. The task is woken if an error or a deadline ends it.
-    pub fn poll_done(&self, cx: &Context) -> Poll<()> {
-        let mut driver = self.handle.0.borrow_mut();
-        if driver.request.phase() == Phase::Done {
-            return Poll::Ready(());
-        }
-        driver.task.clone_from(cx.waker());
-        Poll::Pending
-    }
-
-    /// Completes if the request ends with an error, such as a timeout.
-    pub async fn failed(&self) -> RequestError {
-        poll_fn(|cx| {
-            ready!(self.poll_done(cx));
-            self.handle.error().map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
-    }
-}
-
-impl Drop for RequestGuard {
-    /// When a client disconnects, hyper drops the request's future or body, and says nothing else.
-    fn drop(&mut self) {
-        let is_shutting_down = self.open_requests.is_shutting_down.get();
-        self.handle.report(if is_shutting_down {
-            Event::Shutdown
-        } else {
-            Event::ClientDisconnected
-        });
-        self.handle.0.borrow().client.connection.on_request_end(Instant::now());
-        self.open_requests.requests.borrow_mut().remove(self.key);
-    }
 }
 
 /// Lets any part of the proxy report events to a request.
@@ -228,6 +66,19 @@ impl RequestHandle {
         request.has_backlog() && request.phase() != Phase::Done
     }
 
+    pub fn is_done(&self) -> bool {
+        self.0.borrow().request.phase() == Phase::Done
+    }
+
+    pub fn may_defer_chunks(&self) -> bool {
+        self.0.borrow().request.may_defer_chunks()
+    }
+
+    /// For a task that has written all that it has read, and so need not poll for a timeout.
+    pub fn abort_client_on_timeout(&self) {
+        self.0.borrow_mut().aborts_client_on_timeout = true;
+    }
+
     pub fn is_uploaded(&self) -> bool {
         self.0.borrow().request.is_uploaded()
     }
@@ -241,6 +92,13 @@ impl RequestHandle {
             self.report(Event::Tick);
         }
     }
+
+    /// For work in another task than the request's own, where a panic must end this request alone.
+    fn run_or_abort(&self, work: impl FnOnce(&mut RequestDriver)) {
+        if catch_unwind(AssertUnwindSafe(|| work(&mut self.0.borrow_mut()))).is_err() {
+            self.0.borrow().client.abort();
+        }
+    }
 }
 
 struct RequestDriver {
@@ -251,6 +109,7 @@ struct RequestDriver {
     task: Waker,
     /// The task that sends the request's body, which is another one for an HTTP/2 upstream.
     upload_task: Waker,
+    aborts_client_on_timeout: bool,
     /// `None` once the request has ended.
     resources: Option<Resources>,
 }
@@ -266,11 +125,33 @@ struct Resources {
 }
 
 impl RequestDriver {
+    fn new(
+        request: Request,
+        context: Rc<RouteContext>,
+        client: Client,
+        lag_monitor: Rc<LagMonitor>,
+    ) -> Self {
+        let mut metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
+        request.report_labels(&mut |update| metrics.apply(&update));
+        Self {
+            request,
+            lag_monitor,
+            client,
+            task: Waker::noop().clone(),
+            upload_task: Waker::noop().clone(),
+            aborts_client_on_timeout: false,
+            resources: Some(Resources { metrics, token_count: None, is_admitted: false, context }),
+        }
+    }
+
     fn handle(&mut self, event: Event, instant: Instant) {
+        self.handle_with_lag(event, self.lag_monitor.at(instant));
+    }
+
+    fn handle_with_lag(&mut self, event: Event, now: Now) {
         let Some(resources) = &mut self.resources else {
             return;
         };
-        let now = self.lag_monitor.at(instant);
         if let Some(ended) = self.request.handle(event, now, &mut |update| resources.apply(update))
         {
             self.on_end(ended);
@@ -283,8 +164,10 @@ impl RequestDriver {
                 self.handle(Event::ClientRead, time);
             }
             self.handle(Event::Tick, due);
-            if self.request.phase() == Phase::Done {
-                self.task.wake_by_ref();
+            match self.request.phase() {
+                Phase::Done if self.aborts_client_on_timeout => self.client.abort(),
+                Phase::Done => self.task.wake_by_ref(),
+                _ => {}
             }
         }
         // hyper does not poll a body while its client is blocked, so a wake is not enough for this.
