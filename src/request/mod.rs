@@ -182,9 +182,12 @@ impl Request {
     }
 
     /// Whether the response's chunks may be reported a little late, if they keep their order and
-    /// their times. TTFT must show at once, and a compressed chunk can leave a backlog.
+    /// their times. TTFT and the operation must show at once, and a compressed chunk can leave a
+    /// backlog.
     pub fn may_defer_chunks(&self) -> bool {
-        self.analyzer.has_token() && !self.analyzer.is_response_compressed()
+        self.analyzer.has_token()
+            && self.operation().is_inference()
+            && !self.analyzer.is_response_compressed()
     }
 
     /// When an [`Event::Tick`] will end the current wait, unless another event comes first.

@@ -19,7 +19,7 @@ pub struct Reporter {
     pub is_start_unknown: bool,
     is_stalled: bool,
     /// The first token and the first answer of a response that may yet turn out to be inference.
-    deferred: Vec<Observation>,
+    held: Vec<Observation>,
     pub slos: SloEvaluator,
 }
 
@@ -32,7 +32,7 @@ impl Reporter {
             lag_before_sending: Duration::ZERO,
             is_start_unknown: false,
             is_stalled: false,
-            deferred: Vec::new(),
+            held: Vec::new(),
             slos: SloEvaluator::default(),
         }
     }
@@ -69,7 +69,7 @@ impl Reporter {
             Observation::Format(format) => self.classify(|it| it.on_response_format(format), emit),
             Observation::JsonRpc => self.classify(OperationClassifier::set_json_rpc, emit),
             _ if !self.may_be_inference() => {}
-            _ if !self.operation().is_inference() => self.defer(observation, class, emit),
+            _ if !self.operation().is_inference() => self.hold(observation, class, emit),
             Observation::Gap(gap) => {
                 self.set_stalled(false, emit);
                 emit(Update::Gap(gap));
@@ -101,16 +101,14 @@ impl Reporter {
         }
     }
 
-    fn defer(&mut self, observation: Observation, class: &Class, emit: &mut impl FnMut(Update)) {
+    fn hold(&mut self, observation: Observation, class: &Class, emit: &mut impl FnMut(Update)) {
         match observation {
             Observation::FirstToken(_) | Observation::FirstAnswer(_) => {
-                self.deferred.push(observation);
+                self.held.push(observation);
             }
             Observation::Gap(_) => {
                 self.classify(OperationClassifier::on_second_token, emit);
-                for observation in
-                    std::mem::take(&mut self.deferred).into_iter().chain([observation])
-                {
+                for observation in std::mem::take(&mut self.held).into_iter().chain([observation]) {
                     self.report(observation, class, emit);
                 }
             }

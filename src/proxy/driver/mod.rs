@@ -3,7 +3,7 @@
 //!
 //! It decides nothing. Timeouts, outcomes and SLO results all come from [`Request`].
 
-mod chunk_queue;
+mod deferred_chunks;
 mod open_requests;
 
 use std::cell::RefCell;
@@ -74,7 +74,7 @@ impl RequestHandle {
         self.0.borrow().request.may_defer_chunks()
     }
 
-    /// For a task that has written all that it has read, and so need not poll for a timeout.
+    /// Makes a timeout close the client's connection, for a task that does not poll for the end.
     pub fn abort_client_on_timeout(&self) {
         self.0.borrow_mut().aborts_client_on_timeout = true;
     }

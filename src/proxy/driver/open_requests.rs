@@ -9,7 +9,7 @@ use std::time::{Instant, SystemTime};
 use http::HeaderMap;
 use slab::Slab;
 
-use super::chunk_queue::ChunkQueue;
+use super::deferred_chunks::DeferredChunks;
 use super::{RequestDriver, RequestHandle, RouteContext};
 use crate::measure::{RequestInfo, SocketReader};
 use crate::net::{LagMonitor, TICKS_PER_ROUND, Tick};
@@ -22,7 +22,7 @@ pub struct OpenRequests {
     pub lag_monitor: Rc<LagMonitor>,
     requests: RefCell<Slab<RequestHandle>>,
     /// One queue for the requests of each tick.
-    deferred_chunks: [RefCell<ChunkQueue>; TICKS_PER_ROUND],
+    deferred_chunks: [RefCell<DeferredChunks>; TICKS_PER_ROUND],
     is_shutting_down: Cell<bool>,
 }
 
@@ -90,7 +90,7 @@ impl OpenRequests {
         waiting
     }
 
-    fn queue_of(&self, key: usize) -> &RefCell<ChunkQueue> {
+    fn queue_of(&self, key: usize) -> &RefCell<DeferredChunks> {
         &self.deferred_chunks[key % TICKS_PER_ROUND]
     }
 
@@ -99,7 +99,7 @@ impl OpenRequests {
         self.queue_of(key).borrow_mut().drain_request(key, report);
     }
 
-    fn report_queue(&self, queue: &mut ChunkQueue) {
+    fn report_queue(&self, queue: &mut DeferredChunks) {
         queue.drain(|key, now, chunk| self.report_chunk(key, now, chunk));
     }
 

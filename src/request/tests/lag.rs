@@ -1,5 +1,7 @@
 //! A pause of the proxy is not graded as the provider's, and keeps its samples out.
 
+use std::io::Write;
+
 use SloResult::{Lagged, Met, Slow};
 
 use super::*;
@@ -67,6 +69,28 @@ fn the_time_that_a_backlog_takes_is_lag_for_the_read_after_it_only() {
     let record = request.chunk(720, WORD).chunk(740, WORD).end(740, Event::ResponseEnd);
     assert_eq!(record.proxy_lag, ms(601));
     assert_eq!(request.gaps.last(), Some(&Sample { value: ms(20), lag: ms(0) }));
+}
+
+#[test]
+fn chunks_may_be_deferred_only_once_inference_has_begun_and_if_they_can_leave_no_backlog() {
+    let may_defer = |request: &mut TestRequest| request.request.may_defer_chunks();
+    let mut request = TestRequest::new("");
+    assert!(!may_defer(request.send(STREAM).head(5, 200).chunk(50, PING)));
+    assert!(may_defer(request.chunk(100, WORD)));
+
+    // Plain text that answers a GET is not known to be inference until its second token.
+    let mut request = TestRequest::to("GET /story", "");
+    request.send("").head_with(5, 200, "content-type", "text/plain");
+    assert!(!may_defer(request.chunk(100, "Once ")));
+    assert!(may_defer(request.chunk(120, "upon ")));
+
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(WORD.as_bytes()).unwrap();
+    encoder.flush().unwrap();
+    let mut request = TestRequest::new("");
+    request.send(STREAM).head_with(5, 200, "content-encoding", "gzip");
+    assert!(!may_defer(request.on(100, Event::ResponseChunk(encoder.get_ref()))));
+    assert_eq!(request.end(200, Event::ClientDisconnected).ttft, Some(ms(100)));
 }
 
 #[test]

@@ -31,7 +31,7 @@ use crate::proxy::upstream::DetachedConnection;
 use crate::request::Event;
 use batch::{Batch, Progress};
 use decoder::ChunkDecoder;
-use reporter::Reporter;
+use reporter::BodyReporter;
 
 /// Why the client did not get the whole response. Its connection must be dropped.
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +45,7 @@ pub enum RelayError {
 }
 
 pub struct ChunkedRelay {
-    request: Reporter,
+    reporter: BodyReporter,
     upstream: DetachedConnection,
     /// The upstream has not said that it will close the connection.
     may_reuse_upstream: bool,
@@ -60,8 +60,8 @@ impl ChunkedRelay {
         may_reuse_upstream: bool,
         guard: RequestGuard,
     ) -> Self {
-        let (request, decoder) = (Reporter::new(guard), ChunkDecoder::new());
-        Self { request, upstream, may_reuse_upstream, decoder, bytes_this_turn: 0 }
+        let (reporter, decoder) = (BodyReporter::new(guard), ChunkDecoder::new());
+        Self { reporter, upstream, may_reuse_upstream, decoder, bytes_this_turn: 0 }
     }
 
     /// Sends the response: first `head`, as hyper has encoded it, and then the body.
@@ -75,17 +75,21 @@ impl ChunkedRelay {
             loop {
                 let batch = poll_fn(|cx| self.poll_batch(cx, client, &mut head)).await?;
                 let read_at = Instant::now();
+                // Its connection is about to be closed, and the client must not get more first.
+                if self.reporter.has_timed_out(read_at) {
+                    return Err(RelayError::Aborted);
+                }
                 if batch.progress != Progress::Open {
                     return Box::pin(self.finish(client, batch, read_at)).await;
                 }
                 let (transport, mut unsent) = (client.transport(), &batch.bytes[..]);
                 let written =
                     poll_fn(|cx| Poll::Ready(poll_write_all(cx, transport, &mut unsent))).await;
-                self.request.report_chunks(&batch, read_at).await;
+                self.reporter.report_chunks(&batch, read_at).await;
                 if written?.is_pending() {
-                    self.request.report(Event::ChunkQueued);
+                    self.reporter.report(Event::ChunkQueued);
                     send(client, unsent).await?;
-                    self.request.report(Event::ClientReady);
+                    self.reporter.report(Event::ClientReady);
                 }
                 if self.bytes_this_turn >= MAX_BYTES_PER_TURN {
                     self.bytes_this_turn = 0;
@@ -126,11 +130,7 @@ impl ChunkedRelay {
         batch: Batch,
         read_at: Instant,
     ) -> Result<(), RelayError> {
-        // It has just been logged as timed out, so its client must not get a complete response.
-        if self.request.is_done() {
-            return Err(RelayError::Aborted);
-        }
-        self.request.report_chunks(&batch, read_at).await;
+        self.reporter.report_chunks(&batch, read_at).await;
         match batch.progress {
             Progress::Complete if self.may_reuse_upstream => self.upstream.release(),
             Progress::Complete => self.upstream.close("the upstream said that it would close it"),
@@ -138,7 +138,11 @@ impl ChunkedRelay {
             _ => self.upstream.close("its response broke off, or had invalid framing"),
         }
         let is_broken = batch.progress == Progress::Broken;
-        self.request.report(if is_broken { Event::ResponseBodyFailed } else { Event::ResponseEnd });
+        self.reporter.report(if is_broken {
+            Event::ResponseBodyFailed
+        } else {
+            Event::ResponseEnd
+        });
         send(client, &batch.bytes).await?;
         if is_broken { Err(RelayError::Aborted) } else { Ok(()) }
     }

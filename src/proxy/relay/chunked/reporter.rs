@@ -17,31 +17,32 @@ use crate::request::Event;
 /// A larger read has enough events of its own to share the cost of loading the state.
 const MAX_DEFERRED_READ_BYTES: usize = 4 << 10;
 
-pub struct Reporter {
+pub struct BodyReporter {
     guard: RequestGuard,
-    /// A read before this time is deferred. Slower streams would gain nothing, and the end of a
-    /// stall shows at once. While this is `None`, nothing of the request is in the queue.
+    /// A read before this time is deferred. A slower stream would have one read for each tick, and
+    /// gain nothing. While this is `None`, nothing of the request is in the queue.
     defer_until: Option<Instant>,
 }
 
-impl Reporter {
+impl BodyReporter {
     pub fn new(guard: RequestGuard) -> Self {
         guard.handle.abort_client_on_timeout();
         Self { guard, defer_until: None }
     }
 
-    pub fn is_done(&self) -> bool {
-        self.guard.handle.is_done()
+    /// A stream that is flowing has not been idle, so its state is not loaded to answer this.
+    pub fn has_timed_out(&self, now: Instant) -> bool {
+        !self.is_flowing(now) && self.guard.handle.is_done()
     }
 
     pub fn report(&mut self, event: Event) {
+        let now = Instant::now();
         self.stop_deferring();
-        self.guard.handle.report(event);
+        self.guard.handle.report_at(event, now);
     }
 
     pub async fn report_chunks(&mut self, batch: &Batch, read_at: Instant) {
-        let is_flowing = self.defer_until.is_some_and(|until| read_at < until);
-        if is_flowing && batch.bytes.len() <= MAX_DEFERRED_READ_BYTES {
+        if self.is_flowing(read_at) && batch.bytes.len() <= MAX_DEFERRED_READ_BYTES {
             batch.chunks().for_each(|chunk| self.guard.defer_chunk(chunk, read_at));
             self.defer_until = Some(read_at + ROUND_LENGTH);
             return;
@@ -58,6 +59,10 @@ impl Reporter {
         self.defer_until = request.may_defer_chunks().then(|| read_at + ROUND_LENGTH);
     }
 
+    fn is_flowing(&self, now: Instant) -> bool {
+        self.defer_until.is_some_and(|until| now < until)
+    }
+
     fn stop_deferring(&mut self) {
         if self.defer_until.take().is_some() {
             self.guard.report_deferred_chunks();
@@ -65,7 +70,7 @@ impl Reporter {
     }
 }
 
-impl Drop for Reporter {
+impl Drop for BodyReporter {
     /// The guard's own drop then ends the request.
     fn drop(&mut self) {
         self.stop_deferring();

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use crate::request::Now;
 
-/// It holds a tick's share of about 30,000 tokens a second, and is measured in under a millisecond.
+/// A queue is measured without yielding, which takes up to about 2 ms at this size. It is enough
+/// for one tick's share of 30,000 tokens a second.
 const MAX_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
-pub struct ChunkQueue {
+pub struct DeferredChunks {
     entries: Vec<Entry>,
     bytes: Vec<u8>,
 }
@@ -19,7 +20,7 @@ struct Entry {
     range: Range<usize>,
 }
 
-impl ChunkQueue {
+impl DeferredChunks {
     pub fn has_room_for(&self, chunk: &[u8]) -> bool {
         (self.entries.len() + 1) * size_of::<Entry>() + self.bytes.len() + chunk.len() <= MAX_BYTES
     }
@@ -62,7 +63,7 @@ mod tests {
 
     #[test]
     fn each_chunk_comes_out_once_in_its_requests_order_and_with_its_own_time() {
-        let (mut queue, start) = (ChunkQueue::default(), Instant::now());
+        let (mut queue, start) = (DeferredChunks::default(), Instant::now());
         for (millis, (request, chunk)) in (0..).zip([(1, "a"), (2, "bc"), (1, "d"), (3, "ef")]) {
             queue.push(request, at(start + Duration::from_millis(millis)), chunk.as_bytes());
         }
@@ -79,7 +80,7 @@ mod tests {
 
     #[test]
     fn the_smallest_chunks_fill_it_within_its_bound_and_an_unused_queue_holds_no_memory() {
-        let (mut queue, now) = (ChunkQueue::default(), at(Instant::now()));
+        let (mut queue, now) = (DeferredChunks::default(), at(Instant::now()));
         while queue.has_room_for(b"a") {
             queue.push(0, now, b"a");
         }
