@@ -14,7 +14,8 @@ use crate::throttle::Throttle;
 
 /// The thread checks for lines this often. A wake for each would cost a system call.
 const WRITE_INTERVAL: Duration = Duration::from_millis(100);
-/// About 64 KiB of the request log, which is the size of a pipe and fits in a core's cache.
+/// About 64 KiB of the request log, which is the size of a pipe and fits in a core's cache. This
+/// many lines wake the thread early, so that their memory is used again while it is still cached.
 const LINES_PER_WRITE: usize = 64;
 /// How long a flush waits for a destination that may never take another byte.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -77,6 +78,9 @@ impl<T: Line> NonBlockingWriter<T> {
         let mut queue = self.0.queue.lock();
         if queue.pending.len() < self.0.capacity {
             queue.pending.push(line);
+            if queue.pending.len() == LINES_PER_WRITE {
+                self.0.changed.notify_all();
+            }
         } else if let Some(on_dropped) = &self.0.on_dropped {
             on_dropped(1);
         }
@@ -110,7 +114,9 @@ impl<T: Line> WriterThread<T> {
             let mut queue = self.shared.queue.lock();
             queue.is_writing = false;
             self.shared.changed.notify_all();
-            self.shared.changed.wait_for(&mut queue, WRITE_INTERVAL);
+            if queue.pending.len() < LINES_PER_WRITE {
+                self.shared.changed.wait_for(&mut queue, WRITE_INTERVAL);
+            }
             std::mem::swap(&mut queue.pending, &mut batch);
             queue.is_writing = true;
             drop(queue);
