@@ -21,7 +21,8 @@ impl ClientIo {
         Self { transport, connection }
     }
 
-    /// A write to this is not reported, so one that is pending must be tried again through `self`.
+    /// A write to this is not reported, which saves each token a cache miss on the timeouts. So one
+    /// that is pending must be tried again through `self`.
     pub fn transport(&mut self) -> &mut Transport {
         &mut self.transport
     }

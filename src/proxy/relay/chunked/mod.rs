@@ -75,7 +75,7 @@ impl ChunkedRelay {
             loop {
                 let batch = poll_fn(|cx| self.poll_batch(cx, client, &mut head)).await?;
                 let read_at = Instant::now();
-                // Its connection is about to be closed, and the client must not get more first.
+                // A response that is logged as timed out must not reach its client as complete.
                 if self.reporter.has_timed_out(read_at) {
                     return Err(RelayError::Aborted);
                 }
