@@ -12,8 +12,8 @@ pub const WINDOW: Duration = Duration::from_mins(5);
 pub const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The histograms that the page shows. Keeping the others would double the history's memory.
-const HISTOGRAMS: [Histogram; 4] =
-    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot];
+const HISTOGRAMS: [Histogram; 5] =
+    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot, Histogram::AbandonedWait];
 
 /// The snapshots within the window, oldest first. There is always one.
 pub struct History(VecDeque<(Instant, Snapshot)>);

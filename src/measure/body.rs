@@ -34,6 +34,7 @@ pub enum BodyDefect {
     Empty,
     /// It is a JSON document that is never closed.
     OpenDocument,
+    NotAnAnswer,
 }
 
 enum State {
@@ -98,13 +99,18 @@ impl BodyParser {
         }
     }
 
+    /// For a body that is no answer, whatever it holds.
+    pub fn not_an_answer(budget: MemoryBudget) -> Self {
+        Self { format: BodyFormat::NotAnAnswer, ..Self::opaque(budget) }
+    }
+
     /// A wrapped body has no headers, and may be SSE, lines of JSON or plain text.
     fn for_wrapped(budget: &MemoryBudget) -> Box<Self> {
         let hints = FormatHints {
             stream_requested: true,
             is_known_api: true,
             expects_json_lines: true,
-            expects_speech: false,
+            ..FormatHints::default()
         };
         Box::new(Self::sniffing(BodyFormat::Text, hints, budget.clone()))
     }
@@ -163,6 +169,7 @@ impl BodyParser {
     /// What would be wrong with the body if it ended here.
     pub fn defect(&self) -> Option<BodyDefect> {
         match &self.state {
+            _ if self.format == BodyFormat::NotAnAnswer => Some(BodyDefect::NotAnAnswer),
             State::Sniffing(sniffer) if sniffer.is_empty() => Some(BodyDefect::Empty),
             // Plain text may begin with a brace too.
             State::Document(reader) if self.declared_format != BodyFormat::Text => {
@@ -242,7 +249,7 @@ impl BodyParser {
             BodyFormat::Opaque if self.stream_requested => {
                 State::Unreadable(Unmeasured::UnknownFormat)
             }
-            BodyFormat::Opaque => State::Opaque,
+            BodyFormat::Opaque | BodyFormat::NotAnAnswer => State::Opaque,
         };
     }
 
@@ -268,7 +275,7 @@ impl BodyParser {
     /// Ignores the rest of the body.
     pub fn stop(&mut self, reason: Unmeasured) {
         self.decoder = None;
-        if self.error().is_none() {
+        if self.is_parsing() {
             let was_measurable = self.format != BodyFormat::Opaque || self.stream_requested;
             self.state = if was_measurable { State::Unreadable(reason) } else { State::Opaque };
         }

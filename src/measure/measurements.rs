@@ -26,6 +26,8 @@ pub enum ContentEnd {
     Unfinished,
     /// It has nothing but white space.
     Empty,
+    /// It is a web page or the like, in the place of an answer.
+    NotAnAnswer,
     /// The content does not say.
     #[default]
     Unknown,

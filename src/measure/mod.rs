@@ -20,6 +20,7 @@ mod decoding;
 mod delivery;
 pub mod dialect;
 mod document;
+mod error_reason;
 mod event_buffer;
 mod framing;
 mod generation;
@@ -48,6 +49,7 @@ pub use arrivals::ArrivalHistogram;
 pub use decoding::{MAX_BYTES_PER_TURN, decode_prefix};
 pub use delivery::{BufferingCause, Delivery};
 pub use dialect::turns::TurnId;
+pub use error_reason::ErrorReason;
 pub use framing::BodyFormat;
 pub use generation::{MeasureOptions, TokenWait};
 pub use measurements::{ContentEnd, Measurements, TokenSource, Usage};
@@ -77,6 +79,8 @@ pub enum Observation {
     Format(BodyFormat),
     /// The response is JSON-RPC, and so holds no model's output.
     JsonRpc,
+    /// The response describes a job that is queued or running, and holds none of its output.
+    UnfinishedJob,
     /// The response names its model, and the request did not. It precedes that event's token.
     Model(String),
     FirstToken(Sample),

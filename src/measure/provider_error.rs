@@ -1,53 +1,11 @@
-//! An error that a provider reports in a body, an event, a gRPC status or a close frame: its name,
-//! and the HTTP status that it stands for. Its message may quote the prompt, and is never kept.
+//! An error that a provider reports in a header, a body, an event, a gRPC status or a close frame.
+//! Its message may quote the prompt, and is never kept.
 
+use super::ErrorReason;
 use super::json::Json;
 
 /// Longer text is a message, even in the place of a code or a finish reason.
 pub const MAX_CODE_BYTES: usize = 64;
-
-/// Parts of names, in lower case and without separators. The first row with a match decides.
-const STATUS_BY_KEYWORD: [(u16, &[&str]); 6] = [
-    (429, &RATE_LIMIT_KEYWORDS),
-    (402, &OUT_OF_CREDIT_KEYWORDS),
-    (401, &AUTH_KEYWORDS),
-    (403, &["permission", "accessdenied", "forbidden"]),
-    (500, &["server", "internal", "upstream", "invalidresponse", "modeloutput"]),
-    (400, &BAD_REQUEST_KEYWORDS),
-];
-const RATE_LIMIT_KEYWORDS: [&str; 6] =
-    ["ratelimit", "throttl", "toomanyrequests", "resourceexhausted", "quota", "usagelimit"];
-const AUTH_KEYWORDS: [&str; 6] =
-    ["authenticat", "unauthorized", "apikey", "expiredtoken", "invalidtoken", "unrecognizedclient"];
-const OUT_OF_CREDIT_KEYWORDS: [&str; 10] = [
-    "insufficientquota",
-    "insufficientuserquota",
-    "exceededcurrentquota",
-    "providerquota",
-    "insufficientbalance",
-    "budgetexceeded",
-    "billing",
-    "credit",
-    "payment",
-    "arrearage",
-];
-const BAD_REQUEST_KEYWORDS: [&str; 15] = [
-    "invalid",
-    "badrequest",
-    "validation",
-    "contextlength",
-    "contextwindow",
-    "contextsize",
-    "toolarge",
-    "toolong",
-    "notfound",
-    "unsupported",
-    "contentfilter",
-    "contentpolicy",
-    "failedprecondition",
-    "outofrange",
-    "alreadyexists",
-];
 
 /// By `grpc-status`.
 const GRPC_NAMES: [&str; 17] = [
@@ -72,30 +30,46 @@ const GRPC_NAMES: [&str; 17] = [
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProviderError {
-    /// Its code, or else its type.
+    /// The error's code, or else its type.
     pub name: Option<String>,
-    /// `None` if nothing in it tells.
-    pub status: Option<u16>,
-    /// The account has no credit left. Providers answer that with 400, 402, 403 or 429.
-    pub is_out_of_credit: bool,
+    /// The HTTP status that the error states for itself, which may not be the response's.
+    pub(super) status: Option<u16>,
+    /// The reason that the error's words suggest.
+    pub(super) named_reason: Option<ErrorReason>,
 }
 
 impl ProviderError {
+    /// Why a request failed with this error. `response_status` is `None` for an error inside a 2xx.
+    ///
+    /// The error outranks the status, since providers answer a spending cap or a wrong key with a
+    /// plain 400. But they also put a general name, such as `invalid_request_error` or
+    /// `server_error`, beside any status. A status that tells more then stands.
+    pub fn reason(&self, response_status: Option<u16>) -> ErrorReason {
+        use ErrorReason::{BadRequest, Server};
+        let by_status = self.status.or(response_status).map(ErrorReason::of_status);
+        match (self.named_reason, by_status) {
+            (Some(BadRequest | Server), Some(by_status)) if by_status != BadRequest => by_status,
+            (named, by_status) => named.or(by_status).unwrap_or(Server),
+        }
+    }
+
+    /// Fills in what this error lacks from a later report of the same failure.
+    pub(super) fn merge(&mut self, later: Self) {
+        self.name = self.name.take().or(later.name);
+        self.status = self.status.or(later.status);
+        self.named_reason = most_exact([self.named_reason, later.named_reason]);
+    }
+
     pub(super) fn from_name(name: &str) -> Self {
         if !is_name(name) {
             return Self::default();
         }
-        let has_any = keyword_matcher(name);
-        let status = match name {
+        let named_reason = match name {
             // This is how a gateway on Node.js reports a DNS failure of its own.
-            "ENOTFOUND" => Some(502),
-            _ => STATUS_BY_KEYWORD.iter().find(|(_, words)| has_any(words)).map(|row| row.0),
+            "ENOTFOUND" => Some(ErrorReason::Server),
+            _ => ErrorReason::of_keywords(name),
         };
-        Self {
-            name: Some(name.to_owned()),
-            status,
-            is_out_of_credit: has_any(&OUT_OF_CREDIT_KEYWORDS),
-        }
+        Self { name: Some(name.to_owned()), status: None, named_reason }
     }
 
     /// `None` for 0, which is success.
@@ -103,14 +77,10 @@ impl ProviderError {
         (code != 0).then(|| Self::from_name(GRPC_NAMES.get(code).unwrap_or(&"UNKNOWN")))
     }
 
-    /// Takes the code and the reason of a server's close frame. `None` for a normal close.
-    pub(super) fn from_close(code: u16, reason: &str) -> Option<Self> {
-        let has_any = keyword_matcher(reason);
+    /// Takes the code and the text of a server's close frame. `None` for a normal close.
+    pub(super) fn from_close(code: u16, text: &str) -> Option<Self> {
         let status = match code {
             1000 | 1001 => return None,
-            // Gemini gives these the codes of a server's error and of a malformed message.
-            _ if has_any(&RATE_LIMIT_KEYWORDS) => 429,
-            _ if has_any(&AUTH_KEYWORDS) => 401,
             // A message that is malformed, too large or against the server's policy.
             1002 | 1003 | 1007..=1009 => 400,
             3000 => 401,
@@ -122,7 +92,8 @@ impl ProviderError {
         Some(Self {
             name: Some(format!("close_{code}")),
             status: Some(status),
-            is_out_of_credit: has_any(&OUT_OF_CREDIT_KEYWORDS),
+            // Gemini tells of a spent quota or a wrong key only in the text.
+            named_reason: ErrorReason::of_keywords(text),
         })
     }
 
@@ -130,25 +101,26 @@ impl ProviderError {
     pub(super) fn from_json(error: Json) -> Self {
         let fields = error.fields(["code", "error_type", "type", "status", "status_code"]);
         let named = fields.map(|field| Self::from_name(field.as_raw_str()));
-        let numbers = fields.map(|field| field.as_raw().trim_matches('"').parse::<u32>().ok());
-        // A number is more exact than a keyword. SGLang calls even a 503 a `BadRequestError`.
-        let is_error_status = |status: &u16| (400..600).contains(status);
-        let mut statuses = numbers.into_iter().flatten().filter_map(|it| it.try_into().ok());
+        let number = || fields.into_iter().find_map(as_number).map(|code| code.to_string());
         Self {
-            status: statuses.find(is_error_status).or(named.iter().find_map(|it| it.status)),
-            is_out_of_credit: named.iter().any(|it| it.is_out_of_credit),
-            name: named
-                .into_iter()
-                .find_map(|it| it.name)
-                .or_else(|| numbers.into_iter().flatten().next().map(|code| code.to_string())),
+            status: fields.into_iter().find_map(as_error_status),
+            named_reason: most_exact(named.each_ref().map(|error| error.named_reason)),
+            name: named.into_iter().find_map(|error| error.name).or_else(number),
         }
     }
 }
 
-/// Tells whether `text` holds any of some keywords, whatever its case and its separators.
-fn keyword_matcher(text: &str) -> impl Fn(&[&str]) -> bool {
-    let letters = text.to_ascii_lowercase().replace(['_', '-', '.', ' '], "");
-    move |keywords| keywords.iter().any(|word| letters.contains(word))
+/// The first of the reasons, unless one is `Quota`. A spent quota often has a rate limit's code too.
+fn most_exact<const N: usize>(reasons: [Option<ErrorReason>; N]) -> Option<ErrorReason> {
+    reasons.into_iter().flatten().min_by_key(|reason| *reason != ErrorReason::Quota)
+}
+
+fn as_number(field: Json) -> Option<u32> {
+    field.as_raw().trim_matches('"').parse().ok()
+}
+
+pub(super) fn as_error_status(field: Json) -> Option<u16> {
+    as_number(field)?.try_into().ok().filter(|status| (400..600).contains(status))
 }
 
 /// Whether it is an identifier that says more than that there was an error.

@@ -8,7 +8,7 @@ use http::header::CONTENT_LENGTH;
 
 use super::body::{BodyItem, BodyParser};
 use super::delivery::HeaderEvidence;
-use super::framing::{BodyFormat, FormatHints, Frame, Framing};
+use super::framing::{BodyFormat, FormatHints, Frame, Framing, may_be_web_page};
 use super::generation::{BodyTraits, Generation, MeasureOptions, TokenWait};
 use super::measurements::Measurements;
 use super::memory::MemoryBudget;
@@ -49,8 +49,14 @@ impl ResponseObserver {
                 && streams_lines
                 && !headers.contains_key(CONTENT_LENGTH),
             expects_speech: request.path_dialect.is_some_and(|dialect| dialect.is_speech),
+            // Applications have the paths of Ollama and of speech too, and answer as they like.
+            expects_json: request.model.is_some()
+                && request.path_dialect.is_some_and(|dialect| !dialect.is_speech && !streams_lines),
+            may_be_web_page: may_be_web_page(headers),
         };
         let body = match kind {
+            // A voice API's only answer is a 101.
+            BodyKind::Output if request.is_voice_handshake => BodyParser::not_an_answer(budget),
             BodyKind::Output => BodyParser::for_output(headers, hints, budget),
             BodyKind::Error => BodyParser::for_error(headers, budget),
             BodyKind::Ignored => BodyParser::opaque(budget),
@@ -175,6 +181,13 @@ impl ResponseObserver {
         self.generation.timeline().events > 0
     }
 
+    /// Whether the response so far shows that a model ran: by token events, usage or audio.
+    pub fn shows_output(&self) -> bool {
+        // Plain text is a stream only from its second read on, since a chunked `ok` is none.
+        let min_events = if self.format() == BodyFormat::Text { 2 } else { 1 };
+        self.generation.timeline().events >= min_events || self.generation.has_usage()
+    }
+
     /// As declared, until [`Observation::Format`].
     pub fn format(&self) -> BodyFormat {
         self.body.format()
@@ -228,8 +241,6 @@ fn generic_dialect(format: BodyFormat) -> Option<&'static str> {
     match format {
         BodyFormat::Events(Framing::Sse) => Some("sse"),
         BodyFormat::Events(_) | BodyFormat::Text => Some("text"),
-        BodyFormat::Audio | BodyFormat::Messages | BodyFormat::Document | BodyFormat::Opaque => {
-            None
-        }
+        _ => None,
     }
 }

@@ -7,8 +7,8 @@ use super::label_values::{
     CacheUse, PromptLength, SpanDropReason, TokenPhase, TtftPhase, UsageKind,
 };
 use crate::config::{Bounds, Buckets, Slo};
-use crate::measure::{BufferingCause, Delivery, Operation, Unmeasured};
-use crate::record::{ErrorReason, Outcome};
+use crate::measure::{BufferingCause, Delivery, ErrorReason, Operation, Unmeasured};
+use crate::record::Outcome;
 use crate::request::SloResult;
 
 pub struct Descriptor {
@@ -35,6 +35,7 @@ pub enum Counter {
     /// `None` stands for all status codes that have no series of their own.
     Responses(Operation, Option<u16>),
     Errors(ErrorReason),
+    Cancellations(TokenPhase),
     Streams(Delivery),
     Tokens(UsageKind),
     Buffering(BufferingCause),
@@ -71,6 +72,11 @@ impl Counter {
                 new("errors_total", "Inference requests that failed, by reason.")
                     .label("reason", reason)
             }
+            Self::Cancellations(phase) => new(
+                "cancellations_total",
+                "Inference requests whose client left, before or after their first output.",
+            )
+            .label("phase", phase),
             Self::Streams(delivery) => {
                 new("streams_total", "Streams that have ended, by delivery verdict.")
                     .label("delivery", delivery)
@@ -210,7 +216,7 @@ impl Histogram {
             }
             Self::AbandonedWait => new(
                 "abandoned_wait_seconds",
-                "The wait of streams that were cancelled or timed out with no token.",
+                "The wait of requests that were given up, or timed out, with no output.",
             ),
             Self::TtftByPrompt(length, cache) => new(
                 "ttft_by_prompt_seconds",

@@ -27,16 +27,8 @@ pub struct SeriesGroup {
     exemplars: BTreeMap<(Histogram, usize), Exemplar>,
     buckets: Arc<Buckets>,
     pub created: Instant,
-    pub hangs: Hangs,
-}
-
-/// Ended requests that hung, and did not fail. Only the live page reads these counts.
-#[derive(Clone, Copy, Default)]
-pub struct Hangs {
-    /// The client left.
-    pub given_up: u64,
-    /// The stream stalled, and then went on to its end.
-    pub resumed: u64,
+    /// Streams that stalled, and have ended without failing. Only the live page reads this count.
+    pub past_stalls: u64,
 }
 
 impl SeriesGroup {
@@ -48,7 +40,7 @@ impl SeriesGroup {
             exemplars: BTreeMap::new(),
             buckets,
             created: Instant::now(),
-            hangs: Hangs::default(),
+            past_stalls: 0,
         }
     }
 
@@ -148,8 +140,7 @@ impl SeriesGroup {
 
     /// Removes what an earlier copy had already counted. Gauges stay as they are.
     pub fn subtract(&mut self, earlier: &Self) {
-        self.hangs.given_up = self.hangs.given_up.saturating_sub(earlier.hangs.given_up);
-        self.hangs.resumed = self.hangs.resumed.saturating_sub(earlier.hangs.resumed);
+        self.past_stalls = self.past_stalls.saturating_sub(earlier.past_stalls);
         for (counter, value) in &mut self.counters {
             *value = value.saturating_sub(earlier.counters.get(counter).copied().unwrap_or(0));
         }

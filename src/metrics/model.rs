@@ -43,6 +43,7 @@ pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
     series.create_counters(Delivery::VARIANTS.iter().copied().map(Counter::Streams));
     series.create_counters(UsageKind::VARIANTS.iter().copied().map(Counter::Tokens));
     for &phase in TokenPhase::VARIANTS {
+        series.create_counters([Counter::Cancellations(phase)]);
         series.add(Gauge::InFlight(Operation::Generate, phase), 0.0);
         series.add(Gauge::Stalled(phase), 0.0);
     }
@@ -81,8 +82,12 @@ pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
 /// for the proxy's lag. Its TTFT, time to answer and ITL were observed as they came.
 pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     create_histograms(series);
-    series.hangs.given_up += u64::from(record.was_left_hanging());
-    series.hangs.resumed += u64::from(record.stalled && record.outcome == Outcome::Ok);
+    if record.outcome == Outcome::ClientCancelled {
+        let phase = if record.was_given_up() { TokenPhase::Waiting } else { TokenPhase::Streaming };
+        series.increment(Counter::Cancellations(phase), 1);
+    }
+    let has_other_fault = record.outcome.is_failure() || record.was_given_up();
+    series.past_stalls += u64::from(record.stalled && !has_other_fault);
     if let Some(tokens) = record.successful_output_tokens() {
         series.observe(Histogram::OutputTokens, tokens as f64);
     }
@@ -94,7 +99,7 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     let mut left_out = 0;
     for (histogram, sample) in [
         (ttft_by_prompt(record), record.ttft_sample()),
-        (Histogram::AbandonedWait, record.was_abandoned().then_some(duration)),
+        (Histogram::AbandonedWait, record.abandoned_wait().and(Some(duration))),
         (Histogram::MaxGap, record.max_gap_sample()),
         (Histogram::Tpot, tpot),
         (Histogram::Duration { streamed: record.streamed }, record.successful_duration_sample()),

@@ -11,8 +11,8 @@ use super::label_set::{LabelSet, OTHER_VALUE};
 use super::model_limiter::ModelLimiter;
 use super::store::{SharedSeriesGroup, Store};
 use crate::config::{Bounds, Class, Config, UNKNOWN_VALUE};
-use crate::measure::{BufferingCause, MAX_NAME_BYTES, Unmeasured};
-use crate::record::{ErrorReason, Labels, RequestRecord, UNKNOWN_MODEL};
+use crate::measure::{BufferingCause, ErrorReason, MAX_NAME_BYTES, Unmeasured};
+use crate::record::{Labels, RequestRecord, UNKNOWN_MODEL};
 use crate::request::SloResult;
 
 pub struct RouteMetrics {

@@ -176,6 +176,7 @@ fn describe_failure(record: &RequestRecord) -> Option<&'static str> {
         Outcome::Ok => "the reply held no token: a reasoning model may need more --max-tokens",
         Outcome::Timeout => "no token came within --timeout",
         Outcome::Truncated => "the stream ended early",
+        _ if record.headers.is_some() => "the reply is a web page or the like, and no answer",
         _ => "the connection closed with no valid response",
     })
 }

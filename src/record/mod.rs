@@ -22,8 +22,8 @@ pub use trace::{SpanContext, TraceId, TraceParent};
 
 use crate::config::Slo;
 use crate::measure::{
-    ArrivalHistogram, BufferingCause, Delivery, GapEndedBy, Operation, Sample, TokenSource,
-    Unmeasured,
+    ArrivalHistogram, BufferingCause, Delivery, ErrorReason, GapEndedBy, Operation, Sample,
+    TokenSource, Unmeasured,
 };
 use time::{millis, optional_millis};
 
@@ -32,9 +32,6 @@ pub const UNKNOWN_MODEL: &str = "unknown";
 
 /// The version of the request log's format.
 pub const LOG_VERSION: u32 = 2;
-
-/// A client that leaves after a shorter wait has only changed its mind.
-const MIN_HANG: Duration = Duration::from_secs(1);
 
 /// The value of each configured label, by its name. It is `None` if the header was missing.
 pub type Labels = BTreeMap<String, Option<String>>;
@@ -74,33 +71,6 @@ impl Outcome {
     pub fn is_failure(self) -> bool {
         !matches!(self, Self::Ok | Self::ClientCancelled)
     }
-}
-
-/// Why an inference request failed.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ErrorReason {
-    Auth,
-    Quota,
-    RateLimit,
-    BadRequest,
-    Server,
-    Network,
-    Timeout,
-    Proxy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -288,26 +258,20 @@ impl RequestRecord {
         self.ttft.unwrap_or(self.duration)
     }
 
-    /// Whether it was a stream that was cancelled, or timed out, before any token.
-    pub fn was_abandoned(&self) -> bool {
-        matches!(self.outcome, Outcome::ClientCancelled | Outcome::Timeout)
-            && self.ttft.is_none()
-            && self.may_be_stream
-            && self.unmeasured.is_none()
+    /// Whether the client left before it had any output. This is what "gave up" means everywhere.
+    pub fn was_given_up(&self) -> bool {
+        self.outcome == Outcome::ClientCancelled && self.had_no_output()
     }
 
-    /// How long it waited, if it was cancelled or timed out before any token or any response.
-    pub fn wait_without_output(&self) -> Option<Duration> {
-        let had_no_response = self.headers.or(self.ttft).is_none()
-            && matches!(self.outcome, Outcome::ClientCancelled | Outcome::Timeout);
-        (self.was_abandoned() || had_no_response).then_some(self.duration)
+    /// How long the request waited in vain, if it was given up or timed out with no output.
+    pub fn abandoned_wait(&self) -> Option<Duration> {
+        let has_timed_out = self.outcome == Outcome::Timeout && self.had_no_output();
+        (self.was_given_up() || has_timed_out).then_some(self.duration)
     }
 
-    /// Whether its client left during a long wait for the upstream, before any output or later.
-    pub fn was_left_hanging(&self) -> bool {
-        let final_gap = self.max_gap.filter(|_| self.max_gap_ended_by == Some(GapEndedBy::End));
-        let wait = self.wait_without_output().or(final_gap);
-        self.outcome == Outcome::ClientCancelled && wait >= Some(MIN_HANG)
+    /// For a request that did not succeed. A response that could not be read may have had output.
+    fn had_no_output(&self) -> bool {
+        self.ttft.is_none() && self.unmeasured.is_none()
     }
 
     /// The duration, unless the request failed. A quick failure must not make responses look fast.

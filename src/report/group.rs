@@ -15,7 +15,7 @@ use super::thresholds::{ThresholdFinder, Thresholds};
 use crate::config::Slo;
 use crate::measure::{BufferingCause, Delivery};
 use crate::record::{Outcome, RequestRecord};
-use crate::request::{Blame, Evidence, SloResult};
+use crate::request::{Evidence, SloResult};
 use crate::text;
 
 /// The kinds of failure that a group tells apart. Further ones lose their error type.
@@ -102,9 +102,8 @@ impl GroupBuilder {
             increment(&mut counts.failures, [if has_room { kind } else { failure_kind(record) }]);
         }
 
-        let blame = Blame::of_logged(record);
         for (slo, finder) in &mut self.threshold_finders {
-            let evidence = Evidence::of(record, blame, slo);
+            let evidence = Evidence::of(record, slo);
             counts.gradable[slo] += u64::from(evidence.is_some());
             evidence.into_iter().for_each(|evidence| finder.add(evidence));
             if let Some(threshold) = options.slos[slo] {
@@ -150,7 +149,7 @@ pub fn describe_failure(record: &RequestRecord) -> Option<String> {
 
 fn failure_kind(record: &RequestRecord) -> String {
     match (record.outcome, record.status) {
-        (Outcome::HttpError, Some(status @ 400..600)) => format!("HTTP {status}"),
+        (Outcome::HttpError, Some(status @ 300..600)) => format!("HTTP {status}"),
         (outcome, _) => text::name(outcome).to_owned(),
     }
 }

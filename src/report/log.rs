@@ -4,10 +4,11 @@ use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
+use http::StatusCode;
 
 use crate::config::Slo;
-use crate::measure::{Operation, OperationClassifier};
-use crate::record::{Lags, Outcome, RequestRecord};
+use crate::measure::{Operation, OperationClassifier, ProviderError};
+use crate::record::{Lags, Outcome, RequestRecord, UNKNOWN_MODEL};
 
 /// A longer line is skipped. A record is about a thousandth of this.
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -89,6 +90,9 @@ fn parse(line: &[u8]) -> Result<RequestRecord, Box<dyn Error>> {
 /// Infers what the SLO rules need, and the line does not say.
 fn restore_unlogged_fields(record: &mut RequestRecord) {
     let is_version_1 = record.version == 1;
+    if record.outcome == Outcome::HttpError {
+        record.error_reason.get_or_insert_with(|| ProviderError::default().reason(record.status));
+    }
     if is_version_1 {
         record.operation = version_1_operation(record);
     }
@@ -106,8 +110,14 @@ fn version_1_operation(record: &RequestRecord) -> Operation {
     let Ok(request) = http::Request::builder().method(&*record.method).body(()) else {
         return Operation::Other;
     };
-    match OperationClassifier::new(&request.into_parts().0, &record.path) {
-        OperationClassifier::Get { .. } if record.streamed => Operation::Generate,
-        classifier => classifier.operation(),
+    let mut classifier = OperationClassifier::new(&request.into_parts().0, &record.path);
+    let has_response = record.headers.is_some();
+    if let Some(Ok(status)) = record.status.filter(|_| has_response).map(StatusCode::from_u16) {
+        classifier.on_status(status);
     }
+    if record.streamed || (record.method == "POST" && record.output_tokens.is_some()) {
+        classifier.on_output();
+    }
+    classifier.on_end(record.error_reason, record.model != UNKNOWN_MODEL);
+    classifier.operation()
 }

@@ -40,7 +40,7 @@ impl Number {
             Self::Tpot => record.tpot.map(as_millis),
             Self::TokensPerSecond => record.tokens_per_second,
             Self::Duration => record.successful_duration().map(as_millis),
-            Self::AbandonedWait => record.wait_without_output().map(as_millis),
+            Self::AbandonedWait => record.abandoned_wait().map(as_millis),
             Self::InputTokens => record.input_tokens.map(count),
             Self::OutputTokens => record.successful_output_tokens().map(count),
             Self::Concurrency => record.concurrency.map(count),
@@ -87,7 +87,7 @@ impl Ending {
     pub fn of(record: &RequestRecord) -> Self {
         match record.outcome {
             Outcome::Ok => Self::Ok,
-            Outcome::ClientCancelled if record.wait_without_output().is_some() => Self::GivenUp,
+            Outcome::ClientCancelled if record.was_given_up() => Self::GivenUp,
             Outcome::ClientCancelled => Self::Cancelled,
             _ => Self::Failed,
         }

@@ -28,7 +28,7 @@ impl WorstRequests {
 }
 
 pub fn first_token_wait(record: &RequestRecord) -> Option<Duration> {
-    record.ttft.or(record.wait_without_output())
+    record.ttft.or(record.abandoned_wait())
 }
 
 /// The records with the largest values, in descending order.

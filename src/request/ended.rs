@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, request};
+use http::{HeaderMap, StatusCode, request};
 
 use super::analyzer::BodyAnalysis;
 use super::clock::Timings;
 use super::error::RequestError;
 use super::event::Update;
-use super::outcome::{Ending, TransportEnd, UpstreamStatus};
+use super::outcome::Ending;
 use super::policy::Policy;
 use super::slo::SloEvaluator;
 use crate::config::Slo;
@@ -59,14 +59,14 @@ pub struct EndedRequest {
     pub(super) fields: HeadFields,
     pub(super) analysis: BodyAnalysis,
     pub(super) timings: Timings,
-    pub(super) upstream_status: UpstreamStatus,
-    pub(super) transport_end: TransportEnd,
+    pub(super) upstream_status: Option<StatusCode>,
+    pub(super) error: Option<RequestError>,
 }
 
 impl EndedRequest {
     /// The error with which the proxy ended it, if any. The record has only its type.
     pub fn error(&self) -> Option<&RequestError> {
-        self.transport_end.error()
+        self.error.as_ref()
     }
 
     /// The last batch of the output, if the provider gave no usage and a tokenizer should count.
@@ -86,15 +86,10 @@ impl EndedRequest {
     /// Reports the remaining SLO results, and returns the record. It has no `concurrency`, since a
     /// request knows of no others.
     pub fn into_record(self, emit: &mut impl FnMut(Update)) -> RequestRecord {
-        let Self { fields, analysis, timings, upstream_status, transport_end } = self;
-        let BodyAnalysis { operation, info, mut measurements, duration, .. } = analysis;
-        let Ending { outcome, blame, reason, error_type } = Ending::decide(
-            &transport_end,
-            &upstream_status,
-            measurements.content_end,
-            measurements.error.take(),
-        );
-        let status = upstream_status.http.or_else(|| Some(transport_end.error()?.status()));
+        let Self { fields, analysis, timings, upstream_status, error } = self;
+        let BodyAnalysis { operation, ending, info, measurements, duration, .. } = analysis;
+        let Ending { outcome, reason, error_type } = ending;
+        let status = upstream_status.or(error.map(|error| error.status()));
         let max_gap = max_gap(&measurements, outcome, &analysis.slos);
         let ttft = measurements.ttft().map(|ttft| ttft.plus_lag(analysis.lag_before_sending));
         let (connect, tpot) = (timings.connect_duration, measurements.tpot());
@@ -173,7 +168,7 @@ impl EndedRequest {
             slo_missed: Vec::new(),
         };
         record.stalled = has_stalled(&record, analysis.stall_after);
-        record.slo_missed = analysis.slos.finish(&analysis.slo_targets, &record, blame, emit);
+        record.slo_missed = analysis.slos.finish(&analysis.slo_targets, &record, emit);
         record
     }
 }

@@ -5,10 +5,9 @@
 use std::time::Duration;
 
 use super::event::SloResult;
-use super::outcome::Blame;
 use crate::config::Slo;
-use crate::measure::Sample;
-use crate::record::RequestRecord;
+use crate::measure::{ErrorReason, Sample};
+use crate::record::{Outcome, RequestRecord};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
@@ -24,22 +23,23 @@ pub enum Evidence {
 
 impl Evidence {
     /// `None` if no threshold could give the request a result.
-    pub fn of(record: &RequestRecord, blame: Option<Blame>, slo: Slo) -> Option<Self> {
+    pub fn of(record: &RequestRecord, slo: Slo) -> Option<Self> {
         let mut duration = record.duration_sample();
         duration.value = duration.value.saturating_sub(record.client_wait);
         // Tokens that could not be read may have been on time.
         let wait = (record.may_be_stream && record.unmeasured.is_none()).then_some(duration);
-        let if_ok = |sample: Option<Sample>| sample.filter(|_| blame.is_none());
+        let is_ok = record.outcome == Outcome::Ok;
+        let if_ok = |sample: Option<Sample>| sample.filter(|_| is_ok);
         let (value, at_least) = match slo {
             Slo::Ttft => (record.ttft_sample(), wait),
             Slo::TimeToAnswer => (record.time_to_answer_sample(), wait),
             Slo::Tpot => (if_ok(record.tpot_sample()), None),
             Slo::MaxGap => (if_ok(record.max_gap_sample()), record.max_gap_sample()),
             Slo::Duration => {
-                (record.successful_duration().and(Some(duration)), blame.and(Some(duration)))
+                (record.successful_duration().and(Some(duration)), (!is_ok).then_some(duration))
             }
         };
-        let failure = blame.and_then(Blame::slo_result);
+        let failure = failure_result(record);
         match (value, failure.filter(|_| record.may_be_stream || slo == Slo::Duration)) {
             (Some(value), _) => Some(Self::Value(value)),
             (None, Some(result)) => {
@@ -57,6 +57,18 @@ impl Evidence {
                 Some(if at_least.at_least() > threshold { SloResult::Slow } else { result })
             }
         }
+    }
+}
+
+/// The result that a failure gives to each SLO that has none yet. `None` if the request did not
+/// fail, or if the failure was its caller's own.
+pub fn failure_result(record: &RequestRecord) -> Option<SloResult> {
+    use ErrorReason::{Auth, BadRequest, Network, Proxy, Quota, RateLimit, Server, Timeout};
+    match (record.outcome, record.error_reason) {
+        (Outcome::Ok | Outcome::ClientCancelled, _) => None,
+        (Outcome::Rejected, _) | (_, Some(RateLimit | Quota)) => Some(SloResult::Throttled),
+        (_, Some(Auth | BadRequest)) => None,
+        (_, Some(Server | Network | Timeout | Proxy) | None) => Some(SloResult::Error),
     }
 }
 

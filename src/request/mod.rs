@@ -2,7 +2,7 @@
 //!
 //! A [`Request`] takes each [`Event`] with its time. It reports an [`Update`] when something is
 //! known early, such as TTFT, and returns an [`EndedRequest`] exactly once. A proxied request's
-//! timeouts, its outcome, who is to blame and its SLO results are all decided here. The proxy only
+//! timeouts, its outcome, its reason for failing and its SLO results are all decided here. The proxy only
 //! reports what happened on its sockets, and sends [`Event::Tick`] so that deadlines are noticed.
 //!
 //! | Phase | Waits for | Next | Deadline | At the deadline |
@@ -52,7 +52,6 @@ pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
 pub use evidence::Evidence;
 pub use lag::{MIN_LAG, Now};
-pub use outcome::Blame;
 pub use policy::Policy;
 pub use wait::Awaited;
 pub use waiting::WaitingRequest;
@@ -406,8 +405,7 @@ impl Request {
             UpstreamStatus { http: Some(head.status), grpc: grpc_status(&head.headers) };
         self.fields.upstream_request_id =
             dialect::request_id(&head.headers).map(|id| truncate_name(id.as_bytes()));
-        let has_body =
-            head.status != StatusCode::NO_CONTENT && Method::HEAD != self.fields.method.as_str();
+        let has_body = Method::HEAD != self.fields.method.as_str();
         self.analyzer.on_response_head(head, has_body, emit);
     }
 
@@ -447,13 +445,12 @@ impl Request {
             None => transport_end,
         };
         self.error = transport_end.error().cloned();
-        let is_complete = transport_end == TransportEnd::Complete;
         EndedRequest {
             fields: std::mem::take(&mut *self.fields),
-            analysis: self.analyzer.finish(is_complete, end, emit),
+            analysis: self.analyzer.finish(&transport_end, &self.upstream_status, end, emit),
             timings: self.timings,
-            upstream_status: std::mem::take(&mut self.upstream_status),
-            transport_end,
+            upstream_status: self.upstream_status.http,
+            error: self.error.clone(),
         }
     }
 }

@@ -1,11 +1,10 @@
-//! Decides a request's outcome, the cause of a failure, and who is to blame for it.
+//! Decides a request's outcome, and the reason for a failure.
 
 use http::StatusCode;
 
 use super::error::RequestError;
-use super::event::SloResult;
-use crate::measure::{ContentEnd, ProviderError, Sender, SocketEnd};
-use crate::record::{ErrorReason, Outcome, RequestRecord};
+use crate::measure::{ContentEnd, ErrorReason, ProviderError, Sender, SocketEnd};
+use crate::record::Outcome;
 
 /// How the exchange of bytes ended. The response's status and content may give another outcome.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,71 +59,34 @@ pub struct UpstreamStatus {
     pub grpc: Option<usize>,
 }
 
-/// Who is to blame for a request that did not succeed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Blame {
-    /// It left, or sent a request that the upstream found wrong.
-    Client,
-    /// The proxy refused the request, or the upstream did with a 429.
-    Refusal,
-    /// The upstream, the network or the proxy failed.
-    Service,
-}
-
-impl Blame {
-    /// Reads it back from a line of the request log. `None` for a success.
-    pub fn of_logged(record: &RequestRecord) -> Option<Self> {
-        use ErrorReason::{Auth, BadRequest, Quota, RateLimit, Timeout};
-        Some(match (record.outcome, record.status, record.error_reason) {
-            (Outcome::Ok, ..) => return None,
-            (Outcome::HttpError, Some(status @ 400..), _) => Self::of_status(status),
-            (Outcome::HttpError | Outcome::StreamError, _, reason) => match reason {
-                Some(RateLimit | Quota) => Self::Refusal,
-                Some(Auth | BadRequest | Timeout) => Self::Client,
-                _ => Self::Service,
-            },
-            (outcome, ..) => Self::of_observed(outcome),
-        })
-    }
-
-    fn of_status(status: u16) -> Self {
-        match status {
-            429 => Self::Refusal,
-            ..500 => Self::Client,
-            _ => Self::Service,
-        }
-    }
-
-    fn of_observed(outcome: Outcome) -> Self {
-        match outcome {
-            Outcome::ClientCancelled => Self::Client,
-            Outcome::Rejected => Self::Refusal,
-            _ => Self::Service,
-        }
-    }
-
-    /// The result for each SLO that has none yet.
-    pub(super) fn slo_result(self) -> Option<SloResult> {
-        match self {
-            Self::Client => None,
-            Self::Refusal => Some(SloResult::Throttled),
-            Self::Service => Some(SloResult::Error),
-        }
-    }
-}
-
 /// How a request ended. The default is a success.
 #[derive(Debug, Default, PartialEq)]
 pub struct Ending {
     pub outcome: Outcome,
-    pub blame: Option<Blame>,
     pub reason: Option<ErrorReason>,
     pub error_type: Option<String>,
 }
 
 impl Ending {
-    /// `error` is the one that the response's body reported, if any.
-    pub fn decide(
+    /// For an inference request, which needs an answer. `error` is the one that its response reported.
+    pub fn of_inference(
+        transport_end: &TransportEnd,
+        status: &UpstreamStatus,
+        content_end: ContentEnd,
+        error: Option<ProviderError>,
+    ) -> Self {
+        if status.http.is_some_and(|status| status.is_redirection()) {
+            return Self::observed(Outcome::HttpError, Some(ErrorReason::Server), "redirect");
+        }
+        Self::decide(transport_end, status, content_end, error)
+    }
+
+    /// For a request that is not inference, and whose content so does not matter.
+    pub fn of_other(transport_end: &TransportEnd, status: &UpstreamStatus) -> Self {
+        Self::decide(transport_end, status, ContentEnd::Unknown, None)
+    }
+
+    fn decide(
         transport_end: &TransportEnd,
         status: &UpstreamStatus,
         content_end: ContentEnd,
@@ -137,10 +99,13 @@ impl Ending {
         if let Some(error) = status.grpc.and_then(ProviderError::from_grpc_status) {
             return Self::reported(Outcome::HttpError, None, error);
         }
-        let needs_body = status.http == Some(StatusCode::OK) && status.grpc.is_none();
+        let needs_body = status.http != Some(StatusCode::ACCEPTED) && status.grpc.is_none();
         match (transport_end, content_end) {
             (_, ContentEnd::Failed) => {
                 Self::reported(Outcome::StreamError, None, error.unwrap_or_default())
+            }
+            (_, ContentEnd::NotAnAnswer) => {
+                Self::observed(Outcome::UpstreamFailed, Some(Server), "not_an_answer")
             }
             (_, ContentEnd::Cancelled) => Self::cancelled(),
             (_, ContentEnd::EndMarker) => Self::default(),
@@ -174,31 +139,18 @@ impl Ending {
     }
 
     fn cancelled() -> Self {
-        Self { outcome: Outcome::ClientCancelled, blame: Some(Blame::Client), ..Self::default() }
+        Self { outcome: Outcome::ClientCancelled, ..Self::default() }
     }
 
     /// A failure that the proxy saw or caused itself.
     fn observed(outcome: Outcome, reason: Option<ErrorReason>, cause: &str) -> Self {
-        let blame = Blame::of_observed(outcome);
-        Self { outcome, blame: Some(blame), reason, error_type: Some(cause.to_owned()) }
+        Self { outcome, reason, error_type: Some(cause.to_owned()) }
     }
 
-    /// A failure that the upstream reported. With no HTTP `status`, it is graded like the status
-    /// that the error stands for.
+    /// A failure that the upstream reported. `status` is `None` for one inside a 2xx.
     fn reported(outcome: Outcome, status: Option<StatusCode>, error: ProviderError) -> Self {
-        let status = status.map(|status| status.as_u16()).or(error.status).unwrap_or(500);
-        let blame = Blame::of_status(status);
-        let reason = match status {
-            500.. => ErrorReason::Server,
-            _ if error.is_out_of_credit => ErrorReason::Quota,
-            402 => ErrorReason::Quota,
-            401 | 403 => ErrorReason::Auth,
-            400 if error.status == Some(401) => ErrorReason::Auth,
-            408 => ErrorReason::Timeout,
-            429 => ErrorReason::RateLimit,
-            _ => ErrorReason::BadRequest,
-        };
-        Self { outcome, blame: Some(blame), reason: Some(reason), error_type: error.name }
+        let reason = error.reason(status.map(|status| status.as_u16()));
+        Self { outcome, reason: Some(reason), error_type: error.name }
     }
 }
 

@@ -62,11 +62,8 @@ impl Policy {
         }
     }
 
-    /// The operation that the policy itself gives to requests for this path, if any.
+    /// The operation that the route's own patterns give to requests for this path, if any.
     pub(super) fn operation_of(&self, path: &str) -> Option<Operation> {
-        if self.assume_stream {
-            return Some(Operation::Generate);
-        }
         self.path_rules.operation_of(path.strip_prefix(&self.path_prefix)?)
     }
 

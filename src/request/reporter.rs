@@ -18,7 +18,8 @@ pub struct Reporter {
     /// The clock began later than the user's wait, so no time that runs from its start is known.
     pub is_start_unknown: bool,
     is_stalled: bool,
-    /// The first token and the first answer of a response that may yet turn out to be inference.
+    /// What was observed of a response that may yet turn out to be inference. Two token events
+    /// decide that, so these are never more than two reads' worth.
     held: Vec<Observation>,
     pub slos: SloEvaluator,
 }
@@ -67,9 +68,12 @@ impl Reporter {
     ) {
         match observation {
             Observation::Format(format) => self.classify(|it| it.on_response_format(format), emit),
-            Observation::JsonRpc => self.classify(OperationClassifier::set_json_rpc, emit),
+            Observation::JsonRpc => self.classify(OperationClassifier::on_json_rpc, emit),
+            Observation::UnfinishedJob => {
+                self.classify(OperationClassifier::on_work_elsewhere, emit)
+            }
             _ if !self.may_be_inference() => {}
-            _ if !self.operation().is_inference() => self.hold(observation, class, emit),
+            _ if !self.operation().is_inference() => self.held.push(observation),
             Observation::Gap(gap) => {
                 self.set_stalled(false, emit);
                 emit(Update::Gap(gap));
@@ -101,18 +105,14 @@ impl Reporter {
         }
     }
 
-    fn hold(&mut self, observation: Observation, class: &Class, emit: &mut impl FnMut(Update)) {
-        match observation {
-            Observation::FirstToken(_) | Observation::FirstAnswer(_) => {
-                self.held.push(observation);
-            }
-            Observation::Gap(_) => {
-                self.classify(OperationClassifier::on_second_token, emit);
-                for observation in std::mem::take(&mut self.held).into_iter().chain([observation]) {
-                    self.report(observation, class, emit);
-                }
-            }
-            _ => {}
+    pub fn has_held_observations(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// Reports what was observed before the request was known to be inference.
+    pub fn report_held(&mut self, class: &Class, emit: &mut impl FnMut(Update)) {
+        for observation in std::mem::take(&mut self.held) {
+            self.report(observation, class, emit);
         }
     }
 

@@ -7,11 +7,10 @@ use std::time::Duration;
 use enum_map::EnumMap;
 
 use super::event::{SloResult, Update};
-use super::evidence::Evidence;
-use super::outcome::Blame;
+use super::evidence::{Evidence, failure_result};
 use crate::config::{Slo, SloTargets};
 use crate::measure::Sample;
-use crate::record::RequestRecord;
+use crate::record::{Outcome, RequestRecord};
 
 #[derive(Default)]
 pub struct SloEvaluator {
@@ -50,16 +49,17 @@ impl SloEvaluator {
         mut self,
         targets: &SloTargets,
         record: &RequestRecord,
-        blame: Option<Blame>,
         emit: &mut impl FnMut(Update),
     ) -> Vec<Slo> {
         if record.operation.is_inference() {
             for (slo, _) in targets.iter().filter(|(_, target)| target.is_some()) {
-                if let Some(evidence) = Evidence::of(record, blame, slo) {
+                if let Some(evidence) = Evidence::of(record, slo) {
                     self.grade(targets, slo, evidence, emit);
                 }
             }
-            let by_outcome = blame.map_or(Some(SloResult::Met), Blame::slo_result);
+            let by_outcome = (record.outcome == Outcome::Ok)
+                .then_some(SloResult::Met)
+                .or(failure_result(record));
             let has_results = self.results.values().any(Option::is_some);
             if let Some(result) = self.goodput_miss.or(by_outcome).filter(|_| has_results) {
                 emit(Update::Goodput { result, output_tokens: record.output_tokens.unwrap_or(0) });

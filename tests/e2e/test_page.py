@@ -121,7 +121,7 @@ def test_500s_and_429s_and_hangs_are_each_named_within_five_seconds(programs, op
         expect(page.locator(".slo.bad")).to_have_count(3)
 
         expect(page.locator("#problems")).to_contain_text("hung until the client gave up")
-        expect(page.locator("#requests .verdict").first).to_have_text("hung, client gave up")
+        expect(page.locator("#requests .verdict").first).to_have_text("client gave up")
         plan.clear()
 
 

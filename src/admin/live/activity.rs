@@ -8,9 +8,11 @@ use strum::VariantArray;
 
 use crate::admin::window::{History, Windowed};
 use crate::config::Slo;
-use crate::measure::Delivery;
-use crate::metrics::{Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SeriesGroup, Snapshot};
-use crate::record::{ErrorReason, Outcome};
+use crate::measure::{Delivery, ErrorReason};
+use crate::metrics::{
+    Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SeriesGroup, Snapshot, TokenPhase,
+};
+use crate::record::{BucketCounts, Outcome};
 use crate::request::SloResult;
 
 /// Fewer samples do not show what is usual.
@@ -33,10 +35,13 @@ pub struct Traffic {
     pub failed: BTreeMap<Outcome, u64>,
     /// The error statuses that clients were sent.
     pub statuses: BTreeMap<u16, u64>,
-    /// Clients that left during a long wait.
+    /// Requests whose client left before any output.
     pub given_up: u64,
-    /// Streams that stalled, and then went on to their end.
-    pub resumed: u64,
+    /// The total of the waits that were given up or timed out, in seconds.
+    #[serde(skip)]
+    pub abandoned_wait: f64,
+    /// Streams that stalled, and have ended without failing.
+    pub past_stalls: u64,
     pub in_flight: u64,
     pub stalled: u64,
     /// Streams with a verdict other than `undetermined`.
@@ -89,8 +94,10 @@ impl Traffic {
         let mut traffic = Self {
             in_flight: series.in_flight(),
             stalled: series.stalled(),
-            given_up: series.hangs.given_up,
-            resumed: series.hangs.resumed,
+            abandoned_wait: series
+                .histogram(Histogram::AbandonedWait)
+                .map_or(0.0, BucketCounts::sum),
+            past_stalls: series.past_stalls,
             ..Self::default()
         };
         for (counter, count) in series.counters().filter(|(_, count)| *count > 0) {
@@ -101,9 +108,10 @@ impl Traffic {
                         *traffic.failed.entry(outcome).or_default() += count;
                     }
                 }
-                Counter::Responses(operation, Some(status @ 400..)) if operation.is_inference() => {
+                Counter::Responses(operation, Some(status @ 300..)) if operation.is_inference() => {
                     *traffic.statuses.entry(status).or_default() += count;
                 }
+                Counter::Cancellations(TokenPhase::Waiting) => traffic.given_up = count,
                 Counter::Streams(Delivery::Smooth) => traffic.judged += count,
                 Counter::Streams(Delivery::Buffered) => traffic.buffered = count,
                 Counter::Streams(Delivery::Bursty) => traffic.bursty = count,
@@ -127,7 +135,8 @@ impl Traffic {
             .iter()
             .for_each(|(key, count)| *self.statuses.entry(*key).or_default() += count);
         self.given_up += other.given_up;
-        self.resumed += other.resumed;
+        self.abandoned_wait += other.abandoned_wait;
+        self.past_stalls += other.past_stalls;
         self.in_flight += other.in_flight;
         self.stalled += other.stalled;
         self.judged += other.judged;

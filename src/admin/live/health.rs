@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::activity::{RouteActivity, SloStatus};
 use crate::config::{DEFAULT_CLASS, Slo};
+use crate::measure::ErrorReason;
 use crate::metrics::OTHER_VALUE;
-use crate::record::ErrorReason;
 use crate::request::{Awaited, SloResult, WaitingRequest};
 use crate::text;
 
@@ -15,6 +15,8 @@ use crate::text;
 const MIN_FAULT_SHARE: f64 = 0.01;
 /// The same for what is common on a healthy route: bad requests, buffering, a hang among many.
 const MIN_COMMON_SHARE: f64 = 0.1;
+/// Clients that give up sooner on average have only changed their minds, as code completion does.
+const MIN_MEAN_HANG_SECONDS: f64 = 1.0;
 /// With no SLO, a wait for the first token is unusual at this multiple of the route's p99 TTFT.
 const UNUSUAL_WAIT_FACTOR: f64 = 3.0;
 
@@ -148,18 +150,19 @@ fn given_up(RouteActivity { traffic, slos, .. }: &RouteActivity) -> Option<Probl
     let is_common = reaches(traffic.given_up, traffic.requests, MIN_COMMON_SHARE);
     let is_serious = is_common || slos.iter().any(|it| it.is_met == Some(false));
     let part = text::part_of(traffic.given_up, traffic.requests, "request");
-    reaches(traffic.given_up, traffic.requests, MIN_FAULT_SHARE).then(|| Problem {
+    let are_hangs = traffic.abandoned_wait >= MIN_MEAN_HANG_SECONDS * traffic.given_up as f64;
+    (are_hangs && reaches(traffic.given_up, traffic.requests, MIN_FAULT_SHARE)).then(|| Problem {
         health: if is_serious { health_of(traffic.given_up) } else { Health::Degraded },
         clause: format!("{part} hung until the client gave up"),
     })
 }
 
 fn stalls(RouteActivity { traffic, .. }: &RouteActivity) -> Option<Problem> {
-    reaches(traffic.resumed, traffic.requests, MIN_FAULT_SHARE).then(|| Problem {
+    reaches(traffic.past_stalls, traffic.requests, MIN_FAULT_SHARE).then(|| Problem {
         health: Health::Degraded,
         clause: format!(
             "{} stalled for a while",
-            text::percent_of(traffic.resumed, traffic.requests)
+            text::percent_of(traffic.past_stalls, traffic.requests)
         ),
     })
 }

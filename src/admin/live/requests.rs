@@ -101,7 +101,7 @@ fn row(RecentRequest { id, record }: &RecentRequest) -> RequestRow<'_> {
         log: record,
         offsets: record.offsets,
         stalled: record.stalled,
-        given_up: record.was_left_hanging(),
+        given_up: record.was_given_up(),
         advice: record.buffering_cause.map(BufferingCause::advice),
         arrivals: record.arrivals.slots().map(|(at, count)| (at.as_millis(), count)).collect(),
     }

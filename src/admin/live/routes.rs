@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::activity::{Counts, RouteActivity, SloStatus};
 use super::health::{self, Health, Waits};
 use crate::admin::window::WINDOW;
+use crate::measure::ErrorReason;
 use crate::metrics::UNMATCHED_ROUTE;
 use crate::proxy::WaitingRequests;
-use crate::record::ErrorReason;
 use crate::text;
 
 /// Health is judged over this, so that minutes of good traffic do not hide a new fault.

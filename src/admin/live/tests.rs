@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::admin::window::History;
 use crate::config::{Config, Slo};
-use crate::measure::{GapEndedBy, Operation, Sample};
+use crate::measure::{ErrorReason, Operation, Sample};
 use crate::metrics::{Metrics, RequestMetrics, RouteMetrics};
-use crate::record::{ErrorReason, Outcome, RequestRecord};
+use crate::record::{Outcome, RequestRecord};
 use crate::request::{SloResult, Update};
 
 struct TestPage {
@@ -155,21 +155,16 @@ fn a_client_that_leaves_is_trouble_only_after_a_long_wait_and_so_are_only_many_b
     page.end(10, &left_after(300), &[]);
     assert_eq!(page.lead(), "b healthy -");
     page.end(5, &left_after(8000), &[]);
-    assert_eq!(page.lead(), "b degraded 5 of 100 requests (5.0%) hung until the client gave up.");
+    assert_eq!(page.lead(), "b failing 15 of 100 requests (15%) hung until the client gave up.");
 
     let (ttft, max_gap) = (Some(Duration::from_millis(100)), Some(Duration::from_secs(4)));
-    let mid_stream = RequestRecord {
-        ttft,
-        max_gap,
-        max_gap_ended_by: Some(GapEndedBy::End),
-        ..left_after(5000)
-    };
+    let mid_stream = RequestRecord { ttft, max_gap, stalled: true, ..left_after(5000) };
     page.end(10, &mid_stream, &[]);
     page.end(10, &RequestRecord { may_be_stream: false, ..left_after(6000) }, &[]);
     page.end(5, &RequestRecord { stalled: true, ..ok("b", "m") }, &[]);
     assert_eq!(
         page.lead(),
-        "b failing 25 of 125 requests (20%) hung until the client gave up; 4.0% stalled for a while."
+        "b failing 25 of 125 requests (20%) hung until the client gave up; 12% stalled for a while."
     );
 }
 

@@ -16,7 +16,7 @@ const AWAITED = { first_token: "its first token", next_token: "its next token", 
 function endedStatus({ log, stalled, given_up: isGivenUp }) {
   const isLate = log.slo_missed.length > 0;
   if (log.outcome === "http_error") return { label: `HTTP ${log.status}`, mark: "✕", tone: "bad" };
-  if (isGivenUp) return { label: "hung, client gave up", mark: "✕", tone: "bad" };
+  if (isGivenUp) return { label: "client gave up", mark: "✕", tone: "bad" };
   if (log.outcome === "client_cancelled" && !stalled) {
     return { label: `client cancelled${isLate ? ", over SLO" : ""}`, mark: "○", tone: isLate ? "bad" : "quiet" };
   }

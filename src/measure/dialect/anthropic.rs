@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::json::Json;
-use crate::measure::{ProviderError, Usage};
+use crate::measure::{ErrorReason, ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "anthropic",
@@ -32,6 +32,13 @@ pub static DIALECT: Dialect = Dialect {
     correct_error,
     ..Dialect::DEFAULTS
 };
+
+/// How the messages begin that alone tell a spent budget from a bad request.
+const QUOTA_MESSAGES: [&str; 3] = [
+    "Your credit balance is too low",
+    "You have reached your specified API usage limits",
+    "You have reached your specified workspace API usage limits",
+];
 
 fn matches_event(event: StreamEvent) -> bool {
     let [kind, message, delta] = event.json.fields(["type", "message", "delta"]);
@@ -107,10 +114,14 @@ fn parse_document(document: Json, state: &mut ParserState) -> bool {
     is_known
 }
 
-/// An account with no credit gets an `invalid_request_error`, which only its message tells apart.
+/// A spent budget has the type of a bad request or of a rate limit.
 fn correct_error(object: Json, error: &mut ProviderError) {
-    let message = object.get("message").as_raw_str();
-    error.is_out_of_credit |= message.starts_with("Your credit balance is too low");
+    let [message, details] = object.fields(["message", "details"]);
+    if QUOTA_MESSAGES.iter().any(|start| message.as_raw_str().starts_with(start))
+        || details.get("error_code").as_raw_str() == "enforced_spend_limit_reached"
+    {
+        error.named_reason = Some(ErrorReason::Quota);
+    }
 }
 
 fn probe_body(params: &ProbeParams) -> Value {

@@ -6,8 +6,9 @@ use http::HeaderMap;
 
 use super::endpoint::{Endpoint, StreamMode};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent, anthropic, header_value, openai_chat};
-use crate::measure::Usage;
 use crate::measure::json::{Json, utf8_lossy};
+use crate::measure::provider_error::as_error_status;
+use crate::measure::{ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "bedrock",
@@ -18,7 +19,6 @@ pub static DIALECT: Dialect = Dialect {
         Endpoint::new("/invoke-with-response-stream").streams(StreamMode::Always),
     ],
     housekeeping_suffixes: &["/count-tokens"],
-    housekeeping_segments: &["model-invocation-job", "foundation-models"],
     model_in_path,
     request_id_headers: &["x-amzn-requestid"],
     matches_event,
@@ -27,6 +27,7 @@ pub static DIALECT: Dialect = Dialect {
     parse_document,
     parse_headers,
     error_name_headers: &["x-amzn-errortype"],
+    correct_error,
     ..Dialect::DEFAULTS
 };
 
@@ -175,4 +176,10 @@ fn parse_headers(headers: &HeaderMap, state: &mut ParserState) {
     );
     let output = header_value(headers, "x-amzn-bedrock-output-token-count").as_u64();
     state.usage.update(Usage { output, ..Usage::default() });
+}
+
+/// When a model's container fails, SageMaker and Bedrock send 424 and state the container's status.
+fn correct_error(object: Json, error: &mut ProviderError) {
+    let spellings = object.fields(["OriginalStatusCode", "originalStatusCode"]);
+    error.status = spellings.into_iter().find_map(as_error_status).or(error.status);
 }

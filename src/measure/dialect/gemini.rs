@@ -6,7 +6,7 @@ use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode, bearer_header
 use super::{Dialect, GenAiNames, ParserState, StreamEnd, StreamEvent};
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
-use crate::measure::{ProviderError, Usage};
+use crate::measure::{ErrorReason, ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "gemini",
@@ -23,10 +23,8 @@ pub static DIALECT: Dialect = Dialect {
         "computeTokens",
         "batchGenerateContent",
         "asyncBatchEmbedContent",
-        "fetchPredictOperation",
-        ":cancel",
+        "/cachedContents",
     ],
-    housekeeping_segments: &["cachedContents", "batchPredictionJobs", "fileSearchStores", "upload"],
     serves,
     model_in_path,
     reasoning_effort_path: &["generationConfig", "thinkingConfig", "thinkingLevel"],
@@ -177,7 +175,7 @@ fn parse_sse_error_field(name: &[u8], value: Json, state: &mut ParserState) -> b
 fn correct_error(object: Json, error: &mut ProviderError) {
     object.get("details").for_each(|detail| {
         if detail.get("reason").as_raw_str().starts_with("API_KEY_") {
-            error.status = Some(401);
+            error.named_reason = Some(ErrorReason::Auth);
         }
     });
 }

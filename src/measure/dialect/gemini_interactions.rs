@@ -14,6 +14,7 @@ pub static DIALECT: Dialect = Dialect {
     reasoning_effort_path: &["generation_config", "thinking_level"],
     matches_event,
     parse_event,
+    untimed_voice_suffixes: &["/interactions/live"],
     document_fields: &["object", "status", "usage"],
     parse_document,
     may_answer_in_one_event: true,

@@ -17,10 +17,9 @@ pub static DIALECT: Dialect = Dialect {
     may_answer_in_one_event: true,
     socket: Some(SocketApi {
         path_suffixes: &["BidiGenerateContent", "BidiGenerateContentConstrained"],
-        model_parameters: &[],
         is_outline_field: |key| OUTLINE_FIELDS.iter().any(|name| is_proto_key(key, name)),
         has_envelope: true,
-        can_close_between_turns: false,
+        is_voice: true,
         new_tracker: |_| Box::<Session>::default(),
     }),
     ..Dialect::DEFAULTS

@@ -96,11 +96,9 @@ pub(super) struct Dialect {
     endpoints: &'static [Endpoint],
     /// How its paths for embeddings and reranking end, where they are its own.
     embed_suffixes: &'static [&'static str],
-    /// The same for its paths that run no model.
+    /// How its paths end that run no model, but whose requests or answers look as if they did.
     housekeeping_suffixes: &'static [&'static str],
-    /// Path segments below which nothing runs a model.
-    housekeeping_segments: &'static [&'static str],
-    /// A GET of a path that contains one of these fetches or replays a stored response.
+    /// A GET of a path that contains one of these fetches or follows another request's response.
     stored_response_paths: &'static [&'static str],
     /// Whether this provider serves a request with this path and model, in whichever dialect.
     serves: fn(&str, &str) -> bool,
@@ -128,6 +126,8 @@ pub(super) struct Dialect {
     pub is_speech: bool,
     /// How it is spoken over a WebSocket, if it is.
     pub socket: Option<SocketApi>,
+    /// How the paths end of its voice sockets whose turns are not timed. Only a refusal counts.
+    untimed_voice_suffixes: &'static [&'static str],
     /// The names of AWS events whose payloads are raw chunks of another stream.
     wrapper_events: &'static [&'static str],
     /// Takes the name and value of a non-standard SSE field, and returns whether it is an error's.
@@ -141,7 +141,7 @@ pub(super) struct Dialect {
     parse_headers: fn(&HeaderMap, &mut ParserState),
     /// The response headers that hold an error's name.
     error_name_headers: &'static [&'static str],
-    /// Corrects an error whose code and type misstate its cause.
+    /// Corrects an error whose code and type misstate its reason. It takes the error's object.
     correct_error: fn(Json, &mut ProviderError),
     /// JSON pointers to an error's message, if it is not in one of the usual places.
     error_message_pointers: &'static [&'static str],
@@ -160,7 +160,6 @@ impl Dialect {
         endpoints: &[],
         embed_suffixes: &[],
         housekeeping_suffixes: &[],
-        housekeeping_segments: &[],
         stored_response_paths: &[],
         serves: |_, _| false,
         model_in_path: |_| None,
@@ -174,6 +173,7 @@ impl Dialect {
         stream_end: StreamEnd::Marker,
         is_speech: false,
         socket: None,
+        untimed_voice_suffixes: &[],
         wrapper_events: &[],
         parse_sse_error_field: |_, _, _| false,
         document_fields: &[],
@@ -225,8 +225,8 @@ pub(super) fn housekeeping_suffixes() -> impl Iterator<Item = &'static &'static 
     all_of(|dialect| dialect.housekeeping_suffixes)
 }
 
-pub(super) fn housekeeping_segments() -> impl Iterator<Item = &'static &'static str> {
-    all_of(|dialect| dialect.housekeeping_segments)
+pub(super) fn is_untimed_voice_path(path: &str) -> bool {
+    all_of(|dialect| dialect.untimed_voice_suffixes).any(|suffix| path.ends_with(suffix))
 }
 
 pub(super) fn is_stored_response(path: &str) -> bool {
@@ -317,7 +317,7 @@ fn parse_error(source: Json) -> ProviderError {
     let object = nested.into_iter().find(|value| value.is_object()).unwrap_or(source);
     let mut error = ProviderError::from_json(object);
     // An event may have the status beside its error.
-    error.status = error.status.or_else(|| ProviderError::from_json(source).status);
+    error.merge(ProviderError { name: None, ..ProviderError::from_json(source) });
     ALL.into_iter().for_each(|dialect| (dialect.correct_error)(object, &mut error));
     error
 }
@@ -332,7 +332,7 @@ pub(super) fn error_in_headers(headers: &HeaderMap) -> ProviderError {
 
 /// Whether any dialect needs this top-level field of a non-streamed response.
 pub(super) fn is_document_field(key: &[u8]) -> bool {
-    let mut fields = ["id", "model", "error", "error_type", "jsonrpc", "meta_info"]
+    let mut fields = ["id", "model", "error", "error_type", "jsonrpc", "meta_info", "status"]
         .iter()
         .chain(all_of(|dialect| dialect.document_fields));
     fields.any(|name| name.as_bytes() == key)

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent, llama_cpp};
-use crate::measure::Usage;
 use crate::measure::json::{FieldNames, Json};
 use crate::measure::timeline::OutputKind;
+use crate::measure::{ErrorReason, ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-chat",
@@ -17,7 +17,6 @@ pub static DIALECT: Dialect = Dialect {
         Endpoint::new(PATH).with_probe(ProbeApi { key_header, ..ProbeApi::new(probe_body) })
     ],
     embed_suffixes: &["/embeddings"],
-    housekeeping_segments: &["uploads", "vector_stores", "fine_tuning", "assistants", "containers"],
     model_in_path: |path| Some(path.split_once(AZURE_DEPLOYMENTS)?.1.split_once('/')?.0),
     reasoning_effort_path: &["reasoning_effort"],
     request_id_headers: &["x-request-id"],
@@ -33,6 +32,7 @@ pub static DIALECT: Dialect = Dialect {
     parse_event,
     document_fields: &["usage", "timings", "time_info"],
     parse_document,
+    correct_error,
     ..Dialect::DEFAULTS
 };
 
@@ -263,6 +263,13 @@ pub fn parse_document(document: Json, state: &mut ParserState) -> bool {
     }
     // Embeddings have the same usage, but no output, and are not of this dialect.
     input.exists() && output.exists()
+}
+
+/// xAI answers a wrong key with a 400, whose `error` is only a message.
+fn correct_error(object: Json, error: &mut ProviderError) {
+    if object.get("error").as_raw_str().starts_with("Incorrect API key") {
+        error.named_reason = Some(ErrorReason::Auth);
+    }
 }
 
 /// Turns the path of an SDK's base URL, which is empty or ends in `/v1`, into Chat's path.

@@ -17,12 +17,12 @@ pub static DIALECT: Dialect = Dialect {
     parse_event,
     socket: Some(SocketApi {
         path_suffixes: &["/realtime"],
-        model_parameters: &["model", "deployment"],
         is_outline_field: |key| matches!(key, b"type" | b"event_id" | b"response_id" | b"response"),
         has_envelope: false,
-        can_close_between_turns: false,
+        is_voice: true,
         new_tracker: |model| Box::new(Session { model, ..Session::default() }),
     }),
+    untimed_voice_suffixes: &["/realtime/translations", "/live/sessions"],
     ..Dialect::DEFAULTS
 };
 

@@ -16,8 +16,15 @@ use crate::measure::timeline::OutputKind;
 use crate::measure::{ProviderError, Usage};
 
 /// The finish reasons that say that the server broke the generation off, in any case.
-const FAILURE_FINISH_REASONS: [&str; 6] =
-    ["abort", "aborted", "error", "network_error", "insufficient_system_resource", "timeout"];
+const FAILURE_FINISH_REASONS: [&str; 7] = [
+    "abort",
+    "aborted",
+    "error",
+    "network_error",
+    "insufficient_system_resource",
+    "timeout",
+    "server_timeout",
+];
 
 /// The strongest sign so far that the generation is over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
@@ -232,11 +239,9 @@ impl ParserState {
         self.fail(parse_error(source));
     }
 
-    /// The first error that has a name is kept.
+    /// A failure may be reported twice, as in a header and in the body. The first name is kept.
     pub fn fail(&mut self, error: ProviderError) {
-        if self.error.as_ref().is_none_or(|first| first.name.is_none() && !first.is_out_of_credit) {
-            self.error = Some(error);
-        }
+        self.error.get_or_insert_default().merge(error);
     }
 
     /// Input tokens from a provider whose own input count leaves out the cached ones.

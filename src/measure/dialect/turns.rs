@@ -10,14 +10,13 @@ use crate::measure::json::Json;
 #[derive(Debug)]
 pub struct SocketApi {
     pub path_suffixes: &'static [&'static str],
-    /// The keys of the query that may name the model.
-    pub model_parameters: &'static [&'static str],
     /// Whether the tracker needs this field of a message that is not kept whole.
     pub is_outline_field: fn(&[u8]) -> bool,
     /// Each message is an object with one field, whose key is its type. The outline is of that field.
     pub has_envelope: bool,
-    /// A user loses nothing if the socket is closed between turns, as a call's would.
-    pub can_close_between_turns: bool,
+    /// The socket is a call. A client cannot use HTTP in its place, and a user loses the call if
+    /// the socket is closed between turns.
+    pub is_voice: bool,
     /// Takes the model that the query names.
     pub new_tracker: fn(Option<String>) -> Box<dyn TurnTracker>,
 }

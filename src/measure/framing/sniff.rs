@@ -8,6 +8,8 @@ use crate::measure::header_bytes;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const SSE_PREFIXES: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
+/// A model's own text may begin with this tag, and web frameworks label any text as HTML.
+const THINK_TAG: &[u8] = b"<think";
 const MAX_PREFIX_BYTES: usize = 6;
 
 const CONTENT_TYPES: [(&str, BodyFormat); 10] = [
@@ -36,6 +38,8 @@ pub enum BodyFormat {
     Document,
     /// Nothing that can be measured, such as a file.
     Opaque,
+    /// Something that no client of the API can use, such as a gateway's block page.
+    NotAnAnswer,
 }
 
 impl BodyFormat {
@@ -59,8 +63,16 @@ impl BodyFormat {
     }
 
     pub fn is_stream(self) -> bool {
-        !matches!(self, Self::Document | Self::Opaque)
+        !matches!(self, Self::Document | Self::Opaque | Self::NotAnAnswer)
     }
+}
+
+/// Whether a response's type is that of a web page, or is missing.
+pub fn may_be_web_page(headers: &HeaderMap) -> bool {
+    let media_type = media_type(headers);
+    ["text/html", "application/xhtml+xml", ""]
+        .iter()
+        .any(|name| media_type.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// The content type, without its parameters.
@@ -73,7 +85,7 @@ fn has_top_level_type(media_type: &[u8], prefix: &[u8]) -> bool {
     media_type.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
-/// What the request suggests about the response's format.
+/// What the request and the response's head suggest about the response's format.
 #[derive(Clone, Copy, Default)]
 pub struct FormatHints {
     pub stream_requested: bool,
@@ -82,6 +94,9 @@ pub struct FormatHints {
     /// That API streams lines of JSON, and this response could be such a stream.
     pub expects_json_lines: bool,
     pub expects_speech: bool,
+    /// The request is surely one of an API whose whole replies are JSON.
+    pub expects_json: bool,
+    pub may_be_web_page: bool,
 }
 
 pub struct Sniffer {
@@ -142,16 +157,24 @@ impl Sniffer {
         if SSE_PREFIXES.contains(&prefix) {
             return Some(BodyFormat::Events(Framing::Sse));
         }
-        let mut candidates = SSE_PREFIXES.iter().chain([&BYTE_ORDER_MARK]);
+        let mut candidates = SSE_PREFIXES.iter().chain([&BYTE_ORDER_MARK, &THINK_TAG]);
         if prefix.len() < MAX_PREFIX_BYTES && candidates.any(|whole| whole.starts_with(prefix)) {
             return None;
         }
+        let is_markup = prefix.starts_with(b"<") && prefix != THINK_TAG;
         Some(match (self.declared, prefix) {
+            (BodyFormat::Document | BodyFormat::Events(_), _) if is_markup => {
+                BodyFormat::NotAnAnswer
+            }
+            _ if is_markup && self.hints.may_be_web_page => BodyFormat::NotAnAnswer,
             (BodyFormat::Text, _) if !self.hints.is_known_api => BodyFormat::Text,
             (BodyFormat::Events(Framing::Lines), _) => self.declared,
             (_, b"{") if self.hints.expects_json_lines => BodyFormat::Events(Framing::Lines),
             (_, b"{") => BodyFormat::Document,
             (_, b"[") if self.hints.stream_requested => BodyFormat::Events(Framing::Array),
+            (BodyFormat::Opaque, _) if self.hints.expects_json && prefix != b"[" => {
+                BodyFormat::NotAnAnswer
+            }
             (BodyFormat::Document, _) => BodyFormat::Opaque,
             (declared, _) => declared,
         })

@@ -89,6 +89,7 @@ impl Generation {
             _ if self.end.is_some() => ContentEnd::EndMarker,
             _ if self.is_document => ContentEnd::Finished,
             (_, Some(BodyDefect::Empty)) => ContentEnd::Empty,
+            (_, Some(BodyDefect::NotAnAnswer)) => ContentEnd::NotAnAnswer,
             (_, Some(BodyDefect::OpenDocument)) => ContentEnd::Unfinished,
             (EndSignal::FinishReason, _) => ContentEnd::Finished,
             (EndSignal::None, _) if would_show_its_end => ContentEnd::Unfinished,

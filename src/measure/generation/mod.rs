@@ -27,6 +27,8 @@ use detector::{DialectDetector, ProvisionalToken};
 
 /// The data of the last event, by a convention that most APIs follow.
 const END_MARKER: &[u8] = b"[DONE]";
+/// The values of a document's `status` with which APIs answer a request that runs in the background.
+const UNFINISHED_STATUSES: [&str; 2] = ["queued", "in_progress"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct MeasureOptions {
@@ -106,6 +108,11 @@ impl Generation {
 
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
+    }
+
+    /// Whether the provider has counted any tokens. An object that is only created has counts of 0.
+    pub fn has_usage(&self) -> bool {
+        self.state.usage.input > Some(0) || self.state.usage.output > Some(0)
     }
 
     pub fn has_end_marker(&self) -> bool {
@@ -366,9 +373,12 @@ impl Generation {
         arrival: Arrival,
         observe: &mut impl FnMut(Observation),
     ) {
-        let [json_rpc, error] = fields.fields(["jsonrpc", "error"]);
+        let [json_rpc, status, error] = fields.fields(["jsonrpc", "status", "error"]);
         if json_rpc.exists() {
             observe(Observation::JsonRpc);
+        }
+        if UNFINISHED_STATUSES.iter().any(|word| status.as_raw_str().eq_ignore_ascii_case(word)) {
+            observe(Observation::UnfinishedJob);
         }
         let suggested = self.detector.suggested;
         self.detector.detected =

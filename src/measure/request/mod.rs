@@ -2,6 +2,7 @@
 
 mod form;
 mod operation;
+mod paths;
 
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -18,6 +19,8 @@ use form::FormReader;
 
 /// A compressed body is decoded until it has given this much. Few providers accept more.
 const MAX_DECODED_BYTES: u64 = 32 << 20;
+/// The keys of a handshake's query that may name the model. The second is Azure's.
+const MODEL_PARAMETERS: [&str; 2] = ["model", "deployment"];
 
 /// The facts of a request that matter for measuring it. A body that cannot be read gives none.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,6 +37,8 @@ pub struct RequestInfo {
     pub reasoning_effort: Option<String>,
     /// It is a turn in a WebSocket, and nothing showed when it was asked for.
     pub is_start_unknown: bool,
+    /// It is the handshake of a voice API, which is spoken only over a WebSocket.
+    pub is_voice_handshake: bool,
     /// The dialect that the path suggests. The response's events may show another.
     pub(super) path_dialect: Option<&'static Dialect>,
     /// Whichever the dialect, the provider is one that may send a whole answer as one event.
@@ -43,11 +48,20 @@ pub struct RequestInfo {
 impl RequestInfo {
     /// For a WebSocket's handshake. `None` unless its path is that of a known API.
     pub fn for_handshake(path: &str, query: &str) -> Option<Self> {
-        let dialect = dialect::for_socket_path(path.trim_end_matches('/'))?;
-        let keys = dialect.socket.as_ref()?.model_parameters;
+        let path = path.trim_end_matches('/');
+        let path_dialect = dialect::for_socket_path(path);
+        let api = path_dialect.and_then(|dialect| dialect.socket.as_ref());
+        let is_voice_handshake =
+            api.map_or_else(|| dialect::is_untimed_voice_path(path), |api| api.is_voice);
         let mut pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-        let model = pairs.find(|(key, _)| keys.contains(key)).and_then(|(_, it)| decode_name(it));
-        Some(Self { model, stream_requested: true, path_dialect: Some(dialect), ..Self::default() })
+        let model = pairs.find(|(key, _)| MODEL_PARAMETERS.contains(key));
+        (api.is_some() || is_voice_handshake).then(|| Self {
+            model: model.and_then(|(_, name)| decode_name(name)),
+            stream_requested: true,
+            is_voice_handshake,
+            path_dialect,
+            ..Self::default()
+        })
     }
 }
 
@@ -153,6 +167,7 @@ impl RequestScanner {
             body_bytes: self.body_bytes,
             reasoning_effort: body.reasoning_effort,
             is_start_unknown: false,
+            is_voice_handshake: false,
             path_dialect,
         }
     }

@@ -42,7 +42,7 @@ fn the_kind_may_be_the_sse_name() {
     );
     let measured = response.end();
     assert_eq!((measured.content_end, measured.ttft()), (ContentEnd::Failed, None));
-    assert_eq!(measured.error.unwrap().status, Some(429));
+    assert_eq!(measured.error.unwrap().reason(None), ErrorReason::RateLimit);
 }
 
 #[test]

@@ -307,8 +307,8 @@ fn an_error_inside_a_200_is_no_success() {
         aws(&[(":message-type", "exception"), (":exception-type", "throttlingException")], "{}");
     let measured = TestResponse::to("/", &[("content-type", AWS)]).read(1.0, exception).end();
     assert_eq!(
-        (measured.content_end, measured.error.unwrap().status),
-        (ContentEnd::Failed, Some(429))
+        (measured.content_end, measured.error.unwrap().reason(None)),
+        (ContentEnd::Failed, ErrorReason::RateLimit)
     );
 }
 

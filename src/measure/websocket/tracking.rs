@@ -25,7 +25,7 @@ impl Tracking {
     }
 
     pub fn can_close_now(&self) -> bool {
-        self.dialect.socket.as_ref().is_some_and(|api| api.can_close_between_turns)
+        self.dialect.socket.as_ref().is_some_and(|api| !api.is_voice)
             && self.tracker.open_requests() == 0
     }
 

@@ -6,8 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::config::Slo;
-use crate::measure::Operation;
-use crate::record::ErrorReason;
+use crate::measure::{ErrorReason, Operation};
 use crate::report::builder::MAX_GROUPS;
 use crate::report::html;
 

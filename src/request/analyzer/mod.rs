@@ -3,6 +3,7 @@
 //!
 //! It connects `measure` to the SLOs, and knows nothing of connections or timeouts.
 
+mod finish;
 mod websocket;
 
 use std::rc::Rc;
@@ -11,16 +12,17 @@ use std::time::Duration;
 use http::uri::PathAndQuery;
 use http::{request, response};
 
+pub use finish::BodyAnalysis;
+
 use super::event::Update;
 use super::labels;
 use super::policy::Policy;
 use super::reporter::Reporter;
-use super::slo::SloEvaluator;
 use super::wait::Wait;
-use crate::config::{Class, Slo, SloTargets};
+use crate::config::{Class, Slo};
 use crate::measure::{
-    Arrival, BodyKind, MeasureOptions, Measurements, Operation, OperationClassifier, RequestInfo,
-    RequestScanner, ResponseObserver, Sample, TokenWait, Unmeasured,
+    Arrival, BodyKind, MeasureOptions, Operation, OperationClassifier, RequestInfo, RequestScanner,
+    ResponseObserver, TokenWait, Unmeasured,
 };
 use crate::record::{Labels, UNKNOWN_MODEL};
 
@@ -39,27 +41,14 @@ pub struct BodyAnalyzer {
     reporter: Reporter,
 }
 
-/// What a [`BodyAnalyzer`] has found by the end of its request.
-pub struct BodyAnalysis {
-    pub operation: Operation,
-    pub info: RequestInfo,
-    pub measurements: Measurements,
-    /// To the end marker, or else to the end of the request.
-    pub duration: Sample,
-    pub lag_before_sending: Duration,
-    pub class: String,
-    pub labels: Labels,
-    pub slo_targets: SloTargets,
-    pub stall_after: Duration,
-    pub slos: SloEvaluator,
-}
-
 impl BodyAnalyzer {
     pub fn new(policy: Rc<Policy>, head: &request::Parts, target: PathAndQuery) -> Self {
-        let classifier = policy.operation_of(head.uri.path()).map_or_else(
-            || OperationClassifier::new(head, target.path()),
-            OperationClassifier::Final,
-        );
+        let classifier = match policy.operation_of(head.uri.path()) {
+            _ if policy.assume_stream => OperationClassifier::Final(Operation::Generate),
+            Some(Operation::Other) => OperationClassifier::Final(Operation::Other),
+            Some(_) => OperationClassifier::Listed,
+            None => OperationClassifier::new(head, target.path()),
+        };
         let scanner = || (RequestScanner::new(&head.headers, &policy.memory_budget), target);
         let scanner = classifier.may_be_inference().then(scanner).map(Box::new);
         let labels = labels::of_request(&policy.labels, head);
@@ -148,7 +137,9 @@ impl BodyAnalyzer {
             info.stream_requested |= self.policy.assume_stream;
             self.reporter.has_request_model &= info.model == self.info.model;
             if info.is_json_rpc {
-                self.reporter.classify(OperationClassifier::set_json_rpc, emit);
+                self.reporter.classify(OperationClassifier::on_json_rpc, emit);
+            } else if info.stream_requested {
+                self.reporter.classify(OperationClassifier::on_stream_request, emit);
             }
             self.info = info;
         }
@@ -194,7 +185,7 @@ impl BodyAnalyzer {
         if labels::add_response(&self.policy.labels, &head.headers, &mut self.labels) {
             self.report_labels(emit);
         }
-        self.reporter.classify(|it| it.on_status(Some(head.status)), emit);
+        self.reporter.classify(|classifier| classifier.on_status(head.status), emit);
         self.update_info(emit);
         if !self.reporter.may_be_inference() {
             return;
@@ -228,6 +219,21 @@ impl BodyAnalyzer {
             let class = &self.policy.classes[self.reporter.class];
             observer.feed(chunk, arrival, &mut |found| self.reporter.report(found, class, emit));
         }
+        self.look_for_output(emit);
+    }
+
+    /// Makes an undecided request a generation if its answer has shown output.
+    fn look_for_output(&mut self, emit: &mut impl FnMut(Update)) {
+        if !self.operation().is_inference()
+            && self.observer.as_ref().is_some_and(ResponseObserver::shows_output)
+        {
+            self.reporter.classify(OperationClassifier::on_output, emit);
+        }
+        if self.reporter.has_held_observations() && self.operation().is_inference() {
+            // The model comes first, since it selects the class whose SLOs apply.
+            self.report_model(emit);
+            self.reporter.report_held(&self.policy.classes[self.reporter.class], emit);
+        }
     }
 
     /// Whether a chunk of either body is only partly measured.
@@ -244,6 +250,7 @@ impl BodyAnalyzer {
             let class = &self.policy.classes[self.reporter.class];
             observer.resume(&mut |found| self.reporter.report(found, class, emit));
         }
+        self.look_for_output(emit);
     }
 
     pub fn add_client_wait(&mut self, wait: Duration) {
@@ -309,51 +316,6 @@ impl BodyAnalyzer {
                 first_at_least: if self.info.is_stream_assumed { Duration::ZERO } else { now },
             }),
             None => None,
-        }
-    }
-
-    /// Ends the request at time `end`. `is_complete` is false unless the whole response came.
-    pub fn finish(
-        &mut self,
-        is_complete: bool,
-        end: Arrival,
-        emit: &mut impl FnMut(Update),
-    ) -> BodyAnalysis {
-        self.reporter.classify(|it| it.on_status(None), emit);
-        self.end_scan(emit);
-        let class = &self.policy.classes[self.reporter.class];
-        let mut measurements = self.observer.as_mut().map_or_else(Measurements::default, |it| {
-            it.finish(is_complete, end, &mut |found| self.reporter.report(found, class, emit))
-        });
-        // Frees its buffers now, since the request is kept until its client has read everything.
-        self.observer = None;
-
-        let operation = self.operation();
-        if !operation.is_inference() {
-            (self.info, measurements) = Default::default();
-            self.reporter.class = Policy::DEFAULT_CLASS;
-            measurements.unmeasured = self.socket_unmeasured;
-        } else if !measurements.is_buffered {
-            emit(Update::GapsConfirmed);
-        }
-        if self.reporter.is_start_unknown {
-            (measurements.first_token, measurements.first_answer) = (None, None);
-            measurements.unmeasured.get_or_insert(Unmeasured::UnknownStart);
-        }
-        let (class, end) =
-            (&self.policy.classes[self.reporter.class], measurements.end.unwrap_or(end));
-        let lag_before_sending = self.reporter.lag_before_sending;
-        BodyAnalysis {
-            operation,
-            info: std::mem::take(&mut self.info),
-            measurements,
-            duration: Sample { value: end.at, lag: end.lag + lag_before_sending },
-            lag_before_sending,
-            class: class.name.clone(),
-            labels: std::mem::take(&mut self.labels),
-            slo_targets: class.slos,
-            stall_after: class.stall_after,
-            slos: std::mem::take(&mut self.reporter.slos),
         }
     }
 }

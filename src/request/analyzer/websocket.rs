@@ -20,7 +20,9 @@ impl BodyAnalyzer {
         match info.filter(|_| policy.operation_of(head.uri.path()) != Some(Operation::Other)) {
             Some(info) => {
                 let labels = labels::of_request(&policy.labels, head);
-                Self::with_info(policy, info, labels, OperationClassifier::Handshake)
+                let has_http_fallback = !info.is_voice_handshake;
+                let classifier = OperationClassifier::Handshake { has_http_fallback };
+                Self::with_info(policy, info, labels, classifier)
             }
             None => Self::new(policy, head, target),
         }

@@ -2,9 +2,10 @@
 
 use ErrorReason::{Auth, BadRequest, Network, Proxy, Quota, RateLimit, Server, Timeout};
 use SloResult::{Error, Met, Slow, Throttled};
+use serde_json::json;
 
 use super::*;
-use crate::record::ErrorReason;
+use crate::measure::ErrorReason;
 
 fn cause(record: &RequestRecord) -> (Option<ErrorReason>, &str) {
     (record.error_reason, record.error_type.as_deref().unwrap_or_default())
@@ -59,6 +60,68 @@ fn an_error_status_has_a_reason_and_its_body_has_the_type() {
     request.send(STREAM).head_with(5, 429, "x-amzn-errortype", "ThrottlingException:http://a/");
     let record = request.chunk(5, r#"{"message":"a"}"#).end(5, Event::ResponseEnd);
     assert_eq!(cause(&record), (Some(RateLimit), "ThrottlingException"));
+}
+
+#[test]
+fn what_a_provider_says_of_an_error_outranks_its_status() {
+    let capped = |whose| {
+        let message = format!("You have reached your specified {whose}API usage limits.");
+        json!({"error": {"type": "invalid_request_error", "message": message}})
+    };
+    let tier = json!({"error_code": "enforced_spend_limit_reached"});
+    let code = |code| json!({"error": {"code": code, "type": "invalid_request_error"}});
+    let kind = |kind| json!({"error": {"type": kind}});
+    for (status, aws_name, body, reason) in [
+        (400, "", capped(""), Quota),
+        (400, "", capped("workspace "), Quota),
+        (429, "", json!({"error": {"type": "rate_limit_error", "details": tier}}), Quota),
+        (400, "", code("blocked_api_access"), Quota),
+        (498, "", code("capacity_exceeded"), RateLimit),
+        (400, "", json!({"code": "invalid-argument", "error": "Incorrect API key: x"}), Auth),
+        (400, "ThrottlingException", json!({}), RateLimit),
+        (400, "ServiceQuotaExceededException", json!({}), RateLimit),
+        (424, "ModelError", json!({"OriginalStatusCode": 0}), Server),
+        (424, "ModelError", json!({"OriginalStatusCode": 429}), RateLimit),
+        (424, "ModelErrorException", json!({"originalStatusCode": 400}), BadRequest),
+        (424, "", json!({"error": "failed", "error_type": "generation"}), Server),
+        (408, "ModelTimeoutException", json!({}), Timeout),
+        (500, "", code("rate_limit_exceeded"), RateLimit),
+        (400, "", kind("overloaded_error"), Server),
+        // A general name tells less than these statuses.
+        (401, "", kind("invalid_request_error"), Auth),
+        (429, "", kind("server_error"), RateLimit),
+        (503, "", code("model_not_found"), Server),
+    ] {
+        let mut request = TestRequest::new(TIGHT);
+        request.send(STREAM).head_with(5, status, "x-amzn-errortype", aws_name);
+        let record = request.chunk(5, &body.to_string()).end(5, Event::ResponseEnd);
+        assert_eq!(record.error_reason, Some(reason), "{status} {aws_name} {body}");
+        let result = match reason {
+            Auth | BadRequest => None,
+            Quota | RateLimit => Some(Throttled),
+            _ => Some(Error),
+        };
+        assert_eq!(request.results.each[Slo::Ttft], result, "{status} {aws_name} {body}");
+    }
+}
+
+#[test]
+fn each_code_of_a_failed_response_has_its_reason() {
+    let about_the_input = "invalid_prompt data_residency_mismatch bio_policy invalid_image \
+        misalignment_policy_violation invalid_image_format invalid_base64_image invalid_image_url \
+        image_too_large image_too_small image_parse_error image_content_policy_violation \
+        invalid_image_mode image_file_too_large unsupported_image_media_type empty_image_file \
+        failed_to_download_image image_file_not_found";
+    for (codes, reason) in
+        [(about_the_input, BadRequest), ("server_error vector_store_timeout", Server)]
+    {
+        for code in codes.split(' ') {
+            let failed = json!({"type": "response.failed", "response": {"error": {"code": code}}});
+            let mut request = TestRequest::new("");
+            request.send(STREAM).head(5, 200).chunk(9, &sse(&failed.to_string()));
+            assert_eq!(cause(&request.end(9, Event::ResponseEnd)), (Some(reason), code));
+        }
+    }
 }
 
 #[test]
@@ -126,6 +189,7 @@ fn a_finish_reason_may_say_that_the_server_broke_off_in_a_stream_or_a_whole_repl
     for (reason, outcome) in [
         ("abort", Outcome::StreamError),
         ("Insufficient_System_Resource", Outcome::StreamError),
+        ("server_timeout", Outcome::StreamError),
         ("content_filter", Outcome::Ok),
         ("unheard_of", Outcome::Ok),
     ] {

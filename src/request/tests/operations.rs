@@ -32,7 +32,6 @@ fn housekeeping_is_known_by_its_method_or_its_path() {
         "POST /model/m/count-tokens",
         "POST /tokenize",
         "POST /v1/tokenizers/estimate-token-count",
-        "POST /v1/batch/jobs",
         "POST /v1/files",
         "POST /v1/messages/batches",
         "GET /v1/batches/b/results",
@@ -40,6 +39,9 @@ fn housekeeping_is_known_by_its_method_or_its_path() {
         "POST /api/pull",
         "GET /v1/responses/r?stream=true",
         "GET /v1beta/interactions/i",
+        "GET /v1/sessions/s/events/stream",
+        "GET /v1/agents/sessions/s/events",
+        "GET /v1/sessions/s/threads/t/stream",
         "POST /tools/mcp/",
     ] {
         let mut request = TestRequest::to(line, TIGHT);
@@ -49,7 +51,7 @@ fn housekeeping_is_known_by_its_method_or_its_path() {
 }
 
 #[test]
-fn a_post_is_a_generation_unless_its_path_is_for_embedding() {
+fn a_post_to_a_known_path_is_inference_from_its_head_on() {
     for (path, expected) in [
         ("/v1/embeddings", Embed),
         ("/v2/rerank", Embed),
@@ -67,8 +69,92 @@ fn a_post_is_a_generation_unless_its_path_is_for_embedding() {
         ("/openai/deployments/embedded-bot/chat/completions", Generate),
         ("/model/m/invoke", Generate),
         ("/predict", Generate),
+        ("/invocations", Generate),
+        ("/v2/models/m/infer", Generate),
+        ("/inference.GRPCInferenceService/ModelInfer", Generate),
+        ("/v1/agents/automations/a/invocations", Other),
+        ("/v1/threads/t/messages", Other),
     ] {
         assert_eq!(operation(&format!("POST {path}")), expected, "{path}");
+    }
+}
+
+/// The record of a POST to an unknown path, which is answered at once.
+fn unknown_post(request_body: &str, status: u16, content_type: &str, body: &str) -> RequestRecord {
+    let mut request = TestRequest::to("POST /ask", TIGHT);
+    request.send(request_body).head_with(5, status, "content-type", content_type).chunk(9, body);
+    let record = request.end(9, Event::ResponseEnd);
+    if record.operation == Other {
+        assert_eq!((request.results.to_vec(), request.models), (vec![None; 6], vec![]));
+    }
+    record
+}
+
+#[test]
+fn an_unknown_post_with_a_2xx_is_a_generation_only_if_it_shows_output() {
+    let usage = |count| format!(r#"{{"usage":{{"input_tokens":{count},"output_tokens":0}}}}"#);
+    for (content_type, body, expected) in [
+        ("text/event-stream", WORD, (Generate, Outcome::Ok)),
+        ("application/x-ndjson", "{\"text\":\"a\"}\n", (Generate, Outcome::Ok)),
+        ("application/json", &usage(7), (Generate, Outcome::Ok)),
+        ("audio/pcm", "samples", (Generate, Outcome::Ok)),
+        ("text/event-stream", ERROR, (Generate, Outcome::StreamError)),
+        ("application/json", &usage(0), (Other, Outcome::Ok)),
+        ("application/json", r#"{"id":"x","model":"m"}"#, (Other, Outcome::Ok)),
+        ("application/json", "", (Other, Outcome::Ok)),
+        ("text/event-stream", PING, (Other, Outcome::Ok)),
+        ("text/plain", "ok", (Other, Outcome::Ok)),
+        ("text/html", "<html>", (Other, Outcome::Ok)),
+    ] {
+        let body = if body == WORD { [WORD, DONE].concat() } else { body.to_owned() };
+        let record = unknown_post(r#"{"model":"m"}"#, 200, content_type, &body);
+        assert_eq!((record.operation, record.outcome), expected, "{body}");
+    }
+    assert_eq!(unknown_post(STREAM, 200, "application/json", "{}").operation, Generate);
+}
+
+#[test]
+fn an_unknown_post_gets_its_models_class_before_its_first_token_is_graded() {
+    let keys = "slo: {ttft: 1s}, classes: [{name: slow, models: [m], slo: {ttft: 9s}}]";
+    let mut request = TestRequest::to("POST /ask", keys);
+    request.send(r#"{"model":"m"}"#).head(5, 200).on(2000, Event::Tick).chunk(3000, WORD);
+    assert_eq!(request.models, ["m in class 1", "m accepted"]);
+    assert_eq!(request.results.each[Slo::Ttft], Some(SloResult::Met));
+}
+
+#[test]
+fn an_unknown_post_that_fails_is_a_generation_unless_it_is_a_bad_request_with_no_model() {
+    for (request_body, status, expected) in [
+        ("{}", 503, Generate),
+        ("{}", 401, Generate),
+        ("{}", 302, Generate),
+        (r#"{"model":"m"}"#, 404, Generate),
+        ("{}", 404, Other),
+    ] {
+        let record = unknown_post(request_body, status, "application/json", "{}");
+        assert_eq!((record.operation, record.outcome), (expected, Outcome::HttpError), "{status}");
+    }
+    let mut unanswered = TestRequest::to("POST /ask", TIGHT);
+    let record = unanswered.send(r#"{"model":"m"}"#).end(3000, Event::ClientDisconnected);
+    assert_eq!((record.operation, &*record.model, record.was_given_up()), (Generate, "m", true));
+    assert_eq!(record.slo_missed, [Slo::Duration]);
+}
+
+#[test]
+fn a_redirect_that_clients_repeat_and_a_job_that_has_not_finished_are_no_generations() {
+    for (status, body) in [
+        (307, ""),
+        (308, ""),
+        (200, r#"{"status":"queued"}"#),
+        (202, r#"{"status":"in_progress"}"#),
+    ] {
+        for keys in [TIGHT, "generate_paths: ['*']"] {
+            let mut request = TestRequest::to("POST /v1/responses", keys);
+            request.send(STREAM).json_head(5, status).chunk(9, body);
+            let record = request.end(9, Event::ResponseEnd);
+            assert_eq!((record.operation, record.outcome), (Other, Outcome::Ok), "{status}");
+            assert_eq!(request.results.to_vec(), [None; 6]);
+        }
     }
 }
 
@@ -135,7 +221,7 @@ fn a_routes_own_patterns_come_first_and_leave_out_its_prefix() {
     let keys =
         "path_prefix: /p, ignore_paths: ['/feed/*'], generate_paths: [/health, /agent, /feed/x]";
     let operation = |line| TestRequest::to(line, keys).request.operation();
-    let lines = ["POST /p/feed/x", "GET /p/health/", "POST /p/p/feed/x"];
+    let lines = ["POST /p/feed/x", "GET /p/health/", "POST /p/p/feed/chat"];
     assert_eq!(lines.map(operation), [Other, Generate, Generate]);
 
     let mut agent = TestRequest::to("POST /p/agent", keys);

@@ -1,7 +1,7 @@
 //! Each row of the table of outcomes.
 
 use super::*;
-use crate::measure::GapEndedBy;
+use crate::measure::{ErrorReason, GapEndedBy};
 
 /// The outcome of a stream that has these chunks, and is then ended by `last`.
 fn stream(chunks: &[&str], last: Event) -> Outcome {
@@ -21,9 +21,59 @@ fn ok_is_a_complete_response_or_a_client_that_left_after_the_finish_reason() {
     assert_eq!(stream(&[WORD, DONE], Event::ResponseEnd), Outcome::Ok);
     assert_eq!(stream(&[WORD, FINISH], Event::ResponseEnd), Outcome::Ok);
     assert_eq!(stream(&[WORD, FINISH], Event::ClientDisconnected), Outcome::Ok);
-    for status in [204, 307] {
-        let record = TestRequest::new("").send(STREAM).head(5, status).end(5, Event::ResponseEnd);
-        assert_eq!((record.status, record.outcome), (Some(status), Outcome::Ok));
+    let accepted = TestRequest::new("").send(STREAM).head(5, 202).end(5, Event::ResponseEnd);
+    assert_eq!(accepted.outcome, Outcome::Ok);
+}
+
+#[test]
+fn a_redirect_or_a_204_in_the_place_of_an_answer_is_the_servers_failure() {
+    for (status, outcome, error_type) in [
+        (301, Outcome::HttpError, "redirect"),
+        (303, Outcome::HttpError, "redirect"),
+        (204, Outcome::Truncated, "empty_response"),
+    ] {
+        let mut request = TestRequest::new(TIGHT);
+        let record = request.send(STREAM).head(5, status).end(5, Event::ResponseEnd);
+        assert_eq!((record.outcome, record.error_type.as_deref()), (outcome, Some(error_type)));
+        assert_eq!(record.error_reason, Some(ErrorReason::Server));
+        assert_eq!(request.results.goodput, Some((SloResult::Error, 0)));
+    }
+    let mut moved_page = TestRequest::to("GET /docs", "");
+    assert_eq!(moved_page.send("").head(5, 301).end(5, Event::ResponseEnd).outcome, Outcome::Ok);
+}
+
+#[test]
+fn a_web_page_is_not_an_answer_and_text_that_a_model_may_have_written_is() {
+    const PAGE: &str = "\n<!DOCTYPE html><html>Blocked</html>";
+    const CHAT: &str = "/v1/chat/completions";
+    for (path, content_type, body, is_answer) in [
+        (CHAT, "text/html; charset=utf-8", PAGE, false),
+        (CHAT, "text/event-stream", PAGE, false),
+        (CHAT, "application/json", PAGE, false),
+        (CHAT, "text/html", "Blocked by policy", false),
+        (CHAT, "application/octet-stream", "ok", false),
+        ("/v1/embeddings", "text/html", "<title>Log in</title>", false),
+        ("/v1/audio/speech", "text/html", PAGE, false),
+        ("/endpoints/m/invocations", "", PAGE, false),
+        (CHAT, "text/html", DONE, true),
+        (CHAT, "text/html", r#"{"choices":[]}"#, true),
+        ("/chat", "text/html", "Hello", true),
+        ("/chat", "text/html", "<think>hm</think>Hello", true),
+        ("/api/chat", "text/plain", PAGE, true),
+        ("/v1/images/generations", "image/svg+xml", "<svg/>", true),
+    ] {
+        for request_body in [STREAM, r#"{"model":"m"}"#] {
+            let mut request = TestRequest::to(&format!("POST {path}"), "");
+            request.send(request_body).head_with(5, 200, "content-type", content_type);
+            let record = request.chunk(9, body).end(9, Event::ResponseEnd);
+            let expected = if is_answer {
+                (Outcome::Ok, None)
+            } else {
+                assert_eq!((record.unmeasured, record.ttft), (None, None));
+                (Outcome::UpstreamFailed, Some("not_an_answer"))
+            };
+            assert_eq!((record.outcome, record.error_type.as_deref()), expected, "{path} {body}");
+        }
     }
 }
 

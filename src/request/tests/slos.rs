@@ -4,8 +4,7 @@ use SloResult::{Error, Met, Slow, Throttled};
 
 use super::*;
 use crate::config::{Slo, SloTargets};
-use crate::measure::Unmeasured;
-use crate::request::outcome::Blame;
+use crate::measure::{ProviderError, Unmeasured};
 use crate::request::slo::SloEvaluator;
 
 const ALL_FIVE: &str = "{ttft: 1s, time_to_answer: 2s, tpot: 50ms, max_gap: 1s, duration: 10s}";
@@ -53,17 +52,12 @@ impl Case {
     fn ends_with(mut self, status: u16, record: &RequestRecord) -> Vec<Option<SloResult>> {
         let record = RequestRecord {
             status: Some(status),
+            error_reason: (record.outcome.is_failure())
+                .then(|| ProviderError::default().reason(Some(status))),
             may_be_stream: self.may_be_stream,
             ..record.clone()
         };
-        let blame = match (record.outcome, status) {
-            (Outcome::Ok, _) => None,
-            (Outcome::Rejected, _) | (_, 429) => Some(Blame::Refusal),
-            (Outcome::ClientCancelled, _) | (_, 400..500) => Some(Blame::Client),
-            _ => Some(Blame::Service),
-        };
-        self.evaluator
-            .finish(&self.targets, &record, blame, &mut |update| self.results.apply(&update));
+        self.evaluator.finish(&self.targets, &record, &mut |update| self.results.apply(&update));
         self.results.to_vec()
     }
 

@@ -17,10 +17,9 @@ const CLIENT_FIELDS: [&str; 6] =
 
 pub const SOCKET_API: SocketApi = SocketApi {
     path_suffixes: &["/responses"],
-    model_parameters: &["model"],
     is_outline_field: |key| CLIENT_FIELDS.iter().any(|name| name.as_bytes() == key),
     has_envelope: false,
-    can_close_between_turns: true,
+    is_voice: false,
     new_tracker: |model| Box::new(Lanes { model, ..Lanes::default() }),
 };
 

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent, openai_chat};
-use crate::measure::Usage;
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
+use crate::measure::{ErrorReason, ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-responses",
@@ -23,9 +23,18 @@ pub static DIALECT: Dialect = Dialect {
     socket: Some(lanes::SOCKET_API),
     document_fields: &["object", "usage", "status", "incomplete_details"],
     parse_document,
+    correct_error,
     error_message_pointers: &["/response/error/message"],
     ..Dialect::DEFAULTS
 };
+
+/// The codes of `response.failed` that are about the caller's input, and have no keyword to say so.
+const BAD_INPUT_CODES: [&str; 4] = [
+    "data_residency_mismatch",
+    "empty_image_file",
+    "failed_to_download_image",
+    "image_parse_error",
+];
 
 fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [kind, delta, item, response, error] =
@@ -67,14 +76,7 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
             }
             state.set_end_marker();
         }
-        "error" => {
-            state.fail_with(event.json);
-            // Over a WebSocket, a refusal has the status that HTTP would have given it.
-            let status = event.json.get("status").as_u64().filter(|it| (400..600).contains(it));
-            if let (Some(error), Some(status)) = (&mut state.error, status) {
-                error.status = status.try_into().ok();
-            }
-        }
+        "error" => state.fail_with(event.json),
         _ => {}
     }
     Some(())
@@ -113,6 +115,12 @@ fn parse_document(document: Json, state: &mut ParserState) -> bool {
         parse_response(document, state);
     }
     is_known
+}
+
+fn correct_error(_: Json, error: &mut ProviderError) {
+    if error.name.as_deref().is_some_and(|code| BAD_INPUT_CODES.contains(&code)) {
+        error.named_reason = Some(ErrorReason::BadRequest);
+    }
 }
 
 fn probe_body(params: &ProbeParams) -> Value {

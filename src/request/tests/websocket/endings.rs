@@ -44,20 +44,28 @@ fn a_socket_that_is_not_in_frames_has_failed_only_if_its_connection_has() {
 #[test]
 fn a_handshake_that_the_service_fails_is_a_failed_generation() {
     let start = |target| handshake(target, Rc::new(policy(TIGHT)));
-    for (target, status, result) in [
-        (REALTIME, 503, Some(SloResult::Error)),
-        (REALTIME, 429, Some(SloResult::Throttled)),
-        (REALTIME, 426, None),
-        (REALTIME, 501, None),
-        ("/feed", 503, None),
+    for (target, status, is_generation, result) in [
+        (REALTIME, 503, true, Some(SloResult::Error)),
+        (REALTIME, 429, true, Some(SloResult::Throttled)),
+        (REALTIME, 404, true, None),
+        (REALTIME, 302, true, Some(SloResult::Error)),
+        (REALTIME, 200, true, Some(SloResult::Error)),
+        (REALTIME, 307, false, None),
+        ("/v1/live/sessions?model=voice", 404, true, None),
+        ("/v1/realtime/translations?model=voice", 404, true, None),
+        ("/v1beta/interactions/live?model=voice", 404, true, None),
+        ("/v1/responses?model=voice", 503, true, Some(SloResult::Error)),
+        (RESPONSES, 426, false, None),
+        (RESPONSES, 501, false, None),
+        ("/feed", 503, false, None),
     ] {
         let mut request = start(target);
-        let record = request.json_head(10, status).end(10, Event::ResponseEnd);
+        let record = request.json_head(10, status).chunk(10, "{}").end(10, Event::ResponseEnd);
         assert_eq!(request.results.each[Slo::Ttft], result, "{target} {status}");
-        assert_eq!(record.operation.is_inference(), result.is_some());
+        assert_eq!(record.operation.is_inference(), is_generation, "{target} {status}");
         assert_eq!(
             (record.model == "voice", record.transport),
-            (result.is_some(), Transport::WebSocket)
+            (is_generation, Transport::WebSocket)
         );
     }
     let record = start(RESPONSES).end(900, Event::ClientDisconnected);

@@ -1,8 +1,7 @@
 //! When a Gemini Live turn starts and ends.
 
 use super::*;
-use crate::measure::Delivery;
-use crate::record::ErrorReason;
+use crate::measure::{Delivery, ErrorReason};
 
 fn content(key: &str) -> Value {
     json!({"serverContent": {key: true}})

@@ -1,7 +1,8 @@
 //! The Responses API's turns, lanes, warm-ups and refusals.
 
 use super::*;
-use crate::record::{ErrorReason, Transport};
+use crate::measure::ErrorReason;
+use crate::record::Transport;
 
 fn in_lane(lane: &str, message: Value) -> Value {
     with(message, "stream_id", lane)

@@ -1,0 +1,104 @@
+//! Settles a request's operation and its ending, each of which can depend on the other.
+
+use std::time::Duration;
+
+use super::BodyAnalyzer;
+use crate::config::SloTargets;
+use crate::measure::{
+    Arrival, Measurements, Operation, OperationClassifier, RequestInfo, Sample, Unmeasured,
+};
+use crate::record::{Labels, Outcome};
+use crate::request::event::Update;
+use crate::request::outcome::{Ending, TransportEnd, UpstreamStatus};
+use crate::request::policy::Policy;
+use crate::request::slo::SloEvaluator;
+
+/// What a [`BodyAnalyzer`] has found by the end of its request.
+pub struct BodyAnalysis {
+    pub operation: Operation,
+    pub ending: Ending,
+    pub info: RequestInfo,
+    pub measurements: Measurements,
+    /// To the end marker, or else to the end of the request.
+    pub duration: Sample,
+    pub lag_before_sending: Duration,
+    pub class: String,
+    pub labels: Labels,
+    pub slo_targets: SloTargets,
+    pub stall_after: Duration,
+    pub slos: SloEvaluator,
+}
+
+impl BodyAnalyzer {
+    /// Ends the request at time `end`.
+    pub fn finish(
+        &mut self,
+        transport_end: &TransportEnd,
+        status: &UpstreamStatus,
+        end: Arrival,
+        emit: &mut impl FnMut(Update),
+    ) -> BodyAnalysis {
+        let mut measurements = self.finish_measuring(transport_end, end, emit);
+        let error = measurements.error.take();
+        let mut ending =
+            Ending::of_inference(transport_end, status, measurements.content_end, error);
+        // An error event stands in the place of output. An application whose every stream holds
+        // one would otherwise have no inference at all, and so no alert.
+        if ending.outcome == Outcome::StreamError && measurements.streamed {
+            self.reporter.classify(OperationClassifier::on_output, emit);
+        }
+        let names_model = self.info.model.is_some();
+        self.reporter.classify(|classifier| classifier.on_end(ending.reason, names_model), emit);
+        self.report_model(emit);
+
+        let operation = self.operation();
+        if !operation.is_inference() {
+            ending = Ending::of_other(transport_end, status);
+            (self.info, measurements) = Default::default();
+            self.reporter.class = Policy::DEFAULT_CLASS;
+            measurements.unmeasured = self.socket_unmeasured;
+        } else if !measurements.is_buffered {
+            emit(Update::GapsConfirmed);
+        }
+        if self.reporter.is_start_unknown {
+            (measurements.first_token, measurements.first_answer) = (None, None);
+            measurements.unmeasured.get_or_insert(Unmeasured::UnknownStart);
+        }
+        let (class, end) =
+            (&self.policy.classes[self.reporter.class], measurements.end.unwrap_or(end));
+        let lag_before_sending = self.reporter.lag_before_sending;
+        BodyAnalysis {
+            operation,
+            ending,
+            info: std::mem::take(&mut self.info),
+            measurements,
+            duration: Sample { value: end.at, lag: end.lag + lag_before_sending },
+            lag_before_sending,
+            class: class.name.clone(),
+            labels: std::mem::take(&mut self.labels),
+            slo_targets: class.slos,
+            stall_after: class.stall_after,
+            slos: std::mem::take(&mut self.reporter.slos),
+        }
+    }
+
+    fn finish_measuring(
+        &mut self,
+        transport_end: &TransportEnd,
+        end: Arrival,
+        emit: &mut impl FnMut(Update),
+    ) -> Measurements {
+        self.end_scan(emit);
+        let Some(observer) = &mut self.observer else {
+            return Measurements::default();
+        };
+        let class = &self.policy.classes[self.reporter.class];
+        let is_complete = *transport_end == TransportEnd::Complete;
+        let measurements = observer
+            .finish(is_complete, end, &mut |found| self.reporter.report(found, class, emit));
+        self.look_for_output(emit);
+        // Frees its buffers now, since the request is kept until its client has read everything.
+        self.observer = None;
+        measurements
+    }
+}
