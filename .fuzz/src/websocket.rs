@@ -1,6 +1,7 @@
 //! The same checks for a WebSocket, whose turns must also start once and end once.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use crate::header_map;
 use crate::measure::{
@@ -48,10 +49,11 @@ fn read(
         }
         event => seen.push(format!("{event:?}")),
     };
+    let now = Instant::now();
     for (is_client, bytes) in parts {
         let sender = if *is_client { Sender::Client } else { Sender::Server };
         for mut input in bytes.chunks(chunk) {
-            reader.read(sender, &mut input, &mut { usize::MAX }, &mut emit);
+            reader.read(sender, &mut input, now, &mut { usize::MAX }, &mut emit);
         }
     }
     reader.on_disconnect(Sender::Server, true, &mut emit);

@@ -12,6 +12,10 @@ use super::{Arrival, Sample};
 const MAX_CHOICES: usize = 128;
 /// A rate over a shorter interval is mostly noise.
 const MIN_RATE_INTERVAL: Duration = Duration::from_millis(50);
+/// A tool call's events that average this many bytes were not sent token by token.
+const MIN_BLOCK_BYTES: u64 = 32;
+/// A tool call that arrives in this share of the wait for it was written during that wait.
+const MAX_RELEASE_SHARE: f64 = 0.1;
 
 /// The token events of one choice, or of its answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,16 +25,30 @@ struct TokenEvents {
     events: u64,
     bytes: u64,
     first_event_bytes: u64,
+    tool_bytes: u64,
+    /// The time without output that ended with the first event.
+    wait_before: Duration,
 }
 
 impl TokenEvents {
-    fn add(&mut self, arrival: Arrival, bytes: u64) {
+    /// `gap` is the time since the choice's last output, or since the request's start.
+    fn add(&mut self, arrival: Arrival, gap: Duration, kind: OutputKind, bytes: u64) {
         if self.events == 0 {
-            (self.first, self.first_event_bytes) = (arrival, bytes);
+            (self.first, self.first_event_bytes, self.wait_before) = (arrival, bytes, gap);
         }
         self.last = arrival;
         self.events += 1;
         self.bytes += bytes;
+        self.tool_bytes += if kind == OutputKind::Tool { bytes } else { 0 };
+    }
+
+    /// Whether these are mostly a tool call that the server wrote in silence, and then released.
+    /// Servers do that so as to parse the call first. Nothing shows when the writing began.
+    fn is_held_tool_call(&self) -> bool {
+        let duration = self.last.at.saturating_sub(self.first.at);
+        let is_in_blocks = self.bytes >= MIN_BLOCK_BYTES * self.events;
+        let share = if is_in_blocks { 1.0 } else { MAX_RELEASE_SHARE };
+        2 * self.tool_bytes > self.bytes && duration < self.wait_before.mul_f64(share)
     }
 }
 
@@ -54,9 +72,10 @@ impl Choice {
 
     fn end_event(&mut self, arrival: Arrival) -> Option<OutputKind> {
         let (kind, bytes) = self.pending.take()?;
-        self.output.add(arrival, bytes);
+        let gap = arrival.at.saturating_sub(self.output.last.at);
+        self.output.add(arrival, gap, kind, bytes);
         if kind != OutputKind::Reasoning {
-            self.answer.add(arrival, bytes);
+            self.answer.add(arrival, gap, kind, bytes);
             self.is_answering |= kind != OutputKind::Undecided;
         } else if !self.is_answering {
             self.answer = TokenEvents::default();
@@ -134,7 +153,7 @@ impl Choices {
         self.several().map_or(self.combined.output.events, sum)
     }
 
-    /// For the choice with the most events. `None` if its output took too little time for a rate.
+    /// For the choice with the most events. `None` if the times of its output show no rate.
     pub fn rate_inputs(&self, is_answer_only: bool) -> Option<RateInputs> {
         let output = |choice: &Choice| if is_answer_only { choice.answer } else { choice.output };
         let combined = output(&self.combined);
@@ -144,7 +163,8 @@ impl Choices {
             inputs.own = choices.clone().map(output).max_by_key(|output| output.events)?;
             inputs.all_events = choices.map(|choice| output(choice).events).sum();
         }
-        (inputs.interval().value >= MIN_RATE_INTERVAL).then_some(inputs)
+        let is_long_enough = inputs.interval().value >= MIN_RATE_INTERVAL;
+        (is_long_enough && !inputs.own.is_held_tool_call()).then_some(inputs)
     }
 }
 

@@ -107,8 +107,10 @@ pub struct Measurements {
     pub delivery: Option<Delivery>,
     pub buffering_cause: Option<BufferingCause>,
     pub unmeasured: Option<Unmeasured>,
-    /// The stream was buffered, even if that verdict is turned off. Its gaps are the buffer's.
-    pub is_buffered: bool,
+    /// The stream's pace is that of a buffer or a cache, whatever its verdict is.
+    pub has_foreign_pace: bool,
+    /// The provider reported progress on output that it withheld.
+    pub has_reported_progress: bool,
     /// `None` if a rate would be misleading.
     pub(super) rate_inputs: Option<RateInputs>,
 }

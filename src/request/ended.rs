@@ -167,7 +167,8 @@ impl EndedRequest {
             stalled: false,
             slo_missed: Vec::new(),
         };
-        record.stalled = has_stalled(&record, analysis.stall_after);
+        record.stalled =
+            !measurements.has_reported_progress && has_stalled(&record, analysis.stall_after);
         record.slo_missed = analysis.slos.finish(&analysis.slo_targets, &record, emit);
         record
     }

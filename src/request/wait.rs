@@ -35,7 +35,7 @@ impl Wait {
         } else {
             (Awaited::FirstToken, Slo::Ttft)
         };
-        let is_hanging = wait.current >= class.stall_after || has_passed(wait.current, class, slo);
+        let is_hanging = wait.silence >= class.stall_after || has_passed(wait.current, class, slo);
         (is_hanging || wait.current >= NOTABLE_WAIT).then_some(Self {
             length: wait.current,
             awaited,

@@ -20,8 +20,8 @@ mod flushes;
 
 use std::time::Duration;
 
-use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, SERVER};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::timeline::OutputKind;
@@ -127,6 +127,8 @@ pub struct HeaderEvidence {
     has_content_length: bool,
     is_compressed: bool,
     is_from_nginx: bool,
+    /// A gateway has replayed the answer from its cache, so no model set its pace.
+    pub is_cache_hit: bool,
 }
 
 impl HeaderEvidence {
@@ -136,7 +138,20 @@ impl HeaderEvidence {
             has_content_length: headers.contains_key(CONTENT_LENGTH),
             is_compressed,
             is_from_nginx: NGINX_SERVERS.iter().any(|name| server.starts_with(name)),
+            is_cache_hit: headers.iter().any(shows_cache_hit),
         }
+    }
+}
+
+fn shows_cache_hit((name, value): (&HeaderName, &HeaderValue)) -> bool {
+    match name.as_str() {
+        // LiteLLM names the cache's entry only if it has used it.
+        "x-litellm-cache-key" => !value.is_empty(),
+        // Portkey may say `SEMANTIC HIT`.
+        "cf-aig-cache-status" | "helicone-cache" | "x-portkey-cache-status" => {
+            value.as_bytes().to_ascii_uppercase().ends_with(b"HIT")
+        }
+        _ => false,
     }
 }
 
@@ -186,9 +201,10 @@ impl BufferingDetector {
         self.bursts.on_token(arrival, kind != OutputKind::Tool, had_backpressure);
     }
 
-    /// Whether no further events could make the verdict `buffered`.
+    /// Whether the stream's pace is the model's, whatever further events come.
     pub fn cannot_be_buffered(&self, headers: HeaderEvidence) -> bool {
         !headers.has_content_length
+            && !headers.is_cache_hit
             && self.events > 0
             && (self.first_token < MIN_PAUSE
                 || self.output_duration() > self.last_token.mul_f64(BUFFERED_SHARE))

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::json::Json;
+use crate::measure::timeline::OutputKind;
 use crate::measure::{ErrorReason, ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
@@ -58,7 +59,9 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         event.json.try_fields(["type", "delta", "content_block", "message", "usage"])?;
     match kind.as_raw_str() {
         "content_block_delta" => {
-            let [text, thinking, arguments] = delta.fields(["text", "thinking", "partial_json"]);
+            let [text, thinking, arguments, withheld] =
+                delta.fields(["text", "thinking", "partial_json", "estimated_tokens"]);
+            state.shows_progress = withheld.exists();
             state.add_answer(text);
             state.add_reasoning(thinking);
             state.add_tool_part(arguments);
@@ -72,6 +75,9 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
                     state.has_reasoned = true;
                     state.add_reasoning(thinking);
                 }
+                "fallback" => {
+                    state.model = block.get("to").get("model").as_name().or(state.model.take());
+                }
                 _ => {}
             }
         }
@@ -80,7 +86,12 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
             parse_usage(message.get("usage"), state);
         }
         "message_delta" => {
-            state.set_finish_reason(delta.get("stop_reason"));
+            let stop_reason = delta.get("stop_reason");
+            // The response has stopped after its summary, which so is all of its output.
+            if stop_reason.as_raw_str() == "compaction" {
+                state.count_output(OutputKind::Tool, 0);
+            }
+            state.set_finish_reason(stop_reason);
             parse_usage(usage, state);
         }
         "message_stop" => state.set_end_marker(),

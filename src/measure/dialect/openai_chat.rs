@@ -224,7 +224,7 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
     };
     if let Some(total) = total.as_u64() {
         let cache_written = cache_written.or(nested_written).as_u64().unwrap_or(0);
-        add_tokens_only_in_total(&mut usage, total, cache_written, audio.has_content());
+        add_tokens_only_in_total(&mut usage, total, cache_written, audio.exists());
     }
     state.usage.update(usage);
 }
@@ -247,9 +247,17 @@ fn add_tokens_only_in_total(
         cache_total > *input || [cache_read, cache_written, cache_total].contains(&excess);
     if (has_audio_input || is_cached) && usage.reasoning != Some(excess) {
         *input += excess;
-    } else if excess > 0 {
-        *output += excess;
-        usage.reasoning = usage.reasoning.max(Some(excess));
+        return;
+    }
+    // Where reasoning is counted, no more than that can be missing from the completion count.
+    let missing_reasoning = match usage.reasoning {
+        None => excess,
+        Some(counted) if counted == excess || counted > *output => counted.min(excess),
+        Some(_) => 0,
+    };
+    if missing_reasoning > 0 {
+        *output += missing_reasoning;
+        usage.reasoning = usage.reasoning.or(Some(missing_reasoning));
     }
 }
 

@@ -5,6 +5,7 @@
 //! then found by its id, since several responses may run at once.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use super::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
 use super::{Dialect, GenAiNames, ParserState, StreamEvent};
@@ -164,7 +165,7 @@ impl Session {
 }
 
 impl TurnTracker for Session {
-    fn on_client_message(&mut self, outline: Json, _: u64, turns: &mut Turns) {
+    fn on_client_message(&mut self, outline: Json, _: u64, _: Instant, turns: &mut Turns) {
         let [kind, event_id, response] = outline.fields(["type", "event_id", "response"]);
         if kind.as_raw_str() == "response.create" {
             let is_out_of_band = response.get("conversation").as_raw_str() == "none";
@@ -174,7 +175,7 @@ impl TurnTracker for Session {
         }
     }
 
-    fn on_server_message(&mut self, message: Json, turns: &mut Turns) -> Option<()> {
+    fn on_server_message(&mut self, message: Json, _: Instant, turns: &mut Turns) -> Option<()> {
         let [kind, response_id, response, session, error] =
             message.try_fields(["type", "response_id", "response", "session", "error"])?;
         match kind.as_raw_str() {

@@ -60,6 +60,8 @@ pub struct ParserState {
     pub is_not_a_generation: bool,
     /// The model is known to have reasoned, whether or not any of it was shown or counted.
     pub has_reasoned: bool,
+    /// The current event says that the model is at work on output that it withholds.
+    pub shows_progress: bool,
     pub has_audio: bool,
     /// The server says that the user interrupted the generation.
     pub is_cancelled: bool,

@@ -4,6 +4,8 @@
 //! the messages of both sides, and tells [`Turns`] when a turn starts and ends, and which turn each
 //! of the server's messages belongs to. Those are then parsed like the events of any stream.
 
+use std::time::Instant;
+
 use crate::measure::json::Json;
 
 /// The facts of a dialect's WebSocket API.
@@ -22,11 +24,11 @@ pub struct SocketApi {
 }
 
 pub trait TurnTracker {
-    /// Takes the outline of a message whose whole length is `bytes`.
-    fn on_client_message(&mut self, outline: Json, bytes: u64, turns: &mut Turns);
+    /// Takes the outline of a message whose whole length is `bytes`, and the time of its read.
+    fn on_client_message(&mut self, outline: Json, bytes: u64, at: Instant, turns: &mut Turns);
 
     /// `None` means that the message is malformed.
-    fn on_server_message(&mut self, message: Json, turns: &mut Turns) -> Option<()>;
+    fn on_server_message(&mut self, message: Json, at: Instant, turns: &mut Turns) -> Option<()>;
 
     /// The turn has timed out. Its answer may still come, and must not be taken for another's.
     fn on_timeout(&mut self, turn: TurnId, turns: &mut Turns);

@@ -53,6 +53,7 @@ impl Generation {
             arrivals: std::mem::take(&mut self.timeline.arrivals),
             usage: self.state.usage,
             token_source: self.state.usage.output.map(|_| TokenSource::Usage),
+            has_reported_progress: self.last_progress.is_some(),
             unmeasured: read_error.or(self.first_skip_reason),
             ..Measurements::default()
         };
@@ -66,12 +67,14 @@ impl Generation {
             self.set_output_count(&mut measurements);
             self.judge_delivery(body.headers, &mut measurements);
         }
-        measurements.is_buffered = measurements.delivery == Some(Delivery::Buffered);
-        // The gaps in a buffered stream are the buffer's, and say nothing about the model.
-        if is_readable_stream && !measurements.is_buffered {
+        let is_cache_hit = body.headers.is_cache_hit;
+        measurements.has_foreign_pace =
+            is_cache_hit || measurements.delivery == Some(Delivery::Buffered);
+        // The gaps of a buffer or of a replay say nothing about the model.
+        if is_readable_stream && !measurements.has_foreign_pace {
             self.add_gaps_and_rate(self.end.unwrap_or(end), &mut measurements);
         }
-        if !self.flag_buffering && measurements.delivery.is_some() {
+        if (is_cache_hit || !self.flag_buffering) && measurements.delivery.is_some() {
             measurements.delivery = Some(Delivery::Undetermined);
             measurements.buffering_cause = None;
         }

@@ -49,7 +49,9 @@ impl Default for MeasureOptions {
 pub struct TokenWait {
     /// Since the last token event, or since the start if there was none.
     pub current: Duration,
-    /// Whether that is the wait between two token events.
+    /// The part of that wait since the provider last reported progress on withheld output.
+    pub silence: Duration,
+    /// Whether the wait is between two token events.
     pub is_gap: bool,
     /// A first token or answer that is not yet observed will have taken this long at least.
     pub first_at_least: Duration,
@@ -72,6 +74,8 @@ pub struct Generation {
     state: ParserState,
     timeline: Timeline,
     buffering: BufferingDetector,
+    /// When the provider last reported progress on output that it withholds.
+    last_progress: Option<Duration>,
     /// When the event came that completed the generation, or the last one if it has failed.
     end: Option<Arrival>,
     /// Some servers put a finish reason on every event, so that it does not mark the end.
@@ -151,8 +155,10 @@ impl Generation {
             now.saturating_sub(provisional.last().map(time).unwrap_or_default());
         let first = provisional.first().map_or(now, |it| time(it).saturating_sub(it.arrival.lag));
         let first = if self.is_stream_confirmed() { first } else { Duration::ZERO };
+        let current = self.timeline.time_without_token(now).min(since_provisional);
         Some(TokenWait {
-            current: self.timeline.time_without_token(now).min(since_provisional),
+            current,
+            silence: current.min(now.saturating_sub(self.last_progress.unwrap_or_default())),
             is_gap: self.timeline.events > 0,
             first_at_least: first.saturating_sub(self.timeline.client_wait),
         })
@@ -240,6 +246,9 @@ impl Generation {
         };
         if (dialect.parse_event)(event, &mut self.state).is_none() {
             self.first_skip_reason.get_or_insert(Unmeasured::MalformedEvent);
+        }
+        if std::mem::take(&mut self.state.shows_progress) {
+            self.last_progress = Some(arrival.at);
         }
         self.report_model(observe);
         self.end_event(arrival, observe);

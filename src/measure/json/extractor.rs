@@ -4,11 +4,12 @@
 
 use memchr::memchr;
 
+use super::abridger::Abridger;
 use super::scanner::{Boundary, JsonScanner};
 
 /// How far into a field its key must have ended.
 const MAX_KEY_BYTES: usize = 64;
-/// A longer field is dropped, or truncated if its value is a string.
+/// A longer field is abridged, and dropped if it is still longer.
 const MAX_FIELD_BYTES: usize = 4 << 10;
 /// All kept fields together. Only an object that repeats its keys reaches it.
 const MAX_TOTAL_BYTES: usize = 32 << 10;
@@ -33,6 +34,8 @@ pub struct FieldExtractor {
     /// `{`, the fields kept so far, each with a comma, and then the current field.
     kept: Vec<u8>,
     field_start: usize,
+    /// Present while the current field is too long to keep whole.
+    abridger: Option<Abridger>,
     kept_fields: usize,
 }
 
@@ -46,6 +49,7 @@ impl FieldExtractor {
             scanner,
             kept: Vec::new(),
             field_start: 0,
+            abridger: None,
             kept_fields: 0,
         }
     }
@@ -102,7 +106,7 @@ impl FieldExtractor {
 
     fn begin_field(&mut self) {
         self.field_start = self.kept.len();
-        self.state = State::Key;
+        (self.state, self.abridger) = (State::Key, None);
     }
 
     /// Consumes bytes of the current field, and returns the rest.
@@ -138,7 +142,24 @@ impl FieldExtractor {
             }
         }
         if self.state == State::Keeping {
-            self.fill(chunk, MAX_FIELD_BYTES + 1);
+            self.keep(chunk);
+        }
+    }
+
+    fn keep(&mut self, chunk: &[u8]) {
+        let mut unabridged = Vec::new();
+        if self.abridger.is_none() {
+            if self.field().len() + chunk.len() <= MAX_FIELD_BYTES {
+                return self.kept.extend_from_slice(chunk);
+            }
+            unabridged = self.kept.split_off(self.field_start);
+        }
+        let room = MAX_FIELD_BYTES + 1 - self.field().len();
+        let abridger = self.abridger.get_or_insert_default();
+        let abridged = unabridged.iter().chain(chunk).filter(|byte| abridger.keeps(**byte));
+        self.kept.extend(abridged.take(room));
+        if self.field().len() > MAX_FIELD_BYTES {
+            self.state = State::Skipping;
         }
     }
 
@@ -162,34 +183,12 @@ impl FieldExtractor {
         if self.state == State::Key {
             self.keep_or_skip();
         }
-        if self.state == State::Keeping
-            && (self.field().len() <= MAX_FIELD_BYTES || self.truncate_string())
-        {
+        if self.state == State::Keeping {
             self.kept.push(b',');
             self.kept_fields += 1;
         } else {
             self.kept.truncate(self.field_start);
         }
         self.begin_field();
-    }
-
-    /// Closes an overlong string value where no escape is open. False if the value is no string.
-    fn truncate_string(&mut self) -> bool {
-        let value = self.field().splitn(2, |&byte| byte == b':').nth(1).unwrap_or_default();
-        let Some(text) = value.trim_ascii_start().strip_prefix(b"\"") else {
-            return false;
-        };
-        let mut length = 0;
-        while length < MAX_FIELD_BYTES / 2 {
-            length += match text.get(length..) {
-                Some([b'\\', b'u', ..]) => 6,
-                Some([b'\\', ..]) => 2,
-                Some([b'"', ..] | []) | None => break,
-                Some(_) => 1,
-            };
-        }
-        self.kept.truncate(self.kept.len() - text.len().saturating_sub(length));
-        self.kept.push(b'"');
-        true
     }
 }

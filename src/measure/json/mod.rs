@@ -1,5 +1,6 @@
 //! JSON parsing that tolerates unexpected types, and takes bounded memory.
 
+mod abridger;
 mod extractor;
 mod scanner;
 mod view;

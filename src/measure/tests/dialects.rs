@@ -170,6 +170,10 @@ fn tokens_that_show_only_in_the_total_are_reasoning_unless_they_are_input() {
     for (more, expected) in [
         (r#""cached_tokens":4"#, [Some(9), Some(4), Some(12), Some(7)]),
         (r#""prompt_audio_seconds":1,"num_cached_tokens":4"#, [Some(16), Some(4), Some(5), None]),
+        (r#""prompt_audio_seconds":0"#, [Some(16), None, Some(5), None]),
+        (r#""reasoning_tokens":0"#, [Some(9), None, Some(5), Some(0)]),
+        (r#""reasoning_tokens":2"#, [Some(9), None, Some(5), Some(2)]),
+        (r#""reasoning_tokens":6"#, [Some(9), None, Some(11), Some(6)]),
         (r#""cached_tokens":7"#, [Some(16), Some(7), Some(5), None]),
     ] {
         let usage = format!(
@@ -401,4 +405,29 @@ fn tokens_that_a_gateway_counts_only_as_cache_writes_are_input() {
 fn a_first_event_with_no_choices_may_hold_an_error() {
     let event = sse(r#"{"choices":[],"error":{"code":503}}"#);
     assert_eq!(TestResponse::chat().read(1.0, event).done().content_end, ContentEnd::Failed);
+}
+
+#[test]
+fn a_compaction_that_is_all_of_a_response_is_its_output() {
+    let responses = r#"
+        - {"type":"response.output_item.added","item":{"type":"compaction"}}
+        - {"type":"response.compaction.compacting"}
+        t {"type":"response.output_item.done","item":{"type":"compaction","encrypted_content":"x"}}
+        - {"type":"response.completed","response":{}}"#;
+    let anthropic = r#"
+        - {"type":"content_block_delta","delta":{"type":"compaction_delta","content":"a"}}
+        t {"type":"message_delta","delta":{"stop_reason":"compaction"}}
+        - {"type":"message_stop"}"#;
+    for (dialect, script) in [("openai-responses", responses), ("anthropic", anthropic)] {
+        assert_eq!(play_sse(dialect, script).content_end, ContentEnd::EndMarker);
+    }
+}
+
+#[test]
+fn the_model_that_a_response_falls_back_to_is_the_one_that_generated() {
+    let script = r#"
+        - {"type":"message_start","message":{"type":"message","model":"first"}}
+        - {"type":"content_block_start","content_block":{"type":"fallback","to":{"model":"second"}}}
+        a {"type":"content_block_delta","delta":{"text":"a"}}"#;
+    assert_eq!(play_sse("anthropic", script).response_model.as_deref(), Some("second"));
 }

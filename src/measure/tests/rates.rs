@@ -41,6 +41,27 @@ fn the_first_event_is_one_token_where_events_average_under_two() {
 }
 
 #[test]
+fn a_tool_call_that_was_written_in_silence_has_no_rate_and_one_that_is_streamed_has() {
+    let block = ARGUMENT.replace("1,", &"word ".repeat(33));
+    // The model writes 50 tokens a second: 25 of reasoning, and then a call of 100.
+    for (start, step, events, event, expected) in [
+        (2480.0, 30.0, 3, &*block, None),
+        (2480.0, 400.0, 3, &*block, None),
+        (2480.0, 1.0, 100, ARGUMENT, None),
+        (500.0, 20.0, 100, ARGUMENT, Some(50.0)),
+        (9000.0, 20.0, 100, ARGUMENT, Some(50.0)),
+    ] {
+        for reasoning in [25, 0] {
+            let mut response = TestResponse::chat();
+            response.paced(0.0, 20.0, reasoning, THOUGHT).paced(start, step, events, event);
+            let usage = usage((100 + reasoning).into(), reasoning.into());
+            let measured = response.read(20_000.0, usage).done();
+            assert_eq!(measured.tokens_per_second().map(f64::round), expected, "{step} ms apart");
+        }
+    }
+}
+
+#[test]
 fn the_rate_of_several_choices_is_that_of_the_longest() {
     for with_usage in [true, false] {
         let mut response = TestResponse::chat();

@@ -102,6 +102,24 @@ fn flagging_can_be_turned_off() {
     );
 }
 
+#[test]
+fn a_gateways_cache_hit_is_not_buffered_and_has_no_pace() {
+    for (header, is_hit) in [
+        (("x-litellm-cache-key", "0123"), true),
+        (("cf-aig-cache-status", "HIT"), true),
+        (("x-portkey-cache-status", "SEMANTIC HIT"), true),
+        (("helicone-cache", "hit"), true),
+        (("x-portkey-cache-status", "SEMANTIC MISS"), false),
+    ] {
+        let response = || TestResponse::to(CHAT, &[("content-type", SSE), header]);
+        let at_once = response().read(220.0, WORD.repeat(60)).done();
+        let expected = if is_hit { Delivery::Undetermined } else { Delivery::Buffered };
+        assert_eq!((at_once.delivery, at_once.buffering_cause.is_none()), (Some(expected), is_hit));
+        let paced = response().paced(50.0, 5.0, 60, WORD).done();
+        assert_eq!([paced.itl_p50.is_none(), paced.tpot().is_none()], [is_hit; 2]);
+    }
+}
+
 /// Arrivals of a real model's tokens. `accept` is model-labelled.
 #[derive(serde::Deserialize)]
 struct Trace {

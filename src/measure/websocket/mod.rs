@@ -14,6 +14,8 @@ mod frame;
 mod message;
 mod tracking;
 
+use std::time::Instant;
+
 use http::HeaderMap;
 
 use super::dialect::turns::TurnId;
@@ -89,15 +91,17 @@ impl SocketReader {
     }
 
     /// Reads from `input` until it is empty, or until `work`, which is in bytes, is used up.
+    /// `at` is when `input` arrived.
     pub fn read(
         &mut self,
         sender: Sender,
         input: &mut &[u8],
+        at: Instant,
         work: &mut usize,
         emit: &mut impl FnMut(SocketEvent),
     ) {
         while !input.is_empty() && *work > 0 {
-            match catch_panic(|| self.step(sender, input, emit)) {
+            match catch_panic(|| self.step(sender, input, at, emit)) {
                 Some(used) => *work = work.saturating_sub(used),
                 None => {
                     *input = &[];
@@ -111,6 +115,7 @@ impl SocketReader {
         &mut self,
         sender: Sender,
         input: &mut &[u8],
+        at: Instant,
         emit: &mut impl FnMut(SocketEvent),
     ) -> usize {
         let reader = match sender {
@@ -120,7 +125,7 @@ impl SocketReader {
         let (mut error, mut end) = (None, None);
         let work = reader.step(input, &mut |item| match (item, &mut self.tracking) {
             (Item::Message(message), Some(tracking)) => {
-                error = tracking.on_message(sender, &message, emit).err();
+                error = tracking.on_message(sender, &message, at, emit).err();
             }
             (Item::Message(_), None) => {}
             (Item::Unreadable(reason), _) => error = Some(reason),

@@ -1,5 +1,7 @@
 //! Gives a socket's messages to its dialect's tracker, and reports what that does to the turns.
 
+use std::time::Instant;
+
 use super::content::Message;
 use super::{Sender, SocketEnd, SocketEvent, TurnEvent};
 use crate::measure::dialect::Dialect;
@@ -34,16 +36,17 @@ impl Tracking {
         &mut self,
         sender: Sender,
         message: &Message,
+        at: Instant,
         emit: &mut impl FnMut(SocketEvent),
     ) -> Result<(), Unmeasured> {
         let text = utf8_lossy(message.json);
         let json = Json::new(&text);
         let is_well_formed = match sender {
             Sender::Client => {
-                self.tracker.on_client_message(json, message.length, &mut self.turns);
+                self.tracker.on_client_message(json, message.length, at, &mut self.turns);
                 json.is_object()
             }
-            Sender::Server => self.tracker.on_server_message(json, &mut self.turns).is_some(),
+            Sender::Server => self.tracker.on_server_message(json, at, &mut self.turns).is_some(),
         };
         if !is_well_formed {
             let reason = message.shortened.unwrap_or(Unmeasured::MalformedEvent);

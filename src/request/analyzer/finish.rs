@@ -57,7 +57,7 @@ impl BodyAnalyzer {
             (self.info, measurements) = Default::default();
             self.reporter.class = Policy::DEFAULT_CLASS;
             measurements.unmeasured = self.socket_unmeasured;
-        } else if !measurements.is_buffered {
+        } else if !measurements.has_foreign_pace {
             emit(Update::GapsConfirmed);
         }
         if self.reporter.is_start_unknown {

@@ -276,7 +276,7 @@ impl BodyAnalyzer {
             return self.reporter.set_stalled(false, emit);
         };
         let (class, wait) = (&self.policy.classes[self.reporter.class], self.token_wait(now));
-        self.reporter.set_stalled(wait.is_some_and(|it| it.current >= class.stall_after), emit);
+        self.reporter.set_stalled(wait.is_some_and(|wait| wait.silence >= class.stall_after), emit);
 
         let from_head = |time: Duration| time.saturating_sub(self.reporter.lag_before_sending);
         let first = wait.filter(|_| !self.reporter.is_start_unknown).map(|it| it.first_at_least);
@@ -311,6 +311,7 @@ impl BodyAnalyzer {
             Some(observer) => observer.token_wait(now),
             None if self.info.stream_requested => Some(TokenWait {
                 current: now,
+                silence: now,
                 is_gap: false,
                 // The response may yet show that this is another API, which has no first token.
                 first_at_least: if self.info.is_stream_assumed { Duration::ZERO } else { now },

@@ -320,6 +320,20 @@ fn a_hang_in_mid_stream_is_slow_while_it_lasts() {
 }
 
 #[test]
+fn withheld_thinking_is_no_stall_while_it_reports_its_progress() {
+    let delta = |fields| sse(&json!({"type": "content_block_delta", "delta": fields}).to_string());
+    let mut request = TestRequest::to("POST /v1/messages", "stall_after: 1s");
+    request.send(STREAM).head(5, 200);
+    for at in [500, 1400, 2300] {
+        request.chunk(at, &delta(json!({"thinking": "", "estimated_tokens": 50})));
+        assert!(!request.on(at + 899, Event::Tick).is_stalled);
+    }
+    assert!(request.on(3300, Event::Tick).is_stalled);
+    let record = request.chunk(3400, &delta(json!({"text": "a"}))).end(3400, Event::ResponseEnd);
+    assert_eq!((record.ttft, record.token_events), (Some(ms(3400)), Some(1)));
+}
+
+#[test]
 fn gaps_are_confirmed_once_the_stream_cannot_be_buffered_and_never_if_it_was() {
     let mut smooth = TestRequest::new("");
     smooth.send(STREAM).head(5, 200).chunk(1000, WORD).chunk(1100, WORD).on(1100, Event::Tick);

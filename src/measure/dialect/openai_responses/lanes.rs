@@ -5,7 +5,9 @@
 //! starts only when those before it have ended.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
+use super::is_refusal_of_later_input;
 use crate::measure::dialect::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
 use crate::measure::json::Json;
 
@@ -142,7 +144,7 @@ impl Lanes {
 }
 
 impl TurnTracker for Lanes {
-    fn on_client_message(&mut self, outline: Json, bytes: u64, turns: &mut Turns) {
+    fn on_client_message(&mut self, outline: Json, bytes: u64, _: Instant, turns: &mut Turns) {
         let [kind, lane, model, reasoning, generate, cache] = outline.fields(CLIENT_FIELDS);
         if kind.as_raw_str() != "response.create" {
             return;
@@ -160,7 +162,7 @@ impl TurnTracker for Lanes {
         self.push(lane.as_name(), state, turns);
     }
 
-    fn on_server_message(&mut self, message: Json, turns: &mut Turns) -> Option<()> {
+    fn on_server_message(&mut self, message: Json, _: Instant, turns: &mut Turns) -> Option<()> {
         let [kind, lane, response, error] =
             message.try_fields(["type", "stream_id", "response", "error"])?;
         let (kind, lane) = (kind.as_raw_str(), lane.as_name());
@@ -170,8 +172,7 @@ impl TurnTracker for Lanes {
         }
         match (kind, self.oldest_in(&lane)) {
             ("error", _) => self.on_error(&lane, error, turns),
-            // Its `error` is that of the steering, and the response goes on.
-            ("response.steer.failed", _) => {}
+            _ if is_refusal_of_later_input(kind) => {}
             ("response.failed", _) if self.take_failure(&id()) => {}
             ("response.failed", Some(index)) => self.remove(index, Turns::fail, turns),
             ("response.completed" | "response.incomplete", Some(index)) => {

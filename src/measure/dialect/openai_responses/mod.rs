@@ -1,4 +1,4 @@
-//! OpenAI Responses. Deltas are output, and `.done` events repeat what came before, images aside.
+//! OpenAI Responses. Deltas are output, and most `.done` events repeat what came before.
 
 mod lanes;
 
@@ -39,7 +39,9 @@ const BAD_INPUT_CODES: [&str; 4] = [
 fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     let [kind, delta, item, response, error] =
         event.json.try_fields(["type", "delta", "item", "response", "error"])?;
-    state.set_error(error);
+    if !is_refusal_of_later_input(kind.as_raw_str()) {
+        state.set_error(error);
+    }
     match kind.as_raw_str().strip_prefix("response.").unwrap_or(kind.as_raw_str()) {
         "output_text.delta" | "refusal.delta" | "audio.transcript.delta" => state.add_answer(delta),
         "audio.delta" => state.add_audio(delta),
@@ -64,10 +66,14 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         }
         "output_item.done" => {
             let [kind, result] = item.fields(["type", "result"]);
-            if kind.as_raw_str() == "image_generation_call" {
-                state.add_media(result);
+            match kind.as_raw_str() {
+                "image_generation_call" => state.add_media(result),
+                // A compaction is sealed, so it comes whole and has no deltas.
+                "compaction" => state.count_output(OutputKind::Tool, 0),
+                _ => {}
             }
         }
+        "compaction.compacting" => state.shows_progress = true,
         "created" => state.set_id_and_model(response),
         ending @ ("completed" | "incomplete" | "failed") => {
             let error = parse_response(response, state);
@@ -80,6 +86,11 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         _ => {}
     }
     Some(())
+}
+
+/// Whether an event refuses input that was sent to a running response, which goes on regardless.
+fn is_refusal_of_later_input(kind: &str) -> bool {
+    matches!(kind, "response.steer.failed" | "response.inject.failed")
 }
 
 /// Parses a response that has ended, and returns its `error`.

@@ -132,7 +132,8 @@ impl<'a> Observer<'a> {
     /// Returns what this poll's work did not cover.
     fn read<'b>(&mut self, sender: Sender, mut bytes: &'b [u8], at: Instant) -> &'b [u8] {
         let Self { reader, turns, work, .. } = self;
-        reader.read(sender, &mut bytes, work, &mut |event| turns.report(event, Some(sender), at));
+        reader
+            .read(sender, &mut bytes, at, work, &mut |event| turns.report(event, Some(sender), at));
         bytes
     }
 

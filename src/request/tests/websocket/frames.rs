@@ -168,9 +168,9 @@ fn a_decompression_bomb_is_read_a_little_at_a_time_and_only_up_to_a_limit() {
     let (mut socket, mut calls) = (TestSocket::with(RESPONSES, TIGHT, EXTENSIONS[1]), 0);
     let mut input = &wire[..];
     while !input.is_empty() {
-        socket
-            .reader
-            .read(Client, &mut input, &mut (64 << 10), &mut |it| socket.requests.report(0, it));
+        socket.reader.read(Client, &mut input, start_time(), &mut (64 << 10), &mut |it| {
+            socket.requests.report(0, it)
+        });
         calls += 1;
     }
     assert!(calls > 200, "{calls}");

@@ -140,6 +140,94 @@ fn a_tools_result_waits_for_no_answer_once_it_is_interrupted_or_if_one_is_under_
     assert_eq!(socket.results(), expected);
 }
 
+fn tool_call() -> Value {
+    json!({"toolCall": {"functionCalls": [{"name": "f"}]}})
+}
+
+fn tool_result() -> Value {
+    json!({"toolResponse": {"functionResponses": [{"name": "f"}]}})
+}
+
+#[test]
+fn what_trails_a_tool_call_is_not_the_answer_to_its_result() {
+    // The result goes out before the trailing frames, between them, or after them.
+    for (result_at, has_trailing_audio) in [(105, true), (130, true), (400, true), (105, false)] {
+        let mut messages = vec![(result_at, Client, tool_result())];
+        for at in [126, 160].into_iter().filter(|_| has_trailing_audio) {
+            messages.push((at, Server, audio()));
+        }
+        messages.push((900, Server, content("turnComplete")));
+        messages.sort_by_key(|(at, ..)| *at);
+
+        let mut socket = session();
+        socket.client(0, text_input()).server(100, tool_call());
+        for (at, sender, message) in messages {
+            let send = if sender == Client { TestSocket::client } else { TestSocket::server };
+            send(&mut socket, at, message);
+        }
+        socket.server(result_at + 1520, audio()).server(2000, content("turnComplete"));
+        assert_eq!(socket.results(), [(Outcome::Ok, Some(100)), (Outcome::Ok, Some(1520))]);
+    }
+}
+
+#[test]
+fn the_answer_to_a_quick_tool_is_timed_where_nothing_trails_the_call() {
+    let mut socket = session();
+    socket.client(0, text_input()).server(100, tool_call()).client(105, tool_result());
+    socket.server(255, audio()).server(260, content("turnComplete"));
+    assert_eq!(socket.results(), [(Outcome::Ok, Some(100)), (Outcome::Ok, Some(150))]);
+}
+
+#[test]
+fn a_long_tool_result_starts_a_turn_unless_all_of_it_is_silent() {
+    let rows = vec![json!({"text": "a \"row\" {"}); 2000];
+    let silent = json!({"name": "f", "response": {"rows": rows}, "scheduling": "SILENT"});
+    let spoken = json!({"name": "g", "response": {"rows": rows}});
+    for (responses, turns) in [(json!([silent, silent]), 0), (json!([silent, spoken]), 1)] {
+        let mut socket = session();
+        socket.client(0, json!({"toolResponse": {"functionResponses": responses}}));
+        assert_eq!(socket.requests.turns.len(), turns);
+    }
+}
+
+#[test]
+fn switching_the_microphone_off_starts_the_clock_unless_it_only_mutes_it() {
+    let speech = || json!({"realtimeInput": {"audio": {"data": "AAAA"}}});
+    let off = || json!({"realtimeInput": {"audioStreamEnd": true}});
+    let mut push_to_talk = session();
+    push_to_talk.client(0, off()).client(100, speech()).client(1000, off());
+    push_to_talk.server(1300, audio()).server(1400, content("turnComplete")).client(1500, off());
+    assert_eq!(push_to_talk.results(), [(Outcome::Ok, Some(300))]);
+
+    let mut hands_free = session();
+    hands_free.client(0, speech()).server(1300, audio()).server(1400, content("turnComplete"));
+    hands_free.client(2000, speech()).client(2100, off());
+    assert_eq!(hands_free.results(), [(Outcome::Ok, None)]);
+}
+
+#[test]
+fn a_turn_goes_on_while_its_interaction_is_in_progress() {
+    let paused = || {
+        let pause = json!({"turnComplete": true, "interactionStatus": "IN_PROGRESS"});
+        let mut socket = session();
+        socket.client(0, text_input()).server(100, audio());
+        socket.server(110, content("generationComplete"));
+        socket.server(120, json!({"serverContent": pause}));
+        socket
+    };
+    let mut resumed = paused();
+    resumed.server(400, audio()).server(500, content("turnComplete"));
+    assert_eq!(resumed.results(), [(Outcome::Ok, Some(100))]);
+    assert_eq!(resumed.records()[0].token_events, Some(2));
+
+    let failed = paused().close(400, Server, 1011, "").results();
+    assert_eq!(failed, [(Outcome::StreamError, Some(100))]);
+
+    let mut asked_again = paused();
+    asked_again.client(300, text_input()).server(500, audio()).server(500, content("turnComplete"));
+    assert_eq!(asked_again.results(), [(Outcome::Ok, Some(100)), (Outcome::Ok, Some(200))]);
+}
+
 #[test]
 fn a_refused_setup_is_one_failed_turn() {
     for (code, text, reason) in [

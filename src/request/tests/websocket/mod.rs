@@ -129,7 +129,10 @@ impl TestSocket {
 
     fn read(&mut self, at: u64, sender: Sender, mut bytes: &[u8]) -> &mut Self {
         let Self { reader, requests } = self;
-        reader.read(sender, &mut bytes, &mut { usize::MAX }, &mut |it| requests.report(at, it));
+        let instant = requests.socket.start + ms(at);
+        reader.read(sender, &mut bytes, instant, &mut { usize::MAX }, &mut |it| {
+            requests.report(at, it)
+        });
         self
     }
 

@@ -186,3 +186,14 @@ fn a_socket_that_the_route_ignores_or_whose_api_is_unknown_has_no_turns() {
         assert_eq!(socket.end(10).operation, Operation::Other);
     }
 }
+
+#[test]
+fn an_injection_that_came_too_late_does_not_fail_the_next_turn() {
+    let error = json!({"code": "response_already_completed"});
+    let mut socket = TestSocket::new(RESPONSES);
+    socket
+        .client(0, create())
+        .server(10, json!({"type": "response.inject.failed", "error": error}));
+    socket.server(100, text_delta()).server(110, completed());
+    assert_eq!(socket.results(), [(Outcome::Ok, Some(100))]);
+}

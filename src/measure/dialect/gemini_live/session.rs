@@ -1,71 +1,26 @@
-//! Gemini Live, on Google AI and on Vertex.
+//! The turns of a Gemini Live session.
 //!
 //! Its messages have no ids. At most one turn is being answered, and one more waits. The client may
 //! send input in several messages, so the wait runs from the last one before the answer.
+//!
+//! A tool call ends its turn. Some models then still send the rest of that turn's speech and a
+//! `turnComplete`, even after the tool's result has gone out, and others send nothing. So only its
+//! time tells such trailing output from the next answer.
 
-use super::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
-use super::{Dialect, EndSignal, GenAiNames, ParserState, StreamEnd, StreamEvent, gemini};
-use crate::measure::json::{Json, is_proto_key};
-use crate::measure::timeline::OutputKind;
+use std::time::{Duration, Instant};
+
+use super::{Completion, completion};
+use crate::measure::dialect::turns::{TurnId, TurnRequest, TurnTracker, Turns};
+use crate::measure::json::Json;
 use crate::measure::truncate_name;
 
-pub static DIALECT: Dialect = Dialect {
-    name: "gemini-live",
-    gen_ai: GenAiNames::generate_content(Some("gcp.gen_ai")),
-    parse_event,
-    stream_end: StreamEnd::FinishReason,
-    may_answer_in_one_event: true,
-    socket: Some(SocketApi {
-        path_suffixes: &["BidiGenerateContent", "BidiGenerateContentConstrained"],
-        is_outline_field: |key| OUTLINE_FIELDS.iter().any(|name| is_proto_key(key, name)),
-        has_envelope: true,
-        is_voice: true,
-        new_tracker: |_| Box::<Session>::default(),
-    }),
-    ..Dialect::DEFAULTS
-};
-
-const OUTLINE_FIELDS: [&str; 5] =
-    ["model", "turnComplete", "text", "activityEnd", "functionResponses"];
-
-fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [content, tool_call, usage, error] =
-        event.json.try_proto_fields(["serverContent", "toolCall", "usageMetadata", "error"])?;
-    let [model_turn, generation_complete, turn_complete, reason, interrupted] = content
-        .proto_fields([
-            "modelTurn",
-            "generationComplete",
-            "turnComplete",
-            "turnCompleteReason",
-            "interrupted",
-        ]);
-    model_turn.get("parts").for_each(|part| gemini::parse_part(part, state));
-    gemini::parse_usage(usage, state);
-    state.set_error(error);
-    if tool_call.is_object() {
-        state.count_output(OutputKind::Tool, 0);
-        tool_call
-            .proto_fields(["functionCalls"])
-            .into_iter()
-            .for_each(|it| state.add_tool_part(it));
-    }
-    // `turnComplete` then waits until the audio would have been played, and only adds the usage.
-    if generation_complete.has_content() {
-        state.set_finished();
-    }
-    if interrupted.has_content() {
-        state.is_cancelled = state.end_signal() < EndSignal::FinishReason;
-        state.set_finish_word("interrupted");
-    }
-    state.set_finish_reason(reason);
-    if tool_call.is_object() || turn_complete.has_content() || interrupted.has_content() {
-        state.set_end_marker();
-    }
-    Some(())
-}
+/// No model answers this quickly, so output that comes sooner was already on its way.
+const MIN_ANSWER_DELAY: Duration = Duration::from_millis(100);
+/// After a silence this long, nothing more trails a tool call but its `turnComplete`.
+const MAX_TRAILING_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-struct Session {
+pub struct Session {
     model: Option<String>,
     /// The server has sent something.
     is_established: bool,
@@ -76,8 +31,17 @@ struct Session {
     is_server_busy: bool,
     /// The waiting turn has interrupted another, so the next `interrupted` is not its own.
     expects_interrupted: bool,
-    /// The `turnComplete` that follows `interrupted` is that of the turn that has already ended.
+    /// The next `turnComplete` is that of a turn that `interrupted` or a tool call has ended.
     expects_turn_complete: bool,
+    /// While output may still trail a tool call: the time of the call, its result or such output.
+    tool_call_activity: Option<Instant>,
+    /// The turn that is being answered has said that more may follow, and has sent nothing since.
+    is_paused: bool,
+    /// The client has sent audio since its microphone was last switched off.
+    is_microphone_on: bool,
+    /// The server has found the end of some speech by itself. Switching the microphone off then
+    /// only mutes it, and asks for no answer.
+    is_hands_free: bool,
 }
 
 impl Session {
@@ -88,6 +52,10 @@ impl Session {
 
     fn wait(&mut self, bytes: u64, turns: &mut Turns) {
         self.withdraw(turns);
+        // What the server says next answers this input, and no longer the turn that has paused.
+        if let Some(paused) = self.answering.take_if(|_| self.is_paused) {
+            turns.end(paused);
+        }
         self.waiting = Some(self.start(bytes, false, turns));
         self.expects_interrupted = std::mem::replace(&mut self.is_server_busy, true);
     }
@@ -98,9 +66,19 @@ impl Session {
         }
     }
 
-    fn on_output(&mut self, turns: &mut Turns) {
-        if self.answering.is_none() {
+    /// Notes activity at `now`, and returns whether it came within `limit` of a tool call's last.
+    fn continues_tool_call(&mut self, now: Instant, limit: Duration) -> bool {
+        let is_recent = |last: &Instant| now.saturating_duration_since(*last) < limit;
+        self.tool_call_activity = self.tool_call_activity.filter(is_recent).and(Some(now));
+        self.tool_call_activity.is_some()
+    }
+
+    fn on_output(&mut self, at: Instant, turns: &mut Turns) {
+        self.is_paused = false;
+        let limit = if self.waiting.is_some() { MIN_ANSWER_DELAY } else { MAX_TRAILING_GAP };
+        if self.answering.is_none() && !self.continues_tool_call(at, limit) {
             let waiting = self.waiting.take();
+            self.is_hands_free |= waiting.is_none() && self.is_microphone_on;
             self.answering = Some(waiting.unwrap_or_else(|| self.start(0, true, turns)));
             (self.is_server_busy, self.expects_turn_complete) = (true, false);
         }
@@ -111,7 +89,10 @@ impl Session {
         match names.into_iter().fold(Json::default(), Json::or).as_raw_str() {
             "ACTIVITY_START" | "VAD_SIGNAL_TYPE_SOS" => self.withdraw(turns),
             // It may only confirm the client's `activityEnd`.
-            "ACTIVITY_END" | "VAD_SIGNAL_TYPE_EOS" if self.waiting.is_none() => self.wait(0, turns),
+            "ACTIVITY_END" | "VAD_SIGNAL_TYPE_EOS" if self.waiting.is_none() => {
+                self.is_hands_free = true;
+                self.wait(0, turns);
+            }
             _ => {}
         }
     }
@@ -122,12 +103,34 @@ impl Session {
         self.answering.take().or_else(|| self.waiting.take_if(|_| !is_expected))
     }
 
-    /// The same for a `turnComplete`.
-    fn on_turn_complete(&mut self) -> Option<TurnId> {
+    /// Returns the turn that a `turnComplete` ends, if any.
+    fn on_turn_complete(&mut self, completion: Completion) -> Option<TurnId> {
         let is_expected = std::mem::take(&mut self.expects_turn_complete);
+        (self.tool_call_activity, self.is_paused) = (None, completion == Completion::Pause);
+        if self.is_paused {
+            return None;
+        }
         let turn = self.answering.take().or_else(|| self.waiting.take_if(|_| !is_expected));
         (self.is_server_busy, self.expects_interrupted) = (self.waiting.is_some(), false);
         turn
+    }
+
+    /// Takes a client's `realtimeInput`, and returns whether it asks for an answer.
+    fn on_realtime_input(&mut self, input: Json) -> bool {
+        let [text, activity_end, audio_end] =
+            input.proto_fields(["text", "activityEnd", "audioStreamEnd"]);
+        if audio_end.has_content() {
+            let was_on = std::mem::take(&mut self.is_microphone_on);
+            return was_on && !self.is_hands_free && !self.is_mid_answer();
+        }
+        let is_request = text.has_content() || activity_end.exists();
+        // The outline of a message with audio has none of these fields.
+        self.is_microphone_on |= input.is_object() && !is_request;
+        is_request
+    }
+
+    fn is_mid_answer(&self) -> bool {
+        self.answering.is_some() && !self.is_paused
     }
 }
 
@@ -143,7 +146,7 @@ fn is_silent(tool_response: Json) -> bool {
 }
 
 impl TurnTracker for Session {
-    fn on_client_message(&mut self, outline: Json, bytes: u64, turns: &mut Turns) {
+    fn on_client_message(&mut self, outline: Json, bytes: u64, at: Instant, turns: &mut Turns) {
         let [setup, content, input, tool_response] =
             outline.proto_fields(["setup", "clientContent", "realtimeInput", "toolResponse"]);
         if setup.is_object() {
@@ -153,18 +156,18 @@ impl TurnTracker for Session {
             self.model = name.map(truncate_name);
         }
         let [turn_complete] = content.proto_fields(["turnComplete"]);
-        let [text, activity_end] = input.proto_fields(["text", "activityEnd"]);
-        if turn_complete.has_content() || text.has_content() || activity_end.exists() {
+        if turn_complete.has_content() || self.on_realtime_input(input) {
             self.wait(bytes, turns);
         }
         // A result that comes during an answer may become part of that answer.
-        if tool_response.is_object() && !is_silent(tool_response) && self.answering.is_none() {
+        if tool_response.is_object() && !is_silent(tool_response) && !self.is_mid_answer() {
+            self.continues_tool_call(at, MAX_TRAILING_GAP);
             self.wait(bytes, turns);
             self.expects_interrupted = false;
         }
     }
 
-    fn on_server_message(&mut self, message: Json, turns: &mut Turns) -> Option<()> {
+    fn on_server_message(&mut self, message: Json, at: Instant, turns: &mut Turns) -> Option<()> {
         let [content, tool_call, activity, older_activity, error] = message.try_proto_fields([
             "serverContent",
             "toolCall",
@@ -172,8 +175,8 @@ impl TurnTracker for Session {
             "voiceActivityDetectionSignal",
             "error",
         ])?;
-        let [model_turn, turn_complete, interrupted, waiting_for_input] =
-            content.proto_fields(["modelTurn", "turnComplete", "interrupted", "waitingForInput"]);
+        let [model_turn, interrupted, waiting_for_input] =
+            content.proto_fields(["modelTurn", "interrupted", "waitingForInput"]);
         let refuses_setup = !std::mem::replace(&mut self.is_established, true);
         if error.has_content() {
             let open = self.answering.take().or_else(|| self.waiting.take());
@@ -188,17 +191,17 @@ impl TurnTracker for Session {
             self.withdraw(turns);
         }
         if model_turn.is_object() || tool_call.is_object() {
-            self.on_output(turns);
+            self.on_output(at, turns);
         }
+        let completion = completion(content);
         let ended = if tool_call.is_object() {
+            (self.tool_call_activity, self.expects_turn_complete) = (Some(at), true);
             self.answering.take()
         } else if interrupted.has_content() {
-            self.expects_turn_complete = !turn_complete.has_content();
+            self.expects_turn_complete = completion.is_none();
             self.on_interrupted()
-        } else if turn_complete.has_content() {
-            self.on_turn_complete()
         } else {
-            None
+            completion.and_then(|completion| self.on_turn_complete(completion))
         };
         match (ended, self.answering) {
             (Some(turn), _) => turns.complete(turn),
