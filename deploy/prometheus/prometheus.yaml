@@ -6,7 +6,6 @@ global:
 rule_files: [rules.yaml]
 
 scrape_configs:
-  # The alerts on a proxy being down look for a job with `streamgauge` in its name.
   - job_name: streamgauge
     static_configs:
       - targets: [127.0.0.1:9484]

@@ -250,6 +250,141 @@ tests:
         eval_time: 55m
         exp_samples: []
 
+  - name: A model that has stopped answering pages beside a busy one, whatever the reason
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="busy", operation="generate", outcome="ok"}', values: 0+100x60}
+      - {series: 'streamgauge_requests_total{route="r", model="retired", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_requests_total{route="r", model="retired", operation="generate", outcome="http_error"}', values: 0+0x9 5+5x50}
+      - {series: 'streamgauge_responses_total{route="r", model="retired", operation="generate", code="404"}', values: 0+0x9 5+5x50}
+      - {series: 'streamgauge_requests_total{route="r", model="given-up", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_cancellations_total{route="r", model="given-up", phase="waiting"}', values: 0+0x9 5+5x50}
+      - {series: 'streamgauge_requests_total{route="r", model="frozen", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_in_flight{route="r", model="frozen", operation="generate", phase="waiting"}', values: 0+0x9 8+0x50}
+      # Its only success came before its first scrape.
+      - {series: 'streamgauge_requests_total{route="r", model="new", operation="generate", outcome="ok"}', values: _x5 1+0x55}
+      - {series: 'streamgauge_requests_total{route="r", model="new", operation="generate", outcome="truncated"}', values: _x5 0+0x4 5+5x50}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}
+        eval_time: 24m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}
+        eval_time: 27m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing", route="r", model="retired", severity="critical"}'
+            value: 1
+          - labels: 'ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing", route="r", model="given-up", severity="critical"}'
+            value: 1
+          - labels: 'ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing", route="r", model="frozen", severity="critical"}'
+            value: 1
+          - labels: 'ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing", route="r", model="new", severity="critical"}'
+            value: 1
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: The page for a model names its error, and ends at its first success
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="busy", operation="generate", outcome="ok"}', values: 0+100x60}
+      - {series: 'streamgauge_requests_total{route="r", model="retired", operation="generate", outcome="ok"}', values: 0+5x9 45+0x29 46+0x20}
+      - {series: 'streamgauge_requests_total{route="r", model="retired", operation="generate", outcome="http_error"}', values: 0+0x9 5+5x50}
+      - {series: 'streamgauge_responses_total{route="r", model="retired", operation="generate", code="404"}', values: 0+0x9 5+5x50}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}
+        eval_time: 41m
+        exp_samples: []
+    alert_rule_test:
+      - alertname: StreamgaugeModelFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {route: r, model: retired, severity: critical}
+            exp_annotations:
+              summary: Model retired has stopped answering on route r
+              description: It worked within the last day, and has served no request for over 15 minutes. The commonest error status is 404.
+              runbook: docs/runbook.md#model-failing
+
+  - name: A mistyped model is quiet, with a label or without one
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="busy", operation="generate", outcome="ok"}', values: 0+100x60}
+      - {series: 'streamgauge_requests_total{route="r", model="other", operation="generate", outcome="http_error"}', values: 0+9x60}
+      - {series: 'streamgauge_requests_total{route="r", model="listed", operation="generate", outcome="ok"}', values: 0+0x60}
+      - {series: 'streamgauge_requests_total{route="r", model="listed", operation="generate", outcome="http_error"}', values: 0+9x60}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: One request and its retries are quiet, whether they fail at once or hang for ten minutes each
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="fails", model="fails", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_requests_total{route="fails", model="fails", operation="generate", outcome="http_error"}', values: 0+0x19 5 7 9 10 11+0x36}
+      - {series: 'streamgauge_requests_total{route="hangs", model="hangs", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_in_flight{route="hangs", model="hangs", operation="generate", phase="waiting"}', values: 0+0x14 1+0x29 0+0x15}
+      - {series: 'streamgauge_cancellations_total{route="hangs", model="hangs", phase="waiting"}', values: 0+0x24 1+0x9 2+0x9 3+0x15}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: Callers who stop each stream early are quiet, even beside some mistakes
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="client_cancelled"}', values: 0+50x60}
+      - {series: 'streamgauge_cancellations_total{route="r", model="m", phase="streaming"}', values: 0+45x60}
+      - {series: 'streamgauge_cancellations_total{route="r", model="m", phase="waiting"}', values: 0+5x60}
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="http_error"}', values: 0+1x60}
+      - {series: 'streamgauge_in_flight{route="r", model="m", operation="generate", phase="waiting"}', values: 6+0x60}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: A model that nobody calls any more is quiet
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="ok"}', values: 0+5x9 45+0x50}
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="http_error"}', values: 0+1x11 11+0x48}
+      - {series: 'streamgauge_in_flight{route="r", model="m", operation="generate", phase="waiting"}', values: 2+0x9 0+0x50}
+    promql_expr_test:
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+      - expr: max_over_time(ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}[1h])
+        eval_time: 60m
+        exp_samples: []
+
+  - name: A route that worked pages for any reason, even after a restart has lost its models' labels
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="ok"}', values: 0+5x9 stale}
+      - {series: 'streamgauge_requests_total{route="r", model="other", operation="generate", outcome="http_error"}', values: 0+0x9 5+5x50}
+      - {series: 'streamgauge_errors_total{route="r", reason="bad_request"}', values: 0+0x9 5+5x50}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}
+        eval_time: 24m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing"}
+        eval_time: 27m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeRouteFailing", alertstate="firing", route="r", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}
+        eval_time: 27m
+        exp_samples: []
+
   - name: A healthy namespace does not hide a failing one with the same routes
     interval: 1m
     input_series:
@@ -293,6 +428,8 @@ tests:
     input_series:
       - {series: 'up{namespace="production", job="streamgauge"}', values: 1+0x9 0+0x9 1+0x9 stale}
       - {series: 'up{namespace="staging", job="streamgauge"}', values: 1+0x40}
+      - {series: 'streamgauge_build_info{namespace="production", job="streamgauge"}', values: 1+0x9 stale _x9 1+0x9 stale}
+      - {series: 'streamgauge_build_info{namespace="staging", job="streamgauge"}', values: 1+0x40}
     promql_expr_test:
       - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
         eval_time: 9m
@@ -322,11 +459,40 @@ tests:
           - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", severity="critical"}'
             value: 1
 
+  - name: In a shared job, only the proxy's own targets count, however long they are down
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="n", job="pods", instance="proxy"}', values: 1+0x9 0+0x120}
+      - {series: 'streamgauge_build_info{namespace="n", job="pods", instance="proxy"}', values: 1+0x9 stale}
+      - {series: 'up{namespace="n", job="pods", instance="healthy"}', values: 1+0x130}
+      - {series: 'up{namespace="n", job="pods", instance="broken"}', values: 0+0x130}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 9m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 13m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", namespace="n", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 120m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", namespace="n", severity="critical"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeReplicaDown", alertstate="firing"}
+        eval_time: 20m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeReplicaDown", alertstate="firing", namespace="n", job="pods", instance="proxy", severity="warning"}'
+            value: 1
+
   - name: One replica down warns, and all of them page
     interval: 1m
     input_series:
       - {series: 'up{job="streamgauge", instance="a"}', values: 1+0x9 0+0x30}
       - {series: 'up{job="streamgauge", instance="b"}', values: 1+0x24 0+0x15}
+      - {series: 'streamgauge_build_info{job="streamgauge", instance="a"}', values: 1+0x9 stale}
+      - {series: 'streamgauge_build_info{job="streamgauge", instance="b"}', values: 1+0x24 stale}
     promql_expr_test:
       - expr: ALERTS{alertname="StreamgaugeReplicaDown", alertstate="firing"}
         eval_time: 9m

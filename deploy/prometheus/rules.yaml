@@ -49,6 +49,34 @@ groups:
         expr: sum by (namespace, route, reason) (increase(streamgauge_errors_total[5m]))
       - record: route:streamgauge_upstream_errors:increase5m
         expr: sum by (namespace, route) (route_reason:streamgauge_errors:increase5m{reason=~"server|network|timeout"})
+      # A model has served if a request succeeded, or if a client stopped a stream that had output.
+      # The comparison with an earlier value sees a series' first count, which increase() misses.
+      - record: route_model:streamgauge_served:bool2m
+        expr: |
+          group by (namespace, route, model) (
+            (streamgauge_requests_total{operation!="other", outcome="ok"} > 0
+              unless streamgauge_requests_total{outcome="ok"} == streamgauge_requests_total{outcome="ok"} offset 2m)
+            or (streamgauge_cancellations_total{phase="streaming"} > 0
+              unless streamgauge_cancellations_total == streamgauge_cancellations_total offset 2m)
+          )
+      # A request is unserved if it failed for any reason, was given up, or still waits for output.
+      - record: route_model:streamgauge_unserved:count10m
+        expr: |
+          sum by (namespace, route, model) (
+            increase(streamgauge_requests_total{operation!="other", outcome!~"ok|client_cancelled"}[10m])
+            or increase(streamgauge_cancellations_total{phase="waiting"}[10m])
+            or streamgauge_in_flight{operation!="other", phase="waiting"}
+          )
+      - record: route_model:streamgauge_unserved:count30m
+        expr: |
+          sum by (namespace, route, model) (
+            increase(streamgauge_requests_total{operation!="other", outcome!~"ok|client_cancelled"}[30m])
+            or increase(streamgauge_cancellations_total{phase="waiting"}[30m])
+            or streamgauge_in_flight{operation!="other", phase="waiting"}
+          )
+      # A job may hold other programs too, so a replica is a target that has shown its build.
+      - record: instance:streamgauge_replica:down
+        expr: up == 0 and on (namespace, instance) max_over_time(streamgauge_build_info[24h])
 
       # At an objective of 0.99, "more than 1% were slow" is exactly "p99 is over the threshold".
       - alert: StreamgaugeTtftOverSlo
@@ -159,19 +187,44 @@ groups:
             {{ with printf "topk(1, route_reason:streamgauge_errors:increase5m{reason=~'auth|quota',namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "reason" }}{{ end }}.
           runbook: docs/runbook.md#auth-failing
 
-      # For a route with too few requests for the two alerts above. `for` is longer than the 10-minute
-      # window, so that one request and its retries cannot fire it.
+      # It needs no list of errors. `for` is longer than the 10-minute window, so that a burst of retries
+      # cannot fire it. An SDK tries a request that hangs three times, so it takes four.
+      - alert: StreamgaugeModelFailing
+        expr: |
+          route_model:streamgauge_unserved:count30m{model!~"other|unknown"} >= 4
+          and route_model:streamgauge_unserved:count10m > 0
+          and max_over_time(route_model:streamgauge_served:bool2m[24h])
+          unless route_model:streamgauge_served:bool2m
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Model {{ $labels.model }} has stopped answering on route {{ $labels.route }}
+          description: >-
+            It worked within the last day, and has served no request for over 15 minutes.
+            {{ with printf "topk(1, sum by (code) (increase(streamgauge_responses_total{code!~'[12]..',namespace=%q,route=%q,model=%q}[10m])) > 0)" $labels.namespace $labels.route $labels.model | query }}The commonest error status is {{ . | first | label "code" }}.{{ else }}Its requests hang, or fail with no error status.{{ end }}
+          runbook: docs/runbook.md#model-failing
+
+      # The first part is the rule above for a whole route, since a restart loses the models' labels.
+      # The second is for a route that may never have worked, and so leaves out its callers' mistakes.
       - alert: StreamgaugeRouteFailing
         expr: |
-          sum by (namespace, route) (increase(streamgauge_errors_total{route!="_unmatched", reason!="bad_request"}[30m])) >= 3
-          and sum by (namespace, route) (increase(streamgauge_errors_total{reason!="bad_request"}[10m])) > 0
-          unless sum by (namespace, route) (increase(streamgauge_requests_total{operation!="other", outcome="ok"}[5m])) > 0
+          (
+            sum by (namespace, route) (route_model:streamgauge_unserved:count30m) >= 4
+            and sum by (namespace, route) (route_model:streamgauge_unserved:count10m) > 0
+            and on (namespace, route) max_over_time(route_model:streamgauge_served:bool2m[24h])
+            unless on (namespace, route) route_model:streamgauge_served:bool2m
+          ) or (
+            sum by (namespace, route) (increase(streamgauge_errors_total{route!="_unmatched", reason!="bad_request"}[30m])) >= 3
+            and sum by (namespace, route) (increase(streamgauge_errors_total{reason!="bad_request"}[10m])) > 0
+            unless sum by (namespace, route) (increase(streamgauge_requests_total{operation!="other", outcome="ok"}[5m])) > 0
+          )
         for: 15m
         labels: {severity: critical}
         annotations:
           summary: Every request on route {{ $labels.route }} is failing
           description: >-
-            No inference request has succeeded for 20 minutes, and {{ $value | printf "%.0f" }} have failed in the last 30.
+            No inference request has succeeded for over 15 minutes.
+            In the last 30, {{ $value | printf "%.0f" }} have failed or got no answer.
           runbook: docs/runbook.md#route-failing
 
       # It counts every operation, since the fault is the proxy's own.
@@ -189,8 +242,9 @@ groups:
       # A namespace whose pods are all gone has no `up`, so the last hour tells which should be there.
       - alert: StreamgaugeDown
         expr: |
-          (max by (namespace) (max_over_time(up{job=~".*streamgauge.*"}[1h])) unless on (namespace) up{job=~".*streamgauge.*"} == 1)
-          or absent_over_time(up{job=~".*streamgauge.*"}[1h])
+          (group by (namespace) (instance:streamgauge_replica:down or max_over_time(streamgauge_build_info[1h]))
+            unless on (namespace) streamgauge_build_info)
+          or (absent_over_time(streamgauge_build_info[1h]) unless on () instance:streamgauge_replica:down)
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -199,9 +253,10 @@ groups:
             Prometheus cannot scrape any replica, so traffic may be failing unseen.
           runbook: docs/runbook.md#proxy-down
 
+      # A replica that has never been scraped can be known only by its job's name.
       - alert: StreamgaugeReplicaDown
         expr: |
-          up{job=~".*streamgauge.*"} == 0
+          instance:streamgauge_replica:down or up{job=~".*streamgauge.*"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -13,7 +13,7 @@ from rig import CHAT, ROOT, Proxy, eventually, free_port, get, post
 def shortened(rules):
     """Each minute of every window and wait becomes a second."""
     unit = {"m": "s", "h": "m"}
-    return re.sub(r"(\[|for: )(\d+)([mh])\b", lambda found: found[1] + found[2] + unit[found[3]], rules)
+    return re.sub(r"(\[|for: |offset )(\d+)([mh])\b", lambda found: found[1] + found[2] + unit[found[3]], rules)
 
 
 class Stack:

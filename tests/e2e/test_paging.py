@@ -84,6 +84,29 @@ def test_mcp_and_health_checks_neither_raise_an_alert_nor_hide_an_outage(program
     assert [alert["labels"]["alertname"] for alert in pages[-1]["alerts"]] == ["StreamgaugeUpstreamErrors"]
 
 
+def test_a_retired_model_beside_a_healthy_one_is_one_page_with_its_name(programs):
+    stack = Stack(programs, [route(serve(programs), slo={"ttft": "5s"})])
+    healthy, retired = ask() | {"model": "healthy"}, ask() | {"model": "retired"}
+    mistyped = ask(status=404) | {"model": "mistyped"}
+
+    def paced(plan):
+        time.sleep(0.2)
+        return stack.call("r", plan)
+
+    with traffic(8, lambda: paced(healthy)), traffic(1, lambda: paced(retired)), traffic(1, lambda: paced(mistyped)):
+        time.sleep(20)
+        assert not [it for it in stack.notifications if it["receiver"] == "pages"]
+        retired["status"], failed_at = 404, time.monotonic()
+        alert = stack.delivered("StreamgaugeModelFailing", "r")
+        print(f"paged after {time.monotonic() - failed_at:.0f} s, each for a minute: {alert['annotations']}")
+        time.sleep(10)
+
+    [page] = [it for it in stack.notifications if it["receiver"] == "pages"]
+    assert [each["labels"]["model"] for each in page["alerts"]] == ["retired"]
+    assert alert["annotations"]["summary"] == "Model retired has stopped answering on route r"
+    assert alert["annotations"]["description"].endswith("The commonest error status is 404.")
+
+
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_a_pause_of_the_proxy_is_its_own_and_not_the_providers(programs, is_frozen):
     slo = {"ttft": "600ms", "time_to_answer": "600ms", "max_gap": "500ms", "tpot": "40ms", "duration": "1700ms"}
@@ -114,7 +137,9 @@ def test_an_alert_is_silenced_only_by_its_own_cause(programs):
     expected = {
         ("production", "a", "UpstreamErrors"): "active",
         ("production", "a", "RouteFailing"): "suppressed",
+        ("production", "a", "ModelFailing"): "suppressed",
         ("production", "a", "BudgetBurnFast"): "suppressed",
+        ("production", "b", "ModelFailing"): "active",
         ("production", "b", "BudgetBurnFast"): "active",
         ("production", "b", "BudgetBurnSlow"): "suppressed",
         ("production", "c", "StreamsStalled"): "active",
@@ -124,6 +149,7 @@ def test_an_alert_is_silenced_only_by_its_own_cause(programs):
         ("production", "d", "TtftOverSlo"): "suppressed",
         ("production", "d", "BudgetBurnFast"): "suppressed",
         ("staging", "a", "RouteFailing"): "active",
+        ("staging", "a", "ModelFailing"): "suppressed",
         ("staging", "a", "BudgetBurnFast"): "suppressed",
     }
     labels = [

@@ -69,7 +69,7 @@ prometheusRule:
   enabled: false
   labels: {}
   # The rules read only this release's namespace, and the ServiceMonitor's job. If you scrape it
-  # another way, name that job here; otherwise any job with `streamgauge` in its name is read.
+  # another way, name that job here; otherwise every job in the namespace is read.
   job: ""
   # Where your copy of docs/runbook.md is served. It makes the alerts' runbook links absolute.
   runbookUrl: ""

@@ -1,4 +1,4 @@
-{{/* It always holds "streamgauge", which the alerts look for in the job's name. */}}
+{{/* It always holds "streamgauge", by which an alert knows a replica that was never scraped. */}}
 {{- define "streamgauge.name" -}}
 {{- if contains "streamgauge" .Release.Name -}}
 {{ .Release.Name }}
@@ -27,13 +27,11 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* The label matchers for this release's series. Annotations hold them too, inside double quotes. */}}
 {{- define "streamgauge.matchers" -}}
-namespace='{{ .Release.Namespace }}',
+namespace='{{ .Release.Namespace }}'
 {{- if .Values.prometheusRule.job -}}
-job='{{ .Values.prometheusRule.job }}'
+,job='{{ .Values.prometheusRule.job }}'
 {{- else if .Values.serviceMonitor.enabled -}}
-job='{{ include "streamgauge.name" . }}-admin'
-{{- else -}}
-job=~'.*streamgauge.*'
+,job='{{ include "streamgauge.name" . }}-admin'
 {{- end -}}
 {{- end }}
 
@@ -42,7 +40,7 @@ job=~'.*streamgauge.*'
 {{- $matchers := printf "{%s}" (include "streamgauge.matchers" .) -}}
 {{- $rules := .Files.Get "files/rules.yaml" | fromYaml -}}
 {{- range $rule := (first $rules.groups).rules -}}
-  {{- $expr := $rule.expr | replace `{job=~".*streamgauge.*"}` $matchers | replace "(namespace" "(namespace, job" -}}
+  {{- $expr := $rule.expr | replace "up{" (printf "up{%s," (include "streamgauge.matchers" $)) | replace "(namespace" "(namespace, job" -}}
   {{- $_ := set $rule "expr" (include "streamgauge.narrow" (list $expr $matchers)) -}}
   {{- with $rule.annotations -}}
     {{- $_ := set . "description" (include "streamgauge.narrow" (list .description $matchers)) -}}
