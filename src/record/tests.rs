@@ -1,10 +1,7 @@
 use super::*;
 
 const VERSION_1_LOG: &str = include_str!("../../tests/data/compatibility/requests.jsonl");
-
-fn version_1_records() -> Vec<RequestRecord> {
-    VERSION_1_LOG.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+const VERSION_2_LOG: &str = include_str!("../../tests/data/compatibility/requests-2.jsonl");
 
 fn histogram(bounds: &[f64], samples: &[f64]) -> BucketCounts {
     let mut histogram = BucketCounts::new(bounds.to_vec().try_into().unwrap());
@@ -13,11 +10,13 @@ fn histogram(bounds: &[f64], samples: &[f64]) -> BucketCounts {
 }
 
 #[test]
-fn a_version_1_log_is_read_with_nothing_lost() {
-    let records = version_1_records();
-    assert_eq!(records.len(), 7);
+fn a_log_of_each_version_is_read_with_nothing_lost() {
+    let lines = VERSION_1_LOG.lines().chain(VERSION_2_LOG.lines());
+    let records: Vec<RequestRecord> =
+        lines.clone().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(records.len(), 7 + 11);
     assert_eq!(records[0].ttft, Some(Duration::from_micros(51_382)));
-    for (record, line) in records.iter().zip(VERSION_1_LOG.lines()) {
+    for (record, line) in records.iter().zip(lines) {
         let original: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
         let rewritten = serde_json::to_value(record).unwrap();
         for (field, value) in &original {

@@ -98,6 +98,8 @@ impl EndedRequest {
         let stream_requested = info.stream_requested && !measurements.was_no_stream_due;
         let may_be_stream = stream_requested
             || measurements.streamed
+            // It was graded as a stream while its head alone showed one.
+            || [Slo::Ttft, Slo::TimeToAnswer].into_iter().any(|slo| analysis.slos.has_missed(slo))
             || (info.is_stream_unknown && outcome != Outcome::Ok);
 
         let mut record = RequestRecord {

@@ -26,8 +26,10 @@ impl Evidence {
     pub fn of(record: &RequestRecord, slo: Slo) -> Option<Self> {
         let mut duration = record.duration_sample();
         duration.value = duration.value.saturating_sub(record.client_wait);
-        // Tokens that could not be read may have been on time.
-        let wait = (record.may_be_stream && record.unmeasured.is_none()).then_some(duration);
+        // Tokens that could not be read may have come at any time after the response's head.
+        let head = record.headers.map(|value| Sample { value, lag: record.proxy_lag });
+        let wait = if record.unmeasured.is_some() { head } else { Some(duration) };
+        let wait = wait.filter(|_| record.may_be_stream);
         let is_ok = record.outcome == Outcome::Ok;
         let if_ok = |sample: Option<Sample>| sample.filter(|_| is_ok);
         let (value, at_least) = match slo {

@@ -46,6 +46,10 @@ impl Reporter {
         self.classifier.may_be_inference()
     }
 
+    pub fn awaits_output(&self) -> bool {
+        self.classifier.awaits_output()
+    }
+
     /// Tells the classifier something, and reports the operation if that has changed it.
     pub fn classify(
         &mut self,

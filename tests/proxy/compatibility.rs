@@ -1,7 +1,7 @@
 //! What users rely on keeps working: their config files, and every public name.
 //!
-//! `tests/data/compatibility` holds what version 0.1.0 accepted and printed. It must never be
-//! edited to make a test pass. The request log in it is read by the tests of `record`.
+//! `tests/data/compatibility` holds what earlier builds accepted and printed. It must never be
+//! edited to make a test pass. The tests of `record` check each field of its request logs.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -29,7 +29,7 @@ fn assert_none_missing(kind: &str, present: &BTreeSet<String>) {
 
 /// Sends requests that between them give every series and log field a value, and returns their log.
 fn send_traffic(rig: &Rig) -> Vec<Value> {
-    let usage = json!({"model": "m-1", "usage": {
+    let usage = json!({"id": "r-1", "model": "m-1", "usage": {
         "prompt_tokens": 10, "cached_tokens": 8, "completion_tokens": 12, "reasoning_tokens": 0,
     }});
     let mut paced = rig.stream();
@@ -42,7 +42,17 @@ fn send_traffic(rig: &Rig) -> Vec<Value> {
     let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
     upstream.send("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{}");
     client.message();
-    vec![rig.proxy.record(), rig.proxy.record()]
+
+    let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
+    upstream.send("not HTTP\r\n\r\n");
+    client.message();
+
+    let mut client = rig.proxy.send(&post("/health", ""));
+    let mut upstream = rig.upstream.accept();
+    upstream.message();
+    upstream.send(EMPTY);
+    client.head();
+    (0..4).map(|_| rig.proxy.record()).collect()
 }
 
 #[test]
@@ -71,7 +81,7 @@ fn every_series_and_log_field_is_still_there() {
             Value::Number(_) => "number",
             Value::String(_) => "str",
             Value::Array(_) => "list",
-            Value::Object(_) => "object",
+            Value::Object(_) => "dict",
         };
         fields.extend([field.clone(), format!("{field}: {kind}")]);
     }
@@ -81,7 +91,7 @@ fn every_series_and_log_field_is_still_there() {
 #[test]
 fn every_command_and_flag_is_still_there() {
     let mut flags = BTreeSet::new();
-    for name in ["serve", "check", "demo", "probe"] {
+    for name in ["serve", "check", "demo", "probe", "report", "completions"] {
         let help =
             String::from_utf8(command().args([name, "--help"]).output().unwrap().stdout).unwrap();
         let options = help.lines().filter(|line| line.trim_start().starts_with('-'));
@@ -93,18 +103,40 @@ fn every_command_and_flag_is_still_there() {
     assert_none_missing("flags", &flags);
 }
 
+/// The path to each field of a JSON document, by way of the first item of each array.
+fn field_paths(value: &Value, path: &str) -> BTreeSet<String> {
+    let mut paths = BTreeSet::new();
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        paths.insert(format!("{path}.{key}"));
+        paths.extend(field_paths(inner, &format!("{path}.{key}")));
+    }
+    paths.extend(value.get(0).iter().flat_map(|first| field_paths(first, &format!("{path}[]"))));
+    paths
+}
+
+fn report(log: &str, flags: &[&str]) -> Value {
+    let log = format!("tests/data/compatibility/{log}");
+    let output = command().args(["report", &log, "--json"]).args(flags).output().unwrap();
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn every_field_of_reports_json_is_still_there() {
+    let flags = ["--slo", "ttft=1s", "--split", "2026-12-30T06:00:51Z"];
+    assert_none_missing("report", &field_paths(&report("requests-2.jsonl", &flags), ""));
+}
+
+#[test]
+fn a_log_of_each_version_opens_whole() {
+    for (log, lines, inference) in [("requests.jsonl", 7, 6), ("requests-2.jsonl", 11, 10)] {
+        let report = report(log, &[]);
+        let counts = ["lines", "skipped_lines", "requests"].map(|key| &report[key]);
+        assert_eq!(counts, [lines, 0, inference], "{log}");
+    }
+}
+
 #[test]
 fn every_field_of_probes_json_is_still_there() {
-    fn add_paths(value: &Value, path: &str, paths: &mut BTreeSet<String>) {
-        for (key, inner) in value.as_object().into_iter().flatten() {
-            paths.insert(format!("{path}.{key}"));
-            add_paths(inner, &format!("{path}.{key}"), paths);
-        }
-        if let Some(first) = value.get(0) {
-            add_paths(first, &format!("{path}[]"), paths);
-        }
-    }
-
     let server = Upstream::new();
     let arguments = ["probe", &server.url(), "-m", "m", "-n", "1", "--json"];
     let probe =
@@ -117,9 +149,7 @@ fn every_field_of_probes_json_is_still_there() {
         connection.send_chunk(event.as_bytes());
     }
     let report = serde_json::from_slice(&probe.wait_with_output().unwrap().stdout).unwrap();
-    let mut paths = BTreeSet::new();
-    add_paths(&report, "", &mut paths);
-    assert_none_missing("probe", &paths);
+    assert_none_missing("probe", &field_paths(&report, ""));
 }
 
 #[test]
@@ -152,12 +182,16 @@ fn every_chart_value_is_still_there() {
 }
 
 #[test]
-fn a_config_with_every_key_of_format_1_is_still_valid() {
+fn the_configs_with_every_key_of_format_1_are_still_valid() {
     let certificates = Certificates::new();
     fs::copy(certificates.path("cert.pem"), certificates.path("ca.pem")).unwrap();
-    let config = certificates.path("config.yaml");
-    fs::copy("tests/data/compatibility/config.yaml", &config).unwrap();
-    let output = command().args(["check", "--config", &config]).output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success() && said.contains("https://llm.test:8484/one"), "{said}");
+    for (name, base_url) in
+        [("config.yaml", "https://llm.test:8484/one"), ("config-more.yaml", "127.0.0.1:8443")]
+    {
+        let config = certificates.path(name);
+        fs::copy(format!("tests/data/compatibility/{name}"), &config).unwrap();
+        let output = command().args(["check", "--config", &config]).output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && said.contains(base_url), "{said}");
+    }
 }

@@ -54,7 +54,8 @@ pub enum OperationClassifier {
     UnknownPost,
     /// An unknown POST after a 2xx. It is a generation if its answer shows output.
     AcceptedPost,
-    /// A GET, which is a generation if it is answered with a stream that is not JSON-RPC.
+    /// A GET with no output yet. It is a generation if it is answered with a stream, unless that
+    /// is JSON-RPC.
     Get { is_stream: bool },
     /// The handshake of a WebSocket that carries generations. If it is refused, that is a failed
     /// generation, since an outage would otherwise leave no turn to count.
@@ -96,6 +97,11 @@ impl OperationClassifier {
     /// Whether the request is inference, or may yet turn out to be.
     pub fn may_be_inference(self) -> bool {
         self != Self::Final(Operation::Other)
+    }
+
+    /// Whether the operation depends on whether the answer shows output.
+    pub fn awaits_output(self) -> bool {
+        matches!(self, Self::AcceptedPost | Self::Get { .. })
     }
 
     /// The request has asked for a stream.
@@ -147,10 +153,15 @@ impl OperationClassifier {
 
     /// The answer has shown token events, usage or audio.
     pub fn on_output(&mut self) {
-        match self {
-            Self::AcceptedPost => *self = Self::KnownPost(Operation::Generate),
-            Self::Get { is_stream } => *is_stream = true,
-            _ => {}
+        if self.awaits_output() {
+            *self = Self::Final(Operation::Generate);
+        }
+    }
+
+    /// The response has ended well. A GET's stream that had no output was then no generation.
+    pub fn on_success(&mut self) {
+        if let Self::Get { is_stream } = self {
+            *is_stream = false;
         }
     }
 

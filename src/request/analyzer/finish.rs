@@ -42,10 +42,14 @@ impl BodyAnalyzer {
         let error = measurements.error.take();
         let mut ending =
             Ending::of_inference(transport_end, status, measurements.content_end, error);
-        // An error event stands in the place of output. An application whose every stream holds
-        // one would otherwise have no inference at all, and so no alert.
-        if ending.outcome == Outcome::StreamError && measurements.streamed {
-            self.reporter.classify(OperationClassifier::on_output, emit);
+        match ending.outcome {
+            Outcome::Ok => self.reporter.classify(OperationClassifier::on_success, emit),
+            // An error event stands in the place of output. An application whose every stream
+            // holds one would otherwise have no inference at all, and so no alert.
+            Outcome::StreamError if measurements.streamed => {
+                self.reporter.classify(OperationClassifier::on_output, emit);
+            }
+            _ => {}
         }
         let names_model = self.info.model.is_some();
         self.reporter.classify(|classifier| classifier.on_end(ending.reason, names_model), emit);

@@ -224,7 +224,7 @@ impl BodyAnalyzer {
 
     /// Makes an undecided request a generation if its answer has shown output.
     fn look_for_output(&mut self, emit: &mut impl FnMut(Update)) {
-        if !self.operation().is_inference()
+        if self.reporter.awaits_output()
             && self.observer.as_ref().is_some_and(ResponseObserver::shows_output)
         {
             self.reporter.classify(OperationClassifier::on_output, emit);

@@ -9,6 +9,7 @@ mod properties;
 mod records;
 mod slos;
 mod speech;
+mod successes;
 mod timeouts;
 mod waits;
 mod websocket;

@@ -10,6 +10,12 @@ maxUnavailable: 1 # the disruption budget
 
 # The proxy's config file. The chart sets the listeners and the drain. A change restarts the pods.
 config:
+  watch_files: true # so that a renewed certificate in a mounted Secret is picked up
+  labels: {} # such as {team: {request_header: x-team}}
+  otlp:
+    endpoint: "" # such as http://otel-collector:4318, which turns spans on
+    sample_ratio: 1
+  exemplars: false # Prometheus needs its exemplar-storage feature for these
   routes:
     - name: llm
       upstream: http://vllm:8000
@@ -30,7 +36,8 @@ resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {memory: 2Gi}
 
-# For HTTPS_PROXY, and for certificates and tokenizers that the config names.
+# For HTTPS_PROXY, and for the variables, certificates and tokenizers that the config names.
+# Mount a Secret without `subPath`, or Kubernetes will not renew it.
 env: []
 volumes: []
 volumeMounts: []
@@ -38,6 +45,20 @@ volumeMounts: []
 podAnnotations: {}
 nodeSelector: {}
 tolerations: []
+
+# Sends a request through the proxy at an interval, so that a quiet route's alerts still work.
+# The provider bills each one.
+canary:
+  enabled: false
+  model: ""
+  path: /v1/chat/completions # with the route's path_prefix in front
+  url: "" # in place of the Service and that path, for a route that needs a host name or TLS
+  every: 1m
+  extraArgs: [] # further flags of `streamgauge probe`, such as [--key-env, API_KEY]
+  env: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
 
 # These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
 serviceMonitor:
@@ -47,6 +68,11 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The rules read only this release's namespace, and the ServiceMonitor's job. If you scrape it
+  # another way, name that job here; otherwise any job with `streamgauge` in its name is read.
+  job: ""
+  # Where your copy of docs/runbook.md is served. It makes the alerts' runbook links absolute.
+  runbookUrl: ""
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
