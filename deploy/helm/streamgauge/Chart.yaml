@@ -1,5 +1,5 @@
 apiVersion: v2
 name: streamgauge
 description: A reverse proxy that times LLM streams and flags upstream buffering
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
