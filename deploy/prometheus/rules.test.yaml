@@ -304,6 +304,18 @@ tests:
               description: It worked within the last day, and has served no request for over 15 minutes. The commonest error status is 404.
               runbook: docs/runbook.md#model-failing
 
+  - name: A failed scrape is no success, and a model that freezes after its first token pages
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_requests_total{route="r", model="m", operation="generate", outcome="ok"}', values: 0+5x9 45+0x9 stale 45+0x9 stale 45+0x9}
+      - {series: 'streamgauge_cancellations_total{route="r", model="m", phase="stalled"}', values: 0+0x9 5+5x9 stale 60+5x9 stale 115+5x9}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing"}
+        eval_time: 35m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeModelFailing", alertstate="firing", route="r", model="m", severity="critical"}'
+            value: 1
+
   - name: A mistyped model is quiet, with a label or without one
     interval: 1m
     input_series:
@@ -444,6 +456,18 @@ tests:
         exp_samples: []
       - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
         eval_time: 35m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", namespace="production", severity="critical"}'
+            value: 1
+
+  - name: A namespace whose replicas have never come up pages beside a live one
+    interval: 1m
+    input_series:
+      - {series: 'up{namespace="production", job="streamgauge"}', values: 0+0x9}
+      - {series: 'streamgauge_build_info{namespace="staging", job="streamgauge"}', values: 1+0x9}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeDown", alertstate="firing"}
+        eval_time: 5m
         exp_samples:
           - labels: 'ALERTS{alertname="StreamgaugeDown", alertstate="firing", namespace="production", severity="critical"}'
             value: 1

@@ -49,34 +49,38 @@ groups:
         expr: sum by (namespace, route, reason) (increase(streamgauge_errors_total[5m]))
       - record: route:streamgauge_upstream_errors:increase5m
         expr: sum by (namespace, route) (route_reason:streamgauge_errors:increase5m{reason=~"server|network|timeout"})
-      # A model has served if a request succeeded, or if a client stopped a stream that had output.
+      # A model has served if a request succeeded, or if a client stopped a stream that was flowing.
       # The comparison with an earlier value sees a series' first count, which increase() misses.
+      # last_over_time(), here and below, keeps a failed scrape from restarting an alert's wait.
       - record: route_model:streamgauge_served:bool2m
         expr: |
           group by (namespace, route, model) (
             (streamgauge_requests_total{operation!="other", outcome="ok"} > 0
-              unless streamgauge_requests_total{outcome="ok"} == streamgauge_requests_total{outcome="ok"} offset 2m)
+              unless streamgauge_requests_total{outcome="ok"} == last_over_time(streamgauge_requests_total{outcome="ok"}[10m] offset 2m))
             or (streamgauge_cancellations_total{phase="streaming"} > 0
-              unless streamgauge_cancellations_total == streamgauge_cancellations_total offset 2m)
+              unless streamgauge_cancellations_total == last_over_time(streamgauge_cancellations_total[10m] offset 2m))
           )
-      # A request is unserved if it failed for any reason, was given up, or still waits for output.
+      # A request is unserved if it failed for any reason, was left while it hung, or still waits for output.
       - record: route_model:streamgauge_unserved:count10m
         expr: |
           sum by (namespace, route, model) (
             increase(streamgauge_requests_total{operation!="other", outcome!~"ok|client_cancelled"}[10m])
-            or increase(streamgauge_cancellations_total{phase="waiting"}[10m])
-            or streamgauge_in_flight{operation!="other", phase="waiting"}
+            or increase(streamgauge_cancellations_total{phase!="streaming"}[10m])
+            or last_over_time(streamgauge_in_flight{operation!="other", phase="waiting"}[2m])
           )
       - record: route_model:streamgauge_unserved:count30m
         expr: |
           sum by (namespace, route, model) (
             increase(streamgauge_requests_total{operation!="other", outcome!~"ok|client_cancelled"}[30m])
-            or increase(streamgauge_cancellations_total{phase="waiting"}[30m])
-            or streamgauge_in_flight{operation!="other", phase="waiting"}
+            or increase(streamgauge_cancellations_total{phase!="streaming"}[30m])
+            or last_over_time(streamgauge_in_flight{operation!="other", phase="waiting"}[2m])
           )
       # A job may hold other programs too, so a replica is a target that has shown its build.
+      # One that has never been scraped can be known only by its job's name.
       - record: instance:streamgauge_replica:down
-        expr: up == 0 and on (namespace, instance) max_over_time(streamgauge_build_info[24h])
+        expr: |
+          (up == 0 and on (namespace, instance) max_over_time(streamgauge_build_info[24h]))
+          or up{job=~".*streamgauge.*"} == 0
 
       # At an objective of 0.99, "more than 1% were slow" is exactly "p99 is over the threshold".
       - alert: StreamgaugeTtftOverSlo
@@ -253,10 +257,9 @@ groups:
             Prometheus cannot scrape any replica, so traffic may be failing unseen.
           runbook: docs/runbook.md#proxy-down
 
-      # A replica that has never been scraped can be known only by its job's name.
       - alert: StreamgaugeReplicaDown
         expr: |
-          instance:streamgauge_replica:down or up{job=~".*streamgauge.*"} == 0
+          instance:streamgauge_replica:down
         for: 5m
         labels: {severity: warning}
         annotations:

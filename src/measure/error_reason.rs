@@ -47,10 +47,7 @@ const REASON_BY_KEYWORD: [(ErrorReason, &[&str]); 5] = [
             "forbidden",
         ],
     ),
-    (
-        ErrorReason::Server,
-        &["servererror", "internal", "overloaded", "invalidresponse", "modeloutput"],
-    ),
+    (ErrorReason::Server, &["server", "internal", "upstream", "invalidresponse", "modeloutput"]),
     (
         ErrorReason::BadRequest,
         &[

@@ -108,7 +108,7 @@ pub struct Measurements {
     pub buffering_cause: Option<BufferingCause>,
     pub unmeasured: Option<Unmeasured>,
     /// The stream's pace is that of a buffer or a cache, whatever its verdict is.
-    pub has_foreign_pace: bool,
+    pub is_buffered_or_cached: bool,
     /// The provider reported progress on output that it withheld.
     pub has_reported_progress: bool,
     /// `None` if a rate would be misleading.

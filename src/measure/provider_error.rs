@@ -42,14 +42,19 @@ impl ProviderError {
     /// Why a request failed with this error. `response_status` is `None` for an error inside a 2xx.
     ///
     /// The error outranks the status, since providers answer a spending cap or a wrong key with a
-    /// plain 400. But they also put a general name, such as `invalid_request_error` or
-    /// `server_error`, beside any status. A status that tells more then stands.
+    /// plain 400. There are two exceptions. Providers put a general name, such as
+    /// `invalid_request_error` or `server_error`, beside any status. And a 5xx is never the caller's
+    /// fault, even if a gateway quotes a refusal that it got itself.
     pub fn reason(&self, response_status: Option<u16>) -> ErrorReason {
-        use ErrorReason::{BadRequest, Server};
+        use ErrorReason::{Auth, BadRequest, Server};
         let by_status = self.status.or(response_status).map(ErrorReason::of_status);
-        match (self.named_reason, by_status) {
-            (Some(BadRequest | Server), Some(by_status)) if by_status != BadRequest => by_status,
-            (named, by_status) => named.or(by_status).unwrap_or(Server),
+        let reason = match self.named_reason {
+            general @ Some(BadRequest | Server) => by_status.or(general),
+            exact => exact.or(by_status),
+        };
+        match reason {
+            Some(Auth | BadRequest) if response_status >= Some(500) => Server,
+            reason => reason.unwrap_or(Server),
         }
     }
 

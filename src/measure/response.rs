@@ -8,7 +8,7 @@ use http::header::CONTENT_LENGTH;
 
 use super::body::{BodyItem, BodyParser};
 use super::delivery::HeaderEvidence;
-use super::framing::{BodyFormat, FormatHints, Frame, Framing, may_be_web_page};
+use super::framing::{BodyFormat, FormatHints, Frame, Framing, has_web_page_type};
 use super::generation::{BodyTraits, Generation, MeasureOptions, TokenWait};
 use super::measurements::Measurements;
 use super::memory::MemoryBudget;
@@ -49,10 +49,8 @@ impl ResponseObserver {
                 && streams_lines
                 && !headers.contains_key(CONTENT_LENGTH),
             expects_speech: request.path_dialect.is_some_and(|dialect| dialect.is_speech),
-            // Applications have the paths of Ollama and of speech too, and answer as they like.
-            expects_json: request.model.is_some()
-                && request.path_dialect.is_some_and(|dialect| !dialect.is_speech && !streams_lines),
-            may_be_web_page: may_be_web_page(headers),
+            expects_json: request.expects_json(),
+            has_web_page_type: has_web_page_type(headers),
         };
         let body = match kind {
             // A voice API's only answer is a 101.

@@ -4,7 +4,7 @@
 //! that it has besides those of its label set. All of these names are public API.
 
 use super::label_values::{
-    CacheUse, PromptLength, SpanDropReason, TokenPhase, TtftPhase, UsageKind,
+    CacheUse, CancelPhase, PromptLength, SpanDropReason, TokenPhase, TtftPhase, UsageKind,
 };
 use crate::config::{Bounds, Buckets, Slo};
 use crate::measure::{BufferingCause, Delivery, ErrorReason, Operation, Unmeasured};
@@ -35,7 +35,7 @@ pub enum Counter {
     /// `None` stands for all status codes that have no series of their own.
     Responses(Operation, Option<u16>),
     Errors(ErrorReason),
-    Cancellations(TokenPhase),
+    Cancellations(CancelPhase),
     Streams(Delivery),
     Tokens(UsageKind),
     Buffering(BufferingCause),
@@ -74,7 +74,7 @@ impl Counter {
             }
             Self::Cancellations(phase) => new(
                 "cancellations_total",
-                "Inference requests whose client left, before or after their first output.",
+                "Inference requests whose client left, by their state at that time.",
             )
             .label("phase", phase),
             Self::Streams(delivery) => {

@@ -10,6 +10,17 @@ pub enum TokenPhase {
     Streaming,
 }
 
+/// The state of a request when its client left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum CancelPhase {
+    /// It had no output, so the client gave up.
+    Waiting,
+    Streaming,
+    /// It had output, and then none for `stall_after`.
+    Stalled,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum UsageKind {

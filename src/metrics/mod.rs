@@ -35,7 +35,7 @@ pub use catalogue::{Counter, Gauge, Histogram};
 pub use exposition::{render_open_metrics, render_text};
 pub use group::SeriesGroup;
 pub use label_set::{LabelSet, OTHER_VALUE};
-pub use label_values::{CacheUse, PromptLength, SpanDropReason, TokenPhase};
+pub use label_values::{CacheUse, CancelPhase, PromptLength, SpanDropReason};
 pub use request::RequestMetrics;
 pub use route::RouteMetrics;
 pub use snapshot::Snapshot;

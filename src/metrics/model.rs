@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::catalogue::{Counter, Gauge, Histogram};
 use super::group::{Exemplar, SeriesGroup};
-use super::label_values::{CacheUse, PromptLength, TokenPhase, TtftPhase, UsageKind};
+use super::label_values::{CacheUse, CancelPhase, PromptLength, TokenPhase, TtftPhase, UsageKind};
 use crate::measure::{Delivery, Operation, Sample};
 use crate::record::{Outcome, RequestRecord, TraceId};
 
@@ -40,10 +40,10 @@ pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
     }
     series
         .create_counters(SERVER_ERRORS.map(|it| Counter::Responses(Operation::Generate, Some(it))));
+    series.create_counters(CancelPhase::VARIANTS.iter().copied().map(Counter::Cancellations));
     series.create_counters(Delivery::VARIANTS.iter().copied().map(Counter::Streams));
     series.create_counters(UsageKind::VARIANTS.iter().copied().map(Counter::Tokens));
     for &phase in TokenPhase::VARIANTS {
-        series.create_counters([Counter::Cancellations(phase)]);
         series.add(Gauge::InFlight(Operation::Generate, phase), 0.0);
         series.add(Gauge::Stalled(phase), 0.0);
     }
@@ -78,14 +78,20 @@ pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
     }
 }
 
+/// Counts an inference request whose client has left. `is_stalled` is its state at that time.
+pub fn count_cancellation(series: &mut SeriesGroup, record: &RequestRecord, is_stalled: bool) {
+    let phase = match (record.was_given_up(), is_stalled) {
+        (true, _) => CancelPhase::Waiting,
+        (false, true) => CancelPhase::Stalled,
+        (false, false) => CancelPhase::Streaming,
+    };
+    series.increment(Counter::Cancellations(phase), 1);
+}
+
 /// Observes the samples of an inference request that has ended, and returns how many were left out
 /// for the proxy's lag. Its TTFT, time to answer and ITL were observed as they came.
 pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     create_histograms(series);
-    if record.outcome == Outcome::ClientCancelled {
-        let phase = if record.was_given_up() { TokenPhase::Waiting } else { TokenPhase::Streaming };
-        series.increment(Counter::Cancellations(phase), 1);
-    }
     let has_other_fault = record.outcome.is_failure() || record.was_given_up();
     series.past_stalls += u64::from(record.stalled && !has_other_fault);
     if let Some(tokens) = record.successful_output_tokens() {

@@ -15,7 +15,7 @@ use super::model;
 use super::route::RouteMetrics;
 use super::store::SharedSeriesGroup;
 use crate::measure::{Operation, Sample};
-use crate::record::{BucketCounts, Labels, RequestRecord, TraceId, UNKNOWN_MODEL};
+use crate::record::{BucketCounts, Labels, Outcome, RequestRecord, TraceId, UNKNOWN_MODEL};
 use crate::request::{SloResult, Update};
 
 pub struct RequestMetrics {
@@ -197,9 +197,13 @@ impl RequestMetrics {
     /// `trace` is present if the request can be looked up in one.
     pub fn count_record(mut self, record: &RequestRecord, trace: Option<TraceId>) {
         let trace = trace.filter(|_| self.route.settings.exemplars);
+        let is_stalled = self.in_flight.state.is_stalled;
         let mut series = self.counted_series();
         model::count_record(&mut series, record);
         if record.operation.is_inference() {
+            if record.outcome == Outcome::ClientCancelled {
+                model::count_cancellation(&mut series, record, is_stalled);
+            }
             let left_out = model::observe_record(&mut series, record);
             if let Some(trace_id) = trace {
                 model::set_exemplars(&mut series, record, trace_id);

@@ -137,7 +137,7 @@ impl Request {
         }
     }
 
-    /// Starts a request whose head could not be parsed, and which so has no method or path.
+    /// Starts a request whose head could not be parsed, and which therefore has no method or path.
     pub fn unparsed(policy: Rc<Policy>, now: Now, wall_clock: SystemTime) -> Self {
         let (head, ()) = http::Request::new(()).into_parts();
         let mut request = Self::new(policy, &head, PathAndQuery::from_static("/"), now, wall_clock);

@@ -81,7 +81,7 @@ impl Ending {
         Self::decide(transport_end, status, content_end, error)
     }
 
-    /// For a request that is not inference, and whose content so does not matter.
+    /// For a request that is not inference, whose content does not matter.
     pub fn of_other(transport_end: &TransportEnd, status: &UpstreamStatus) -> Self {
         Self::decide(transport_end, status, ContentEnd::Unknown, None)
     }

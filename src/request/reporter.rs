@@ -73,9 +73,7 @@ impl Reporter {
         match observation {
             Observation::Format(format) => self.classify(|it| it.on_response_format(format), emit),
             Observation::JsonRpc => self.classify(OperationClassifier::on_json_rpc, emit),
-            Observation::UnfinishedJob => {
-                self.classify(OperationClassifier::on_work_elsewhere, emit)
-            }
+            Observation::UnfinishedJob => self.classify(OperationClassifier::on_deferral, emit),
             _ if !self.may_be_inference() => {}
             _ if !self.operation().is_inference() => self.held.push(observation),
             Observation::Gap(gap) => {

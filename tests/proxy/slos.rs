@@ -65,6 +65,25 @@ fn ttft_is_split_by_prompt_length_and_cache_use() {
 }
 
 #[test]
+fn a_client_that_leaves_is_counted_by_the_state_of_its_request() {
+    let rig = Rig::with("", "classes: [{name: brief, models: [brief], stall_after: 100ms}]");
+    let waiting = rig.stream();
+    drop(waiting.client);
+    rig.proxy.expect("cancellations_total model=m phase=waiting", 1);
+
+    let mut flowing = rig.stream();
+    flowing.relay(WORD);
+    drop(flowing.client);
+    rig.proxy.expect("cancellations_total model=m phase=streaming", 1);
+
+    let mut frozen = rig.stream_for(r#"{"model":"brief","stream":true}"#);
+    frozen.relay(WORD);
+    rig.proxy.expect("stalled model=brief phase=streaming", 1);
+    drop(frozen.client);
+    rig.proxy.expect("cancellations_total model=brief phase=stalled", 1);
+}
+
+#[test]
 fn a_model_has_the_number_of_series_that_the_docs_state() {
     let rig = Rig::new();
     rig.stream().finish();

@@ -10,7 +10,7 @@ use crate::admin::window::{History, Windowed};
 use crate::config::Slo;
 use crate::measure::{Delivery, ErrorReason};
 use crate::metrics::{
-    Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SeriesGroup, Snapshot, TokenPhase,
+    CancelPhase, Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SeriesGroup, Snapshot,
 };
 use crate::record::{BucketCounts, Outcome};
 use crate::request::SloResult;
@@ -111,7 +111,7 @@ impl Traffic {
                 Counter::Responses(operation, Some(status @ 300..)) if operation.is_inference() => {
                     *traffic.statuses.entry(status).or_default() += count;
                 }
-                Counter::Cancellations(TokenPhase::Waiting) => traffic.given_up = count,
+                Counter::Cancellations(CancelPhase::Waiting) => traffic.given_up = count,
                 Counter::Streams(Delivery::Smooth) => traffic.judged += count,
                 Counter::Streams(Delivery::Buffered) => traffic.buffered = count,
                 Counter::Streams(Delivery::Bursty) => traffic.bursty = count,

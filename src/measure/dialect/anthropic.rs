@@ -87,7 +87,7 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         }
         "message_delta" => {
             let stop_reason = delta.get("stop_reason");
-            // The response has stopped after its summary, which so is all of its output.
+            // The response has stopped after its summary, which is therefore all of its output.
             if stop_reason.as_raw_str() == "compaction" {
                 state.count_output(OutputKind::Tool, 0);
             }

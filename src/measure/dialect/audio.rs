@@ -8,6 +8,7 @@ pub static DIALECT: Dialect = Dialect {
     gen_ai: GenAiNames::generate_content(None),
     // There is no flag for it: a client plays the body as it comes.
     endpoints: &[Endpoint::new("/audio/speech").streams(StreamMode::Always)],
+    has_common_paths: true,
     matches_event: |event| event.json.get("type").as_raw_str().starts_with("speech.audio."),
     parse_event,
     is_speech: true,

@@ -11,6 +11,7 @@ pub static DIALECT: Dialect = Dialect {
     name: "llama-cpp",
     gen_ai: GenAiNames::text_completion(None),
     endpoints: &[Endpoint::new("/completion"), Endpoint::new("/infill")],
+    has_common_paths: true,
     matches_event,
     parse_event,
     parse_sse_error_field,

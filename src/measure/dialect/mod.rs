@@ -113,6 +113,8 @@ pub(super) struct Dialect {
     /// headers that a gateway may add beside those of the provider behind it.
     fallback_request_id_headers: &'static [&'static str],
 
+    /// Applications have endpoints with the same paths, and answer there in formats of their own.
+    pub has_common_paths: bool,
     /// Its streams are lines of JSON, even where a gateway has changed their content type.
     pub streams_json_lines: bool,
     /// Whether an event is of this dialect. The path's dialect is asked first, and then [`ALL`].
@@ -166,6 +168,7 @@ impl Dialect {
         reasoning_effort_path: &[],
         request_id_headers: &[],
         fallback_request_id_headers: &[],
+        has_common_paths: false,
         streams_json_lines: false,
         matches_event: |_| false,
         is_preamble: |_| false,
@@ -330,11 +333,21 @@ pub(super) fn error_in_headers(headers: &HeaderMap) -> ProviderError {
     ProviderError::from_name(name.unwrap_or_default())
 }
 
+/// Where a gateway explains a refusal that it sends with a 200. The last is MiniMax's.
+const NOTICE_FIELDS: [&str; 4] = ["message", "msg", "detail", "base_resp"];
+
+/// Whether a document that is in no dialect holds a notice for the caller.
+pub(super) fn has_notice(document: Json) -> bool {
+    document.fields(NOTICE_FIELDS).into_iter().any(Json::has_content)
+}
+
 /// Whether any dialect needs this top-level field of a non-streamed response.
 pub(super) fn is_document_field(key: &[u8]) -> bool {
-    let mut fields = ["id", "model", "error", "error_type", "jsonrpc", "meta_info", "status"]
-        .iter()
-        .chain(all_of(|dialect| dialect.document_fields));
+    let mut fields =
+        ["id", "model", "error", "error_type", "jsonrpc", "meta_info", "status", "code"]
+            .iter()
+            .chain(&NOTICE_FIELDS)
+            .chain(all_of(|dialect| dialect.document_fields));
     fields.any(|name| name.as_bytes() == key)
 }
 

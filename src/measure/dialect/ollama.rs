@@ -21,6 +21,7 @@ pub static DIALECT: Dialect = Dialect {
     ],
     housekeeping_suffixes: &["/api/show", "/api/pull", "/api/push", "/api/create"],
     reasoning_effort_path: &["think"],
+    has_common_paths: true,
     streams_json_lines: true,
     matches_event,
     parse_event,

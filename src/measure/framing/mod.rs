@@ -8,7 +8,7 @@ mod sniff;
 mod sse;
 
 pub use audio::AudioHeader;
-pub use sniff::{BodyFormat, FormatHints, Sniffer, may_be_web_page};
+pub use sniff::{BodyFormat, FormatHints, Sniffer, has_web_page_type};
 
 use super::Unmeasured;
 use super::event_buffer::EventBuffer;

@@ -8,9 +8,10 @@ use crate::measure::header_bytes;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const SSE_PREFIXES: [&[u8]; 5] = [b"data:", b"event:", b"id:", b"retry:", b":"];
-/// A model's own text may begin with this tag, and web frameworks label any text as HTML.
-const THINK_TAG: &[u8] = b"<think";
-const MAX_PREFIX_BYTES: usize = 6;
+/// How web pages begin, in any case. Any `<` would not do: a model's own text may begin with a tag,
+/// and web frameworks label any text as HTML.
+const PAGE_PREFIXES: [&[u8]; 8] =
+    [b"<!", b"<?xml", b"<html", b"<head", b"<body", b"<meta", b"<title", b"<h1"];
 
 const CONTENT_TYPES: [(&str, BodyFormat); 10] = [
     ("text/event-stream", BodyFormat::Events(Framing::Sse)),
@@ -68,7 +69,7 @@ impl BodyFormat {
 }
 
 /// Whether a response's type is that of a web page, or is missing.
-pub fn may_be_web_page(headers: &HeaderMap) -> bool {
+pub fn has_web_page_type(headers: &HeaderMap) -> bool {
     let media_type = media_type(headers);
     ["text/html", "application/xhtml+xml", ""]
         .iter()
@@ -96,7 +97,7 @@ pub struct FormatHints {
     pub expects_speech: bool,
     /// The request is surely one of an API whose whole replies are JSON.
     pub expects_json: bool,
-    pub may_be_web_page: bool,
+    pub has_web_page_type: bool,
 }
 
 pub struct Sniffer {
@@ -152,27 +153,37 @@ impl Sniffer {
         None
     }
 
+    /// Audio, an image or an application's plain text may begin as a web page does.
+    fn may_be_web_page(&self) -> bool {
+        self.hints.has_web_page_type
+            || self.hints.expects_json
+            || matches!(self.declared, BodyFormat::Document | BodyFormat::Events(_))
+    }
+
     fn decide(&self) -> Option<BodyFormat> {
         let prefix = self.prefix.as_slice();
         if SSE_PREFIXES.contains(&prefix) {
             return Some(BodyFormat::Events(Framing::Sse));
         }
-        let mut candidates = SSE_PREFIXES.iter().chain([&BYTE_ORDER_MARK, &THINK_TAG]);
-        if prefix.len() < MAX_PREFIX_BYTES && candidates.any(|whole| whole.starts_with(prefix)) {
+        let lower_case = prefix.to_ascii_lowercase();
+        if PAGE_PREFIXES.contains(&lower_case.as_slice()) && self.may_be_web_page() {
+            return Some(BodyFormat::NotAnAnswer);
+        }
+        let is_unfinished = |whole: &[u8], start| whole.starts_with(start) && whole != start;
+        if SSE_PREFIXES.iter().chain([&BYTE_ORDER_MARK]).any(|whole| is_unfinished(whole, prefix))
+            || PAGE_PREFIXES.iter().any(|whole| is_unfinished(whole, &lower_case))
+        {
             return None;
         }
-        let is_markup = prefix.starts_with(b"<") && prefix != THINK_TAG;
         Some(match (self.declared, prefix) {
-            (BodyFormat::Document | BodyFormat::Events(_), _) if is_markup => {
-                BodyFormat::NotAnAnswer
-            }
-            _ if is_markup && self.hints.may_be_web_page => BodyFormat::NotAnAnswer,
             (BodyFormat::Text, _) if !self.hints.is_known_api => BodyFormat::Text,
             (BodyFormat::Events(Framing::Lines), _) => self.declared,
             (_, b"{") if self.hints.expects_json_lines => BodyFormat::Events(Framing::Lines),
             (_, b"{") => BodyFormat::Document,
             (_, b"[") if self.hints.stream_requested => BodyFormat::Events(Framing::Array),
-            (BodyFormat::Opaque, _) if self.hints.expects_json && prefix != b"[" => {
+            (BodyFormat::Opaque | BodyFormat::Document, _)
+                if self.hints.expects_json && prefix != b"[" =>
+            {
                 BodyFormat::NotAnAnswer
             }
             (BodyFormat::Document, _) => BodyFormat::Opaque,

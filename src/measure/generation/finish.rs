@@ -68,10 +68,10 @@ impl Generation {
             self.judge_delivery(body.headers, &mut measurements);
         }
         let is_cache_hit = body.headers.is_cache_hit;
-        measurements.has_foreign_pace =
+        measurements.is_buffered_or_cached =
             is_cache_hit || measurements.delivery == Some(Delivery::Buffered);
         // The gaps of a buffer or of a replay say nothing about the model.
-        if is_readable_stream && !measurements.has_foreign_pace {
+        if is_readable_stream && !measurements.is_buffered_or_cached {
             self.add_gaps_and_rate(self.end.unwrap_or(end), &mut measurements);
         }
         if (is_cache_hit || !self.flag_buffering) && measurements.delivery.is_some() {

@@ -5,17 +5,15 @@
 
 mod detector;
 mod finish;
+mod whole_reply;
 
 use std::time::Duration;
-
-use http::HeaderMap;
 
 pub use finish::BodyTraits;
 
 use super::delivery::{BufferingDetector, HeaderEvidence};
 use super::dialect::generic::{self, GenericEvent};
 use super::dialect::{self, EndSignal, ParserState, StreamEnd, StreamEvent};
-use super::document::Document;
 use super::framing::{BodyFormat, Frame, Framing};
 use super::json::{Json, utf8_lossy};
 use super::provider_error::ProviderError;
@@ -27,8 +25,6 @@ use detector::{DialectDetector, ProvisionalToken};
 
 /// The data of the last event, by a convention that most APIs follow.
 const END_MARKER: &[u8] = b"[DONE]";
-/// The values of a document's `status` with which APIs answer a request that runs in the background.
-const UNFINISHED_STATUSES: [&str; 2] = ["queued", "in_progress"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct MeasureOptions {
@@ -61,6 +57,7 @@ pub struct TokenWait {
 pub struct Generation {
     flag_buffering: bool,
     stream_requested: bool,
+    expects_json: bool,
     /// Only the path suggests a stream, and the response's type does not. So it is taken for one
     /// only if it is SSE, or in the path's dialect.
     needs_stream_confirmation: bool,
@@ -93,6 +90,7 @@ impl Generation {
         let mut generation = Self {
             flag_buffering: options.flag_buffering,
             stream_requested: request.stream_requested,
+            expects_json: request.expects_json(),
             needs_stream_confirmation: request.is_stream_assumed && !is_declared_stream,
             may_answer_in_one_event: request.may_answer_in_one_event,
             needs_model: request.model.is_none(),
@@ -368,59 +366,5 @@ impl Generation {
             self.needs_model = false;
             observe(Observation::Model(model.clone()));
         }
-    }
-
-    /// Takes the headers of a response that is declared as one JSON document.
-    pub fn on_document_headers(&mut self, headers: &HeaderMap) {
-        dialect::parse_headers(headers, &mut self.state);
-    }
-
-    /// Takes a response that was one JSON document.
-    pub fn on_document(
-        &mut self,
-        Document { fields, nested_finish_reason }: Document,
-        arrival: Arrival,
-        observe: &mut impl FnMut(Observation),
-    ) {
-        let [json_rpc, status, error] = fields.fields(["jsonrpc", "status", "error"]);
-        if json_rpc.exists() {
-            observe(Observation::JsonRpc);
-        }
-        if UNFINISHED_STATUSES.iter().any(|word| status.as_raw_str().eq_ignore_ascii_case(word)) {
-            observe(Observation::UnfinishedJob);
-        }
-        let suggested = self.detector.suggested;
-        self.detector.detected =
-            dialect::parse_document(fields, nested_finish_reason, suggested, &mut self.state);
-        self.is_document = true;
-        self.report_model(observe);
-        // In an unknown API, an `error` with no message may be part of a good answer.
-        let is_known_api = self.stream_requested || suggested.is_some();
-        if error.has_content() && (is_known_api || error.get("message").has_content()) {
-            self.state.fail_with(fields);
-        }
-        if self.was_not_streamed() {
-            self.state.count_output(OutputKind::Answer, 0);
-            self.end_event(arrival, observe);
-        }
-    }
-
-    fn was_stream_due(&self) -> bool {
-        self.is_stream_confirmed() && !self.state.is_not_a_generation
-    }
-
-    /// A stream was requested, and its output came as one JSON document.
-    fn was_not_streamed(&self) -> bool {
-        self.is_document && self.stream_requested && self.was_stream_due() && !self.has_failed()
-    }
-
-    /// Takes the headers of a response with an error status.
-    pub fn on_error_headers(&mut self, headers: &HeaderMap) {
-        self.state.fail(dialect::error_in_headers(headers));
-    }
-
-    /// Takes the body of such a response.
-    pub fn on_error_body(&mut self, body: Json) {
-        self.state.fail_with(body);
     }
 }

@@ -46,6 +46,11 @@ pub struct RequestInfo {
 }
 
 impl RequestInfo {
+    /// Whether this is surely a request to a provider's API, whose whole replies are JSON.
+    pub(super) fn expects_json(&self) -> bool {
+        self.model.is_some() && self.path_dialect.is_some_and(|dialect| !dialect.has_common_paths)
+    }
+
     /// For a WebSocket's handshake. `None` unless its path is that of a known API.
     pub fn for_handshake(path: &str, query: &str) -> Option<Self> {
         let path = path.trim_end_matches('/');

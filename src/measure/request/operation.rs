@@ -116,7 +116,7 @@ impl OperationClassifier {
             // The socket's turns are requests of their own.
             (_, 101) => *self = Self::Final(Operation::Other),
             // The client sends the request again, and that one is counted.
-            (_, 307 | 308) => self.on_work_elsewhere(),
+            (_, 307 | 308) => self.on_deferral(),
             (Self::UnknownPost, 200..300) => *self = Self::AcceptedPost,
             (Self::Handshake { has_http_fallback: false }, _)
             | (Self::Handshake { .. }, 401 | 402 | 408 | 429 | 500 | 502..) => {
@@ -171,8 +171,8 @@ impl OperationClassifier {
         }
     }
 
-    /// The answer says that the work is done by a later request, or by a job that has not finished.
-    pub fn on_work_elsewhere(&mut self) {
+    /// The answer defers the work: to a repeat of the request, or to a job that has not finished.
+    pub fn on_deferral(&mut self) {
         if !matches!(self, Self::Final(_)) {
             *self = Self::Final(Operation::Other);
         }

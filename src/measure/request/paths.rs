@@ -8,7 +8,7 @@ use crate::measure::dialect;
 ///
 /// An unknown path is inference only if its answer shows that. So a path needs listing only if its
 /// answer can look like output, or if its failure must not count as a failed generation.
-const HOUSEKEEPING_SUFFIXES: [&str; 19] = [
+const HOUSEKEEPING_SUFFIXES: [&str; 20] = [
     "/health",
     "/healthz",
     "/healthcheck",
@@ -26,6 +26,7 @@ const HOUSEKEEPING_SUFFIXES: [&str; 19] = [
     "/token_counter",
     "/estimate-token-count",
     "/cancel",
+    "/key/generate",
     "/grpc.health.v1.Health/Check",
     "/grpc.health.v1.Health/Watch",
 ];

@@ -61,7 +61,7 @@ impl BodyAnalyzer {
             (self.info, measurements) = Default::default();
             self.reporter.class = Policy::DEFAULT_CLASS;
             measurements.unmeasured = self.socket_unmeasured;
-        } else if !measurements.has_foreign_pace {
+        } else if !measurements.is_buffered_or_cached {
             emit(Update::GapsConfirmed);
         }
         if self.reporter.is_start_unknown {

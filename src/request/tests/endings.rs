@@ -86,8 +86,10 @@ fn what_a_provider_says_of_an_error_outranks_its_status() {
         (424, "", json!({"error": "failed", "error_type": "generation"}), Server),
         (408, "ModelTimeoutException", json!({}), Timeout),
         (500, "", code("rate_limit_exceeded"), RateLimit),
-        (400, "", kind("overloaded_error"), Server),
-        // A general name tells less than these statuses.
+        // A general name does not overrule a status, and a 5xx is never the caller's fault.
+        (404, "", kind("server_error"), BadRequest),
+        (502, "", json!({"error": {"code": 404}}), Server),
+        (503, "", code("authentication_service_unavailable"), Server),
         (401, "", kind("invalid_request_error"), Auth),
         (429, "", kind("server_error"), RateLimit),
         (503, "", code("model_not_found"), Server),
@@ -221,6 +223,26 @@ fn a_whole_reply_fails_by_any_choice_or_by_an_error_but_not_by_a_tools_arguments
     assert_eq!(outcome("/v1/embeddings", r#"{"error":{"message":"a"}}"#), Outcome::StreamError);
     let call = r#"{"candidates":[{"args":{"finish_reason":"error"},"finishReason":"STOP"}]}"#;
     assert_eq!(outcome("/models/m:generateContent", call), Outcome::Ok);
+}
+
+#[test]
+fn a_notice_in_the_place_of_a_providers_reply_is_a_failure() {
+    let answer = r#"{"message":"ok","choices":[{"finish_reason":"stop"}]}"#;
+    for (path, body, reason) in [
+        ("/v1/chat/completions", r#"{"message":"Forbidden"}"#, Some(Server)),
+        ("/v1/chat/completions", r#"{"code":429,"msg":"Slow down"}"#, Some(RateLimit)),
+        (
+            "/v1/chat/completions",
+            r#"{"base_resp":{"status_code":1008},"choices":null}"#,
+            Some(Server),
+        ),
+        ("/v1/chat/completions", answer, None),
+        ("/api/chat", r#"{"message":"Hello"}"#, None),
+    ] {
+        let mut request = TestRequest::to(&format!("POST {path}"), "");
+        request.send(r#"{"model":"m"}"#).json_head(5, 200).chunk(9, body);
+        assert_eq!(request.end(9, Event::ResponseEnd).error_reason, reason, "{body}");
+    }
 }
 
 #[test]

@@ -50,7 +50,9 @@ fn a_web_page_is_not_an_answer_and_text_that_a_model_may_have_written_is() {
         (CHAT, "text/html; charset=utf-8", PAGE, false),
         (CHAT, "text/event-stream", PAGE, false),
         (CHAT, "application/json", PAGE, false),
+        (CHAT, "text/plain", "<HTML>Blocked", false),
         (CHAT, "text/html", "Blocked by policy", false),
+        (CHAT, "application/json", "Blocked by policy", false),
         (CHAT, "application/octet-stream", "ok", false),
         ("/v1/embeddings", "text/html", "<title>Log in</title>", false),
         ("/v1/audio/speech", "text/html", PAGE, false),
@@ -59,6 +61,7 @@ fn a_web_page_is_not_an_answer_and_text_that_a_model_may_have_written_is() {
         (CHAT, "text/html", r#"{"choices":[]}"#, true),
         ("/chat", "text/html", "Hello", true),
         ("/chat", "text/html", "<think>hm</think>Hello", true),
+        ("/chat", "text/html", "<b>Hello</b>", true),
         ("/api/chat", "text/plain", PAGE, true),
         ("/v1/images/generations", "image/svg+xml", "<svg/>", true),
     ] {

@@ -15,7 +15,7 @@ use crate::measure::json::Json;
 use crate::measure::truncate_name;
 
 /// No model answers this quickly, so output that comes sooner was already on its way.
-const MIN_ANSWER_DELAY: Duration = Duration::from_millis(100);
+const MIN_ANSWER_DELAY: Duration = Duration::from_millis(200);
 /// After a silence this long, nothing more trails a tool call but its `turnComplete`.
 const MAX_TRAILING_GAP: Duration = Duration::from_secs(1);
 
@@ -35,6 +35,8 @@ pub struct Session {
     expects_turn_complete: bool,
     /// While output may still trail a tool call: the time of the call, its result or such output.
     tool_call_activity: Option<Instant>,
+    /// This model has sent a `turnComplete` after a tool call, so no answer will come before one.
+    completes_tool_calls: bool,
     /// The turn that is being answered has said that more may follow, and has sent nothing since.
     is_paused: bool,
     /// The client has sent audio since its microphone was last switched off.
@@ -75,7 +77,8 @@ impl Session {
 
     fn on_output(&mut self, at: Instant, turns: &mut Turns) {
         self.is_paused = false;
-        let limit = if self.waiting.is_some() { MIN_ANSWER_DELAY } else { MAX_TRAILING_GAP };
+        let may_be_answer = self.waiting.is_some() && !self.completes_tool_calls;
+        let limit = if may_be_answer { MIN_ANSWER_DELAY } else { MAX_TRAILING_GAP };
         if self.answering.is_none() && !self.continues_tool_call(at, limit) {
             let waiting = self.waiting.take();
             self.is_hands_free |= waiting.is_none() && self.is_microphone_on;
@@ -106,7 +109,8 @@ impl Session {
     /// Returns the turn that a `turnComplete` ends, if any.
     fn on_turn_complete(&mut self, completion: Completion) -> Option<TurnId> {
         let is_expected = std::mem::take(&mut self.expects_turn_complete);
-        (self.tool_call_activity, self.is_paused) = (None, completion == Completion::Pause);
+        self.completes_tool_calls |= self.tool_call_activity.take().is_some();
+        self.is_paused = completion == Completion::Pause;
         if self.is_paused {
             return None;
         }
@@ -198,7 +202,7 @@ impl TurnTracker for Session {
             (self.tool_call_activity, self.expects_turn_complete) = (Some(at), true);
             self.answering.take()
         } else if interrupted.has_content() {
-            self.expects_turn_complete = completion.is_none();
+            (self.tool_call_activity, self.expects_turn_complete) = (None, completion.is_none());
             self.on_interrupted()
         } else {
             completion.and_then(|completion| self.on_turn_complete(completion))

@@ -174,8 +174,18 @@ fn what_trails_a_tool_call_is_not_the_answer_to_its_result() {
 fn the_answer_to_a_quick_tool_is_timed_where_nothing_trails_the_call() {
     let mut socket = session();
     socket.client(0, text_input()).server(100, tool_call()).client(105, tool_result());
-    socket.server(255, audio()).server(260, content("turnComplete"));
-    assert_eq!(socket.results(), [(Outcome::Ok, Some(100)), (Outcome::Ok, Some(150))]);
+    socket.server(355, audio()).server(360, content("turnComplete"));
+    assert_eq!(socket.results(), [(Outcome::Ok, Some(100)), (Outcome::Ok, Some(250))]);
+}
+
+#[test]
+fn a_model_that_has_completed_one_tool_call_may_trail_the_next_for_longer() {
+    let mut socket = session();
+    socket.client(0, text_input()).server(100, tool_call()).server(110, content("turnComplete"));
+    socket.client(200, tool_result()).server(500, tool_call()).client(505, tool_result());
+    socket.server(900, audio()).server(910, content("turnComplete"));
+    socket.server(1505, audio()).server(1600, content("turnComplete"));
+    assert_eq!(socket.results(), [100, 300, 1000].map(|ttft| (Outcome::Ok, Some(ttft))));
 }
 
 #[test]
