@@ -33,7 +33,9 @@ struct Pause {
 }
 
 pub struct LagMonitor {
-    next_due: Cell<Instant>,
+    /// When the last tick began, or when the monitor was woken. The next tick is due an interval
+    /// after this, so a pause during a tick's own work makes the next one late.
+    last_tick: Cell<Instant>,
     /// The pause whose backlog the thread may still be working on.
     pause: Cell<Option<Pause>>,
     /// All pauses that have ended, added up.
@@ -56,11 +58,11 @@ pub struct Tick {
 impl LagMonitor {
     pub fn new(now: Instant) -> Self {
         Self {
-            next_due: Cell::new(now),
+            last_tick: Cell::new(now),
             pause: Cell::new(None),
             total_lag: Cell::default(),
             tick_in_round: Cell::new(0),
-            is_idle: Cell::new(false),
+            is_idle: Cell::new(true),
             woken: Notify::new(),
         }
     }
@@ -69,22 +71,28 @@ impl LagMonitor {
     pub async fn next_tick(&self, is_idle: bool) -> Tick {
         self.schedule(is_idle, Instant::now());
         // `wake` brings the tick forward, so the timer is set again after each.
-        while tokio::time::timeout_at(self.next_due.get().into(), self.woken.notified())
-            .await
-            .is_ok()
-        {}
+        while tokio::time::timeout_at(self.next_due().into(), self.woken.notified()).await.is_ok() {
+        }
         self.fire(Instant::now())
     }
 
     fn schedule(&self, is_idle: bool, now: Instant) {
-        self.is_idle.set(is_idle);
-        self.next_due.set(now + if is_idle { ROUND_LENGTH } else { TICK_INTERVAL });
+        if is_idle {
+            self.is_idle.set(true);
+        } else {
+            self.wake(now);
+        }
+    }
+
+    fn next_due(&self) -> Instant {
+        self.last_tick.get() + if self.is_idle.get() { ROUND_LENGTH } else { TICK_INTERVAL }
     }
 
     fn fire(&self, now: Instant) -> Tick {
-        let due = self.next_due.get();
+        let due = self.next_due();
         let lateness = now.saturating_duration_since(due);
         let new_pause = self.overdue_since(now).map(|start| Pause { start, end: now });
+        self.last_tick.set(now);
         // A thread that takes longer to catch up than it was paused is overloaded instead.
         let is_catching_up =
             |pause: &Pause| lateness >= CAUGHT_UP && now - pause.end < pause.end - pause.start;
@@ -101,8 +109,8 @@ impl LagMonitor {
 
     /// Stops being idle, because a request has arrived.
     pub fn wake(&self, now: Instant) {
-        if self.is_idle.get() {
-            self.schedule(false, now);
+        if self.is_idle.replace(false) {
+            self.last_tick.set(now);
             self.pause.set(None);
             self.woken.notify_one();
         }
@@ -110,7 +118,7 @@ impl LagMonitor {
 
     /// When the thread last ran on time, if its next tick is overdue.
     fn overdue_since(&self, now: Instant) -> Option<Instant> {
-        let due = self.next_due.get();
+        let due = self.next_due();
         (now > due && now - due >= MIN_LAG).then(|| due - TICK_INTERVAL)
     }
 
@@ -176,6 +184,17 @@ mod tests {
     }
 
     #[test]
+    fn a_pause_during_the_work_of_a_tick_is_lag() {
+        let (monitor, at) = monitor();
+        monitor.schedule(false, at(0));
+        monitor.fire(at(10));
+        monitor.schedule(false, at(810));
+        assert_eq!(monitor.at(at(811)).lag.as_millis(), 801);
+        assert_eq!(monitor.fire(at(812)).pause(), Some(Duration::from_millis(792)));
+        assert_eq!(monitor.at(at(813)).total_lag.as_millis(), 802);
+    }
+
+    #[test]
     fn steady_overload_does_not_add_up_to_one_long_lag() {
         let (monitor, at) = monitor();
         monitor.schedule(false, at(0));
@@ -185,6 +204,7 @@ mod tests {
     #[test]
     fn a_round_checks_each_slot_once() {
         let (monitor, at) = monitor();
+        monitor.schedule(false, at(0));
         let ticks = Vec::from_iter((0..TICKS_PER_ROUND).map(|_| monitor.fire(at(0))));
         let mut slots = Vec::from_iter(ticks.iter().flat_map(|tick| tick.slots_to_check(60)));
         slots.sort_unstable();
