@@ -17,18 +17,20 @@ mod proxy;
 
 mod export;
 
-mod net;
-
 mod metrics;
 
 mod request;
 
 mod record;
 
+mod net;
+
 mod config;
 
 mod measure;
+mod now;
 mod text;
 mod throttle;
+mod usage;
 
 pub use cli::run;

@@ -98,7 +98,7 @@ fn paths_in(source: &str) -> Vec<ItemPath> {
 fn no_modules_depend_on_each_other_in_a_cycle_except_a_module_and_its_children() {
     let mut dependencies = Modules::read().sibling_dependencies();
     let path = |text: &str| text.split("::").map(str::to_owned).collect::<ItemPath>();
-    assert!(dependencies.contains(&(path("proxy::relay"), path("proxy::upstream"))));
+    assert!(dependencies.contains(&(path("proxy::body"), path("proxy::upstream"))));
     // A dependency on a module that has none, or of a module that none has, is in no cycle.
     loop {
         let (users, used): (BTreeSet<_>, BTreeSet<_>) = dependencies.iter().cloned().unzip();
@@ -124,15 +124,16 @@ fn each_top_level_module_uses_only_those_listed_after_it() {
 }
 
 #[test]
-fn the_core_uses_no_crate_that_does_io() {
+fn the_core_uses_nothing_that_does_io() {
     let mut sources = BTreeMap::new();
     for folder in ["measure", "record", "request"] {
         read_sources(&Path::new("src").join(folder), &[folder.to_owned()], &mut sources);
     }
     for (module, source) in sources {
         for path in paths_in(&source) {
-            let does_io =
-                ["tokio", "hyper", "hyper_util", "prometheus", "tracing"].contains(&&*path[0]);
+            let does_io = ["tokio", "hyper", "hyper_util", "prometheus", "tracing"]
+                .contains(&&*path[0])
+                || path.starts_with(&["crate", "net"].map(str::to_owned));
             assert!(!does_io, "{module:?} uses {path:?}");
         }
     }

@@ -1,4 +1,4 @@
-//! The same checks for a WebSocket, whose turns must also start once and end once.
+//! A WebSocket must give the same events however it is split, and each turn must start and end once.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -39,7 +39,7 @@ fn read(
             assert!(open.insert(turn, observer).is_none());
         }
         SocketEvent::Turn(turn, TurnEvent::Message(message) | TurnEvent::Error(message)) => {
-            open.get_mut(&turn).unwrap().feed(message, Arrival::default(), &mut |_| {});
+            open.get_mut(&turn).unwrap().feed_message(message, Arrival::default(), &mut |_| {});
         }
         SocketEvent::Turn(turn, event) if event.ends_turn() => {
             let measured =

@@ -2,10 +2,10 @@
 //! chunks, and nothing after the last.
 #![no_main]
 
-#[path = "../../src/proxy/relay/chunked/batch.rs"]
+#[path = "../../src/proxy/body/chunked/batch.rs"]
 #[allow(dead_code)]
 mod batch;
-#[path = "../../src/proxy/relay/chunked/decoder.rs"]
+#[path = "../../src/proxy/body/chunked/decoder.rs"]
 mod decoder;
 
 use batch::{Batch, Progress};

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 
 use crate::net::poll_yield;
 
-/// Other connections get a turn after each. Compressing one takes under a millisecond.
+/// The task yields to other connections after each. Compressing one takes under a millisecond.
 const CHUNK_BYTES: usize = 64 << 10;
 /// A scrape can be tens of megabytes. Beyond this many, the oldest is aborted.
 const MAX_UNSENT_PAGES: usize = 8;
 
-/// `None` once the page has been aborted.
+/// `None` once the page has been sent, abandoned or aborted.
 type Page = Mutex<Option<Vec<u8>>>;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,19 +24,19 @@ type Page = Mutex<Option<Vec<u8>>>;
 pub struct Aborted;
 
 #[derive(Default)]
-pub struct UnsentPages(Mutex<VecDeque<Weak<Page>>>);
+pub struct UnsentPages(Mutex<VecDeque<Arc<Page>>>);
 
 impl UnsentPages {
     pub fn add(&self, page: Vec<u8>) -> PageBody {
         let body = PageBody::new(page);
         let mut pages = self.0.lock();
-        pages.retain(|page| page.strong_count() > 0);
+        pages.retain(|page| page.lock().is_some());
         if pages.len() == MAX_UNSENT_PAGES
-            && let Some(oldest) = pages.pop_front().and_then(|page| page.upgrade())
+            && let Some(oldest) = pages.pop_front()
         {
             *oldest.lock() = None;
         }
-        pages.push_back(Arc::downgrade(&body.page));
+        pages.push_back(body.page.clone());
         body
     }
 }
@@ -51,7 +51,18 @@ pub struct PageBody {
 
 impl PageBody {
     fn new(page: Vec<u8>) -> Self {
-        Self { length: page.len(), page: Arc::new(Mutex::new(Some(page))), ..Self::default() }
+        Self {
+            length: page.len(),
+            page: Arc::new(Mutex::new(Some(page))),
+            sent: 0,
+            should_yield: false,
+        }
+    }
+}
+
+impl Drop for PageBody {
+    fn drop(&mut self) {
+        *self.page.lock() = None;
     }
 }
 

@@ -20,11 +20,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use wildmatch::WildMatch;
 
 use crate::config::{Config, Route};
 use crate::export::Sinks;
 use crate::metrics::{self, Metrics, Snapshot};
-use crate::net::DescriptorBudget;
+use crate::net::{DescriptorBudget, is_local_name};
 use crate::proxy::{Heartbeat, WaitingRequests, WorkerQueries};
 use body::UnsentPages;
 use live::{Counts, Filter, LivePage, Sources};
@@ -45,6 +46,8 @@ pub struct Admin {
     waiting: Mutex<Option<(Instant, WaitingRequests)>>,
     /// For each route.
     base_urls: Mutex<BTreeMap<String, String>>,
+    /// The patterns of `admin_hosts`, if the listener is on loopback. Otherwise it serves any name.
+    hosts: Mutex<Option<Vec<WildMatch>>>,
     history: Mutex<History>,
     is_draining: AtomicBool,
     /// One page is rendered at a time, so that scrapes take one core at most.
@@ -86,6 +89,7 @@ impl Admin {
             worker_queries,
             waiting: Mutex::default(),
             base_urls: Mutex::default(),
+            hosts: Mutex::default(),
             history: Mutex::new(history),
             is_draining: AtomicBool::new(false),
             rendering: Arc::new(Semaphore::new(1)),
@@ -93,14 +97,23 @@ impl Admin {
         }
     }
 
-    /// `listen` is the proxy's address, as it is bound.
-    pub fn set_routes(&self, config: &Config, listen: SocketAddr) {
+    /// The addresses are those of the two listeners, as they are bound.
+    pub fn configure(&self, config: &Config, listen: SocketAddr, admin_listen: SocketAddr) {
+        let is_on_loopback = admin_listen.ip().to_canonical().is_loopback();
+        *self.hosts.lock() = is_on_loopback.then(|| config.admin_hosts.clone());
         let base_url = |route: &Route| (route.name.clone(), config.base_url(route, listen));
         *self.base_urls.lock() = config.routes.iter().map(base_url).collect();
     }
 
     pub fn fail_readiness(&self) {
         self.is_draining.store(true, Relaxed);
+    }
+
+    /// Loopback is no protection from a web page that can use a name of its own for it.
+    fn serves(&self, host: &str) -> bool {
+        let is_listed = |pattern: &WildMatch| pattern.matches(&host.to_ascii_lowercase());
+        is_local_name(host)
+            || self.hosts.lock().as_ref().is_none_or(|hosts| hosts.iter().any(is_listed))
     }
 
     fn is_healthy(&self, now: Instant) -> bool {

@@ -22,6 +22,7 @@ use tower_service::Service;
 use super::body::PageBody;
 use super::live::Filter;
 use super::{Admin, THEME};
+use crate::net::requested_host;
 
 /// For a page's wait and its rendering. It is Prometheus's default scrape timeout.
 const RENDER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,11 +52,14 @@ const PAGE: [(&str, &str, &str); 13] = [
 ];
 
 type WithHeader<S> = SetResponseHeader<S, HeaderValue>;
-pub type AdminService = Compression<WithHeader<WithHeader<WithHeader<Timeout<Router>>>>>;
+pub type AdminService = Compression<WithHeader<WithHeader<WithHeader<Timeout<Endpoints>>>>>;
 
 pub fn new(admin: Arc<Admin>) -> AdminService {
-    let service =
-        Timeout::with_status_code(Router(admin), StatusCode::SERVICE_UNAVAILABLE, RENDER_TIMEOUT);
+    let service = Timeout::with_status_code(
+        Endpoints(admin),
+        StatusCode::SERVICE_UNAVAILABLE,
+        RENDER_TIMEOUT,
+    );
     let service = with_header(service, CACHE_CONTROL, "no-store");
     let service = with_header(service, X_CONTENT_TYPE_OPTIONS, "nosniff");
     let service = with_header(service, CONTENT_SECURITY_POLICY, SECURITY_POLICY);
@@ -67,9 +71,9 @@ fn with_header<S>(service: S, name: HeaderName, value: &'static str) -> WithHead
 }
 
 #[derive(Clone)]
-pub struct Router(Arc<Admin>);
+pub struct Endpoints(Arc<Admin>);
 
-impl Service<Request<Incoming>> for Router {
+impl Service<Request<Incoming>> for Endpoints {
     type Response = Response<PageBody>;
     type Error = Infallible;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
@@ -101,6 +105,10 @@ async fn respond(admin: Arc<Admin>, request: Parts) -> Response<PageBody> {
             text(StatusCode::SERVICE_UNAVAILABLE, "draining\n")
         }
         "/readyz" => text(StatusCode::OK, "ready\n"),
+        _ if !admin.serves(requested_host(&request)) => text(
+            StatusCode::FORBIDDEN,
+            "this listener is on loopback, and serves only local names: add this Host to `admin_hosts`\n",
+        ),
         "/metrics" if admin.metrics.has_exemplars() && accepts_open_metrics(&request.headers) => {
             render(admin, OPEN_METRICS, Admin::render_open_metrics).await
         }

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
+use wildmatch::WildMatch;
 
 use super::label::{LabelEntry, labels};
+use super::max_memory::{MaxMemory, container_limit};
 use super::otlp::{OtlpEndpoint, OtlpEntry};
 use super::route::{RouteEntry, routes};
 use super::sources::Sources;
@@ -24,6 +26,7 @@ use super::{Buckets, Config, LogDestination, UpstreamUrl, ValidationError, yaml}
 pub struct ConfigFile {
     listen: Option<Parsed<ListenAddress>>,
     admin_listen: Option<Parsed<ListenAddress>>,
+    admin_hosts: Option<Vec<Text>>,
     request_log: Option<Text>,
     tls: Option<IdentityEntry>,
     watch_files: Option<Parsed<Flag>>,
@@ -31,6 +34,7 @@ pub struct ConfigFile {
     drain_delay: Option<Parsed<HumanDuration>>,
     client_timeout: Option<Parsed<NonZeroDuration>>,
     max_in_flight: Option<Parsed<Count<1>>>,
+    max_memory: Option<Parsed<MaxMemory>>,
     max_models: Option<Parsed<Count<0>>>,
     labels: Option<BTreeMap<String, LabelEntry>>,
     max_label_sets: Option<Parsed<Count<0>>>,
@@ -75,6 +79,12 @@ impl ConfigFile {
         Ok(Config {
             listen,
             admin_listen,
+            admin_hosts: self
+                .admin_hosts
+                .iter()
+                .flatten()
+                .map(|host| host_pattern(host))
+                .collect::<Result<_, _>>()?,
             request_log: log_target(self.request_log.as_deref(), &sources.folder)?,
             tls: self
                 .tls
@@ -85,6 +95,9 @@ impl ConfigFile {
             drain_delay: duration_or(self.drain_delay, Duration::from_secs(1)),
             client_timeout: non_zero_or(self.client_timeout, Duration::from_mins(15)),
             max_in_flight: count_or(self.max_in_flight, 20_000),
+            max_memory: self
+                .max_memory
+                .map_or_else(container_limit, |Parsed(MaxMemory(bytes))| bytes),
             max_models: count_or(self.max_models, 50),
             buckets: self.buckets.unwrap_or_default(),
             routes: routes(self.routes.unwrap_or_default(), &labels, sources)?,
@@ -97,6 +110,17 @@ impl ConfigFile {
             sources: sources.versions(),
         })
     }
+}
+
+/// A request's port is not compared, so a pattern's is dropped.
+fn host_pattern(given: &str) -> Result<WildMatch, ValidationError> {
+    let host = given.split_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let host = host.map_or(given, |(host, _)| host).trim_end_matches('.');
+    if host.is_empty() || host.contains([':', '/', ' ', ',']) {
+        let message = format!("`{given}` is not a host name: write one like `*.example.com`");
+        return Err(ValidationError::at("admin_hosts", message));
+    }
+    Ok(WildMatch::new(&host.to_ascii_lowercase()))
 }
 
 fn log_target(given: Option<&str>, folder: &Path) -> Result<LogDestination, ValidationError> {

@@ -6,6 +6,7 @@ use http::HeaderName;
 use serde::Deserialize;
 
 use super::ValidationError;
+use super::credentials::carries_credential;
 use super::values::{Count, Flag, Parsed, Text, count_or, flag_or};
 use crate::measure::MAX_NAME_BYTES;
 
@@ -48,34 +49,6 @@ const RESERVED_NAMES: [&str; 26] = [
     "namespace",
     "alertname",
 ];
-
-/// A header whose name ends in one of these, or in that and a number, may carry a credential.
-const CREDENTIAL_SUFFIXES: [&str; 19] = [
-    "assertion",
-    "auth",
-    "authentication",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "jwt",
-    "key",
-    "password",
-    "secret",
-    "signature",
-    "token",
-    // A browser has no other header for a WebSocket's key.
-    "sec-websocket-protocol",
-    "oidc-data",
-    // These hold a query.
-    "referer",
-    "forwarded-uri",
-    "original-path",
-    "original-uri",
-];
-/// These end in the same way, and carry none.
-const HARMLESS_SUFFIXES: [&str; 5] =
-    ["cache-key", "http-referer", "idempotency-key", "partition-key", "routing-key"];
 
 #[derive(Clone, Debug)]
 pub struct Label {
@@ -214,10 +187,4 @@ impl LabelEntry {
         checked.map_err(|message| ValidationError::at("values", message))?;
         Ok(label)
     }
-}
-
-fn carries_credential(header: &str) -> bool {
-    let name = header.trim_end_matches(|each: char| !each.is_ascii_alphabetic());
-    let ends_in = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
-    ends_in(&CREDENTIAL_SUFFIXES) && !ends_in(&HARMLESS_SUFFIXES)
 }

@@ -3,10 +3,12 @@
 mod buckets;
 mod class;
 mod connection;
+mod credentials;
 mod egress;
 mod error;
 mod file;
 mod label;
+mod max_memory;
 mod otlp;
 mod paths;
 mod route;
@@ -27,9 +29,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use wildmatch::WildMatch;
+
 pub use buckets::{Bounds, Buckets};
 pub use class::{Class, DEFAULT_CLASS};
 pub use connection::{ConnectionSettings, host_and_port, reaches_listener};
+pub use credentials::{carries_credential, hide_keys};
 pub use egress::EgressProxy;
 pub use error::{ConfigError, ValidationError};
 pub use label::{HASH_DIGITS, Label, LabelSource, UNKNOWN_VALUE};
@@ -49,6 +54,8 @@ use sources::Sources;
 pub struct Config {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
+    /// Patterns in lower case, for the names that a loopback admin listener serves besides local ones.
+    pub admin_hosts: Vec<WildMatch>,
     pub request_log: LogDestination,
     /// Present if `listen` takes TLS.
     pub tls: Option<Arc<rustls::ServerConfig>>,
@@ -57,6 +64,8 @@ pub struct Config {
     /// How long a client may send none of its body, or read none of its response.
     pub client_timeout: Duration,
     pub max_in_flight: usize,
+    /// In bytes.
+    pub max_memory: Option<usize>,
     pub max_models: usize,
     pub labels: Arc<[Label]>,
     /// For each route that has no limit of its own.
@@ -89,6 +98,8 @@ pub struct Route {
     pub host: Option<String>,
     pub upstream: UpstreamUrl,
     pub host_header: HostHeader,
+    /// The upstream is on loopback with no TLS, and the route sets neither `host` nor `host_header`.
+    pub has_local_upstream: bool,
     pub connection: Arc<ConnectionSettings>,
     pub idle_timeout: Duration,
     pub tokenizer: Option<Arc<Tokenizer>>,
@@ -111,9 +122,10 @@ impl Config {
     /// What to give an SDK for a route, if the proxy is bound to `listen`.
     pub fn base_url(&self, route: &Route, listen: SocketAddr) -> String {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let prefix = hide_keys(&route.path_prefix, |_| false);
         match &route.host {
-            Some(host) => format!("{scheme}://{host}:{}{}", listen.port(), route.path_prefix),
-            None => format!("{scheme}://{}{}", connectable(listen), route.path_prefix),
+            Some(host) => format!("{scheme}://{host}:{}{prefix}", listen.port()),
+            None => format!("{scheme}://{}{prefix}", connectable(listen)),
         }
     }
 

@@ -129,7 +129,12 @@ impl RouteEntry {
         let tokenizer = self.tokenizer.map(|given| Tokenizer::load(&given, sources).map(Arc::new));
         let default_class =
             Class::default().with_overrides(self.slo, self.stall_after, self.flag_buffering);
+        let is_on_loopback = connection.literal_address().is_some_and(|address| {
+            address.ip().to_canonical().is_loopback() || address.ip().is_unspecified()
+        });
+        let sets_host = self.host.is_some() || self.host_header.is_some();
         Ok(Route {
+            has_local_upstream: is_on_loopback && !upstream.is_https() && !sets_host,
             name: validate_name(&self.name)?,
             path_prefix: path_prefix(self.path_prefix.as_deref().unwrap_or_default())?,
             host: self.host.as_deref().map(host).transpose()?,

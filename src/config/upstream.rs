@@ -7,6 +7,8 @@ use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Uri};
 use rustls::pki_types::ServerName;
 
+use super::credentials::hide_keys;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct UpstreamUrl {
     /// The scheme and the authority, with no path.
@@ -76,7 +78,7 @@ impl FromStr for UpstreamUrl {
 impl fmt::Display for UpstreamUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let scheme = if self.is_https() { "https" } else { "http" };
-        write!(f, "{scheme}://{}{}", self.authority, self.base_path)
+        write!(f, "{scheme}://{}{}", self.authority, hide_keys(&self.base_path, |_| false))
     }
 }
 

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use memchr::{memchr, memrchr};
+
 pub enum Destination {
     Stdout,
     Stderr,
@@ -38,12 +40,22 @@ impl Destination {
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Stdout => io::stdout().write(bytes),
+            Self::Stdout => io::stdout().write(first_lines(bytes)),
             Self::Stderr => io::stderr().write(bytes),
             Self::File { file: Some(file), .. } => file.write(bytes),
             Self::File { path, file } => file.insert(open_without_blocking(path)?).write(bytes),
         }
     }
+}
+
+/// A write to stdout blocks until its reader has taken all of it. Short writes show that a slow
+/// reader is still making progress, and a pipe mixes no other output into them.
+fn first_lines(bytes: &[u8]) -> &[u8] {
+    let Some((start, rest)) = bytes.split_at_checked(libc::PIPE_BUF) else {
+        return bytes;
+    };
+    let end = memrchr(b'\n', start).or_else(|| Some(start.len() + memchr(b'\n', rest)?));
+    end.map_or(bytes, |end| &bytes[..=end])
 }
 
 /// A plain `open` of a named pipe waits for a reader, for ever.

@@ -54,7 +54,7 @@ impl Diagnostics {
 
 impl Drop for Diagnostics {
     fn drop(&mut self) {
-        self.0.flush();
+        self.0.flush(|| false);
     }
 }
 

@@ -62,9 +62,10 @@ impl Sinks {
         self.recent.export(&record);
     }
 
-    /// Writes out what is queued, before the process exits. It waits a few seconds at most.
-    pub fn flush(&self) {
-        self.request_log.flush();
+    /// Writes out what is queued, before the process exits. It waits a few seconds at most, except
+    /// for a slow reader of the log while `may_wait` is true.
+    pub fn flush(&self, may_wait: impl Fn() -> bool) {
         self.spans.flush();
+        self.request_log.flush(may_wait);
     }
 }

@@ -9,6 +9,7 @@ use super::writer::{Line, NonBlockingWriter};
 use crate::config::LogDestination;
 use crate::metrics::Metrics;
 use crate::record::RequestRecord;
+use crate::text;
 
 /// The most that may wait to be written. A usual record takes under 1 KiB.
 const MAX_QUEUED_RECORDS: usize = 10_000;
@@ -49,8 +50,14 @@ impl RequestLog {
         }
     }
 
-    pub(super) fn flush(&self) {
-        self.writer.flush();
+    pub(super) fn flush(&self, may_wait: impl Fn() -> bool) {
+        let lost = self.writer.flush(may_wait);
+        if lost > 0 {
+            let lines = text::counted(lost as u64, "line");
+            tracing::warn!(
+                "The request log's reader was too slow for the stop, so the log lost {lines}"
+            );
+        }
     }
 }
 

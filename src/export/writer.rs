@@ -17,8 +17,9 @@ const WRITE_INTERVAL: Duration = Duration::from_millis(100);
 /// About 64 KiB of the request log, which is the size of a pipe and fits in a core's cache. This
 /// many lines wake the thread early, so that their memory is used again while it is still cached.
 const LINES_PER_WRITE: usize = 64;
-/// How long a flush waits for a destination that may never take another byte.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// At a stop, a destination that has taken no line for this long may never take another.
+const MAX_FLUSH_SILENCE: Duration = Duration::from_secs(2);
+const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Something that is written as one line.
 pub trait Line: Send + 'static {
@@ -28,11 +29,12 @@ pub trait Line: Send + 'static {
 
 struct Queue<T> {
     pending: Vec<T>,
-    is_writing: bool,
+    /// The lines that the thread has taken, and has yet to write or drop.
+    being_written: usize,
     next_destination: Option<Destination>,
 }
 
-struct Shared<T> {
+struct SharedQueue<T> {
     queue: Mutex<Queue<T>>,
     changed: Condvar,
     capacity: usize,
@@ -44,7 +46,7 @@ pub type OnDropped = Box<dyn Fn(u64) + Send + Sync>;
 
 /// Its thread runs until the process exits.
 #[derive(Clone)]
-pub struct NonBlockingWriter<T>(Arc<Shared<T>>);
+pub struct NonBlockingWriter<T>(Arc<SharedQueue<T>>);
 
 impl<T: Line> NonBlockingWriter<T> {
     /// At most `capacity` lines wait, besides as many being written. Further lines are dropped.
@@ -54,10 +56,10 @@ impl<T: Line> NonBlockingWriter<T> {
         capacity: usize,
         on_dropped: Option<OnDropped>,
     ) -> io::Result<Self> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SharedQueue {
             queue: Mutex::new(Queue {
                 pending: Vec::new(),
-                is_writing: false,
+                being_written: 0,
                 next_destination: None,
             }),
             changed: Condvar::new(),
@@ -91,16 +93,32 @@ impl<T: Line> NonBlockingWriter<T> {
         self.0.queue.lock().next_destination = Some(destination);
     }
 
-    pub fn flush(&self) {
-        let mut queue = self.0.queue.lock();
-        self.0.changed.notify_all();
-        let unwritten = |queue: &mut Queue<T>| queue.is_writing || !queue.pending.is_empty();
-        self.0.changed.wait_while_for(&mut queue, unwritten, FLUSH_TIMEOUT);
+    /// Waits for the queued lines while the destination keeps taking them, and while `may_wait` is
+    /// true. Returns how many are left.
+    pub fn flush(&self, may_wait: impl Fn() -> bool) -> usize {
+        let unwritten = || {
+            let queue = self.0.queue.lock();
+            queue.pending.len() + queue.being_written
+        };
+        let (start, mut left) = (Instant::now(), unwritten());
+        let mut last_progress = start;
+        // Even with no time left, a destination that is not slow gets its lines.
+        while left > 0
+            && last_progress.elapsed() < MAX_FLUSH_SILENCE
+            && (start.elapsed() < MAX_FLUSH_SILENCE || may_wait())
+        {
+            self.0.changed.notify_all();
+            std::thread::sleep(FLUSH_POLL_INTERVAL);
+            if std::mem::replace(&mut left, unwritten()) > left {
+                last_progress = Instant::now();
+            }
+        }
+        left
     }
 }
 
 struct WriterThread<T> {
-    shared: Arc<Shared<T>>,
+    shared: Arc<SharedQueue<T>>,
     destination: Destination,
     /// A failed write left half a line, which must not be joined to the next one.
     is_mid_line: bool,
@@ -112,13 +130,12 @@ impl<T: Line> WriterThread<T> {
         let (mut batch, mut output) = (Vec::new(), Vec::new());
         loop {
             let mut queue = self.shared.queue.lock();
-            queue.is_writing = false;
-            self.shared.changed.notify_all();
+            queue.being_written = 0;
             if queue.pending.len() < LINES_PER_WRITE {
                 self.shared.changed.wait_for(&mut queue, WRITE_INTERVAL);
             }
             std::mem::swap(&mut queue.pending, &mut batch);
-            queue.is_writing = true;
+            queue.being_written = batch.len();
             drop(queue);
             self.follow_redirect();
             for lines in batch.chunks(LINES_PER_WRITE) {
@@ -147,6 +164,7 @@ impl<T: Line> WriterThread<T> {
                 Ok(0) => return self.drop_lines(lines, &io::ErrorKind::WriteZero.into()),
                 Ok(written) => {
                     self.is_mid_line = lines[written - 1] != b'\n';
+                    self.count_as_done(&lines[..written]);
                     lines = &lines[written..];
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -164,9 +182,18 @@ impl<T: Line> WriterThread<T> {
         }
     }
 
+    /// Returns how many lines end in these bytes.
+    fn count_as_done(&self, bytes: &[u8]) -> usize {
+        let lines = memchr_iter(b'\n', bytes).count();
+        let mut queue = self.shared.queue.lock();
+        queue.being_written = queue.being_written.saturating_sub(lines);
+        lines
+    }
+
     fn drop_lines(&self, lines: &[u8], error: &io::Error) {
+        let count = self.count_as_done(lines);
         if let Some(on_dropped) = &self.shared.on_dropped {
-            on_dropped(memchr_iter(b'\n', lines).count() as u64);
+            on_dropped(count as u64);
             if self.warnings.allows(Instant::now()) {
                 tracing::warn!("Cannot write the request log, so lines are being dropped: {error}");
             }

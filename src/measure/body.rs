@@ -75,7 +75,7 @@ impl BodyParser {
         Self::sniffing(format, hints, budget).decoding(headers)
     }
 
-    /// For a turn in a WebSocket. Each chunk is one whole message.
+    /// For a turn in a WebSocket. Its messages are parsed elsewhere, so this is fed nothing.
     pub fn for_messages(budget: MemoryBudget) -> Self {
         Self { state: State::Messages, format: BodyFormat::Messages, ..Self::opaque(budget) }
     }
@@ -211,7 +211,6 @@ impl BodyParser {
                     emit(BodyItem::Audio);
                 }
             }
-            State::Messages => emit(BodyItem::Frame(Frame::Event { name: b"", data: bytes })),
             State::Document(reader) => {
                 reader.feed(bytes);
                 if reader.extractor.is_invalid() {
@@ -229,7 +228,7 @@ impl BodyParser {
                     emit(BodyItem::PossibleText);
                 }
             }
-            State::Opaque | State::Unreadable(_) => {}
+            State::Messages | State::Opaque | State::Unreadable(_) => {}
         }
     }
 

@@ -18,8 +18,8 @@ use super::memory::{MAX_EVENT_BYTES, MemoryBudget, Reservation};
 const MAX_OUTPUT_PER_READ: usize = 2 * MAX_EVENT_BYTES;
 /// The output that each compressed byte adds to the bucket. Real streams use about a fifth of it.
 const MAX_RATIO: usize = 256;
-/// Decoding pauses after this much input and output. Measuring it takes about a millisecond.
-pub const MAX_BYTES_PER_TURN: usize = 64 << 10;
+/// The bytes that a task may read or decode before it yields. Measuring them takes about a millisecond.
+pub const POLL_BUDGET_BYTES: usize = 64 << 10;
 /// Output comes in chunks of this size at most.
 const CHUNK_BYTES: usize = 16 << 10;
 /// The largest zstd window that HTTP allows (RFC 9659), as a power of two.
@@ -78,7 +78,7 @@ impl Decoder {
 
     fn decode(&mut self, mut input: &[u8], mut emit: impl FnMut(&[u8])) -> Result<(), Unmeasured> {
         let mut output = [0; CHUNK_BYTES];
-        while self.work < MAX_BYTES_PER_TURN {
+        while self.work < POLL_BUDGET_BYTES {
             let step = self.codec.step(input, &mut output).ok_or(Unmeasured::CorruptEncoding)?;
             input = &input[step.read..];
             self.work += step.read + step.written;

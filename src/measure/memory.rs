@@ -1,4 +1,4 @@
-//! Bounds the memory that unfinished events take, for each stream and across all of them.
+//! Bounds the memory that unfinished events and decoders take, for each stream and across all of them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,21 +13,32 @@ pub const MAX_EVENT_BYTES: usize = 8 << 20;
 pub const UNBUDGETED_BYTES: usize = 16 << 10;
 
 /// The default budget: room for 32 of the largest events at once.
-const TOTAL_BYTES: usize = 256 << 20;
+pub const DEFAULT_BUDGET_BYTES: usize = 256 << 20;
 
-/// The bytes that are left for all streams to share.
+/// The bytes that all streams share.
 #[derive(Clone, Debug)]
-pub struct MemoryBudget(Arc<AtomicUsize>);
+pub struct MemoryBudget(Arc<Totals>);
+
+#[derive(Debug)]
+struct Totals {
+    limit: AtomicUsize,
+    reserved: AtomicUsize,
+}
 
 impl MemoryBudget {
     pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(AtomicUsize::new(bytes)))
+        Self(Arc::new(Totals { limit: bytes.into(), reserved: 0.into() }))
+    }
+
+    /// A lower limit takes nothing back that is already reserved.
+    pub fn set_limit(&self, bytes: usize) {
+        self.0.limit.store(bytes, Relaxed);
     }
 }
 
 impl Default for MemoryBudget {
     fn default() -> Self {
-        Self::new(TOTAL_BYTES)
+        Self::new(DEFAULT_BUDGET_BYTES)
     }
 }
 
@@ -46,9 +57,11 @@ impl Reservation {
     pub fn grow_to(&mut self, bytes: usize) -> Result<(), Unmeasured> {
         let more = bytes.saturating_sub(UNBUDGETED_BYTES + self.bytes);
         if more > 0 {
-            let left = &self.budget.0;
-            left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(more))
-                .map_err(|_| Unmeasured::MemoryLimit)?;
+            let Totals { limit, reserved } = &*self.budget.0;
+            let add = |total: usize| {
+                total.checked_add(more).filter(|&total| total <= limit.load(Relaxed))
+            };
+            reserved.fetch_update(Relaxed, Relaxed, add).map_err(|_| Unmeasured::MemoryLimit)?;
             self.bytes += more;
         }
         Ok(())
@@ -56,7 +69,7 @@ impl Reservation {
 
     pub fn release(&mut self) {
         if self.bytes > 0 {
-            self.budget.0.fetch_add(std::mem::take(&mut self.bytes), Relaxed);
+            self.budget.0.reserved.fetch_sub(std::mem::take(&mut self.bytes), Relaxed);
         }
     }
 }

@@ -46,14 +46,14 @@ use http::header::{AsHeaderName, HeaderMap};
 use serde::{Deserialize, Serialize};
 
 pub use arrivals::ArrivalHistogram;
-pub use decoding::{MAX_BYTES_PER_TURN, decode_prefix};
+pub use decoding::{POLL_BUDGET_BYTES, decode_prefix};
 pub use delivery::{BufferingCause, Delivery};
 pub use dialect::turns::TurnId;
 pub use error_reason::ErrorReason;
 pub use framing::BodyFormat;
 pub use generation::{MeasureOptions, TokenWait};
 pub use measurements::{ContentEnd, Measurements, TokenSource, Usage};
-pub use memory::{MemoryBudget, Reservation};
+pub use memory::{DEFAULT_BUDGET_BYTES, MemoryBudget, Reservation};
 pub use provider_error::ProviderError;
 pub use request::{Operation, OperationClassifier, RequestInfo, RequestScanner};
 pub use response::{BodyKind, ResponseObserver};

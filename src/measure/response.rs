@@ -13,6 +13,7 @@ use super::generation::{BodyTraits, Generation, MeasureOptions, TokenWait};
 use super::measurements::Measurements;
 use super::memory::MemoryBudget;
 use super::request::RequestInfo;
+use super::websocket::TurnMessage;
 use super::{Arrival, Observation, Unmeasured, catch_panic};
 
 /// What a response's status says that its body holds.
@@ -82,6 +83,23 @@ impl ResponseObserver {
             expects_stream: true,
             headers: HeaderEvidence::default(),
             last_arrival: Arrival::default(),
+        }
+    }
+
+    /// Takes a message of a turn in a WebSocket.
+    pub fn feed_message(
+        &mut self,
+        message: TurnMessage,
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        self.last_arrival = arrival;
+        let measure = || {
+            self.generation.on_read(arrival.at, message.length);
+            self.generation.on_message(message.fields, arrival, observe);
+        };
+        if self.body.is_parsing() && catch_panic(measure).is_none() {
+            self.body.stop(Unmeasured::InternalError);
         }
     }
 

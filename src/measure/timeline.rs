@@ -11,6 +11,11 @@ use super::{Arrival, Observation, Sample};
 /// A shorter wait for the client is ordinary scheduling, and not backpressure.
 pub const MIN_CLIENT_WAIT: Duration = Duration::from_millis(20);
 
+/// Events that were queued arrive closer together than this.
+const MAX_QUEUED_GAP: Duration = Duration::from_millis(2);
+/// This many longer gaps in a row show that the model is setting the pace again.
+const GAPS_THAT_END_A_BACKLOG: u8 = 8;
+
 /// An event that holds several kinds counts as the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OutputKind {
@@ -44,7 +49,7 @@ pub enum GapEndedBy {
 pub struct TokenTime {
     /// On the request's clock.
     pub on_clock: Duration,
-    /// The same, less the waits for the client until then.
+    /// On that clock, less the waits for the client until then.
     pub excluding_client_wait: Sample,
 }
 
@@ -60,6 +65,7 @@ pub struct Timeline {
     /// There has been a wait for the client since the last token event.
     pub had_backpressure: bool,
     pub client_wait: Duration,
+    pub backlog: ClientBacklog,
     pub arrivals: ArrivalHistogram,
     pub events: u64,
     pub reasoning_events: u64,
@@ -69,6 +75,35 @@ pub struct Timeline {
     max_gap_at_most: Duration,
     /// The gaps that the proxy's lag has not distorted.
     gaps: QuantileSketch,
+}
+
+/// The events that the upstream went on writing while a slow client held the proxy up. They then
+/// arrive at the speed of the network, so their gaps say nothing about the model.
+#[derive(Default)]
+pub struct ClientBacklog {
+    /// Reading a backlog takes less time than writing it did, so it is over after this at the latest.
+    remaining: Duration,
+    long_gaps: u8,
+    pub has_occurred: bool,
+}
+
+impl ClientBacklog {
+    /// The upstream has not been read for this long.
+    pub fn add(&mut self, wait: Duration) {
+        (self.remaining, self.long_gaps) = (self.remaining + wait, 0);
+        self.has_occurred |= !wait.is_zero();
+    }
+
+    /// Takes the next gap, and returns whether it began during the backlog.
+    fn includes(&mut self, gap: Duration) -> bool {
+        if self.remaining.is_zero() {
+            return false;
+        }
+        self.long_gaps = if gap > MAX_QUEUED_GAP { self.long_gaps + 1 } else { 0 };
+        let is_over = self.long_gaps == GAPS_THAT_END_A_BACKLOG;
+        self.remaining = if is_over { Duration::ZERO } else { self.remaining.saturating_sub(gap) };
+        true
+    }
 }
 
 impl Timeline {
@@ -118,6 +153,10 @@ impl Timeline {
         self.max_gap_at_least = self.max_gap_at_least.max(gap.length.at_least());
         self.max_gap_at_most = self.max_gap_at_most.max(value + self.last_token.lag);
 
+        // A stall in that time is still real, so the gap has counted towards the longest.
+        if self.backlog.includes(value) {
+            return;
+        }
         let sample = Sample { value, lag: lag.max(self.last_token.lag) };
         if sample.is_reliable() {
             self.gaps.add(value);
@@ -145,6 +184,7 @@ impl Timeline {
     pub fn add_client_wait(&mut self, wait: Duration) {
         if wait >= MIN_CLIENT_WAIT {
             self.client_wait += wait;
+            self.backlog.add(wait);
             self.waiting_since += wait;
             self.had_backpressure = true;
         }

@@ -20,6 +20,7 @@ use super::label_set::{LabelSet, OTHER_VALUE};
 use super::model;
 use super::store::{SharedSeriesGroup, Store};
 use crate::config::{Label, UNKNOWN_VALUE};
+use crate::usage::{UseCount, UseGuard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enum)]
 pub enum SetKind {
@@ -74,6 +75,7 @@ struct State {
 struct Entry {
     series: SharedSeriesGroup,
     kind: SetKind,
+    requests: UseCount,
     expiry: Expiry,
 }
 
@@ -102,25 +104,30 @@ impl LabelLimiter {
         }
     }
 
-    pub fn series(&self, wanted: &WantedSet) -> SharedSeriesGroup {
+    /// The set does not expire while the guard exists.
+    pub fn series(&self, wanted: &WantedSet) -> (SharedSeriesGroup, UseGuard) {
         // Only a new set takes the write lock, so a flood of further values contends for nothing.
         let state = self.state.read();
         let (labels, kind) = state.limit(wanted);
         if let Some(entry) = state.sets.get(&labels).filter(|entry| entry.kind >= kind) {
             entry.expiry.mark_used();
-            return entry.series.clone();
+            return (entry.series.clone(), entry.requests.add_user());
         }
         drop(state);
 
         let mut state = self.state.write();
         let (labels, kind) = state.limit(wanted);
-        let kind = state.remove(&labels).map_or(kind, |earlier| earlier.max(kind));
+        let (kind, requests) = match state.remove(&labels) {
+            Some(earlier) => (earlier.kind.max(kind), earlier.requests),
+            None => (kind, UseCount::default()),
+        };
         let series = self.store.get_or_create(labels.clone());
         if kind != SetKind::Provisional {
             model::create_counters_and_gauges(&mut series.lock());
         }
-        state.insert(labels, Entry { series: series.clone(), kind, expiry: Expiry::default() });
-        series
+        let found = (series.clone(), requests.add_user());
+        state.insert(labels, Entry { series, kind, requests, expiry: Expiry::default() });
+        found
     }
 
     /// The series with these labels have been removed, because no config has them any more.
@@ -201,7 +208,9 @@ impl State {
         // would then show further ones, without end.
         let takes_more =
             || self.has_room_for(SetKind::Counted) && taken.len() - listed() < label.max_values;
-        taken.contains_key(value) || label.values.iter().any(|it| it == value) || takes_more()
+        taken.contains_key(value)
+            || label.values.iter().any(|listed| listed == value)
+            || takes_more()
     }
 
     fn insert(&mut self, labels: LabelSet, entry: Entry) {
@@ -214,24 +223,22 @@ impl State {
         self.sets.insert(labels, entry);
     }
 
-    fn remove(&mut self, labels: &LabelSet) -> Option<SetKind> {
-        let Entry { kind, .. } = self.sets.remove(labels)?;
+    fn remove(&mut self, labels: &LabelSet) -> Option<Entry> {
+        let entry = self.sets.remove(labels)?;
         for (taken, (_, value)) in self.values.iter_mut().zip(labels.header_labels()) {
             match taken.get_mut(value) {
                 Some(sets @ 2..) => *sets -= 1,
                 _ => _ = taken.remove(value),
             }
         }
-        self.set_counts[kind] -= 1;
-        Some(kind)
+        self.set_counts[entry.kind] -= 1;
+        Some(entry)
     }
 }
 
 impl Entry {
-    /// The gauges would not show a request that has just looked the set up, or that waits for a
-    /// tokenizer. So it is in use while anything else holds it.
     fn has_expired(&mut self, now: Instant) -> bool {
-        if Store::has_holders_besides(&self.series) {
+        if self.requests.is_in_use() {
             self.expiry.mark_used();
             return false;
         }

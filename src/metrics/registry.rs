@@ -5,7 +5,7 @@
 //! otherwise after [`RETENTION`].
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::concurrency::OpenGenerations;
@@ -15,6 +15,7 @@ use super::model_limiter::ModelLimiter;
 use super::route::{RouteMetrics, RouteSettings, RouteState};
 use super::store::Store;
 use crate::config::Class;
+use crate::usage::UseCount;
 
 /// Long enough for the last counts to be scraped, and for a mistaken reload to be undone.
 const RETENTION: Duration = Duration::from_mins(10);
@@ -31,20 +32,34 @@ struct Entry {
     /// By the names of the header labels, so that retired sets take no place from the current ones.
     label_limiters: BTreeMap<Vec<String>, Arc<LabelLimiter>>,
     open_generations: OpenGenerations,
-    /// One for each config that has the route.
-    versions: Vec<Weak<RouteMetrics>>,
+    /// One for each config that has the route, until that is no longer live.
+    versions: Vec<Version>,
+}
+
+/// What one config says about a route's label sets.
+struct Version {
+    classes: Vec<String>,
+    label_names: Vec<String>,
+    users: UseCount,
+}
+
+impl Version {
+    /// Whether a request under this config could write to a label set of this route.
+    fn can_write_to(&self, labels: &LabelSet) -> bool {
+        let has_class = |name| self.classes.iter().any(|class| class == name);
+        let names = labels.header_labels().map(|(name, _)| name);
+        labels.get("class").is_none_or(has_class)
+            && (labels.get("model").is_none() || names.eq(&self.label_names))
+    }
 }
 
 impl Entry {
-    fn live_versions(&self) -> impl Iterator<Item = Arc<RouteMetrics>> {
-        self.versions.iter().filter_map(Weak::upgrade)
-    }
-
     fn expire(&mut self, now: Instant) {
+        self.versions.retain(|version| version.users.is_in_use());
         self.models.expire(now);
-        self.label_limiters.retain(|_, limiter| {
+        self.label_limiters.retain(|names, limiter| {
             limiter.expire(now);
-            Arc::strong_count(limiter) > 1 || !limiter.is_empty()
+            !limiter.is_empty() || self.versions.iter().any(|version| version.label_names == *names)
         });
     }
 }
@@ -64,19 +79,22 @@ impl RouteRegistry {
             open_generations: OpenGenerations::default(),
             versions: Vec::new(),
         });
-        let names = settings.label_limits.names().map(str::to_owned).collect();
-        let label_sets = (entry.label_limiters.entry(names))
+        let version = Version {
+            classes: classes.iter().map(|class| class.name.clone()).collect(),
+            label_names: settings.label_limits.names().map(str::to_owned).collect(),
+            users: UseCount::default(),
+        };
+        let label_sets = (entry.label_limiters.entry(version.label_names.clone()))
             .or_insert_with(|| Arc::new(LabelLimiter::new(store.clone())));
         label_sets.set_limits(settings.label_limits.clone());
         let state = RouteState {
             models: entry.models.clone(),
             label_sets: label_sets.clone(),
             open_generations: entry.open_generations.clone(),
+            _version: version.users.add_user(),
         };
-        let route = Arc::new(RouteMetrics::new(store, name, classes, settings, state));
-        entry.versions.retain(|version| version.strong_count() > 0);
-        entry.versions.push(Arc::downgrade(&route));
-        route
+        entry.versions.push(version);
+        Arc::new(RouteMetrics::new(store, name, classes, settings, state))
     }
 
     pub fn expire(&mut self, store: &Store, now: Instant) {
@@ -84,7 +102,8 @@ impl RouteRegistry {
         let earlier = std::mem::take(&mut self.retired);
         for (labels, series) in store.handles() {
             let entry = labels.get("route").and_then(|route| self.by_name.get(route));
-            let is_live = |entry: &Entry| entry.live_versions().any(|it| it.can_write_to(&labels));
+            let is_live =
+                |entry: &Entry| entry.versions.iter().any(|version| version.can_write_to(&labels));
             let Some(entry) = entry.filter(|entry| !is_live(entry)) else {
                 continue;
             };
@@ -98,8 +117,8 @@ impl RouteRegistry {
             store.remove(&labels);
         }
         self.by_name.retain(|name, entry| {
-            entry.live_versions().next().is_some()
-                || self.retired.keys().any(|it| it.get("route") == Some(name))
+            !entry.versions.is_empty()
+                || self.retired.keys().any(|labels| labels.get("route") == Some(name))
         });
     }
 }

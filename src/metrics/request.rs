@@ -17,6 +17,7 @@ use super::store::SharedSeriesGroup;
 use crate::measure::{Operation, Sample};
 use crate::record::{BucketCounts, Labels, Outcome, RequestRecord, TraceId, UNKNOWN_MODEL};
 use crate::request::{SloResult, Update};
+use crate::usage::UseGuard;
 
 pub struct RequestMetrics {
     route: Arc<RouteMetrics>,
@@ -41,6 +42,8 @@ struct RequestLabels {
     model: Option<String>,
     header_values: Vec<String>,
     kind: SetKind,
+    /// It keeps the label set until the request has been counted, which may be after its end.
+    set_in_use: Option<UseGuard>,
 }
 
 impl RequestMetrics {
@@ -124,7 +127,8 @@ impl RequestMetrics {
     fn set_labels(&mut self, class: usize, labels: &Labels) {
         let (header_values, kind) = (self.route.label_values(labels), SetKind::Provisional);
         let model = self.labels.take().and_then(|earlier| earlier.model);
-        self.labels = Some(Box::new(RequestLabels { class, model, header_values, kind }));
+        self.labels =
+            Some(Box::new(RequestLabels { class, model, header_values, kind, set_in_use: None }));
         self.move_to_labelled_series(kind);
     }
 
@@ -149,8 +153,10 @@ impl RequestMetrics {
             self.class = labels.class;
         }
         let model = labels.model.as_deref().unwrap_or(UNKNOWN_MODEL);
-        let series = self.route.labelled_series(self.class, model, &labels.header_values, kind);
+        let (series, in_use) =
+            self.route.labelled_series(self.class, model, &labels.header_values, kind);
         self.in_flight.move_to(series);
+        labels.set_in_use = in_use;
     }
 
     /// The request's series, for writing to a counter or a histogram.

@@ -14,6 +14,7 @@ use crate::config::{Bounds, Class, Config, UNKNOWN_VALUE};
 use crate::measure::{BufferingCause, ErrorReason, MAX_NAME_BYTES, Unmeasured};
 use crate::record::{Labels, RequestRecord, UNKNOWN_MODEL};
 use crate::request::SloResult;
+use crate::usage::UseGuard;
 
 pub struct RouteMetrics {
     series: SharedSeriesGroup,
@@ -31,17 +32,19 @@ pub(super) struct RouteSettings {
     pub exemplars: bool,
 }
 
-/// The part of a route's metrics that outlives a reload.
+/// What a route's metrics share with those of its other configs.
 pub(super) struct RouteState {
     pub models: Arc<ModelLimiter>,
     pub label_sets: Arc<LabelLimiter>,
     pub open_generations: OpenGenerations,
+    /// It keeps the series that this config writes to from being removed.
+    pub _version: UseGuard,
 }
 
 pub(super) struct ClassMetrics {
     /// The `route` and the `class`.
     labels: LabelSet,
-    /// The same, with each header label as `unknown`.
+    /// The `route`, the `class`, and each header label as `unknown`.
     model_labels: LabelSet,
     /// The SLO counters.
     pub series: SharedSeriesGroup,
@@ -72,20 +75,13 @@ impl RouteMetrics {
         for (listed_in, class) in classes.iter().enumerate() {
             for model in class.exact_models() {
                 // An earlier class's pattern may take a name that a later class lists.
-                let earlier = classes[..listed_in].iter().position(|it| it.takes_all_of(&model));
+                let earlier =
+                    classes[..listed_in].iter().position(|class| class.takes_all_of(&model));
                 state.models.pin(&class_metrics[earlier.unwrap_or(listed_in)].model_labels, &model);
             }
         }
         let itl_bounds = Histogram::Itl.bounds(store.buckets()).clone();
         Self { series: handle, classes: class_metrics, itl_bounds, state, settings }
-    }
-
-    /// Whether a request under this config could write to a label set of this route.
-    pub(super) fn can_write_to(&self, labels: &LabelSet) -> bool {
-        let has_class = |name| self.classes.iter().any(|it| it.labels.get("class") == Some(name));
-        let names = labels.header_labels().map(|(name, _)| name);
-        labels.get("class").is_none_or(has_class)
-            && (labels.get("model").is_none() || names.eq(self.settings.label_limits.names()))
     }
 
     /// The series of a model that already has a label.
@@ -113,20 +109,23 @@ impl RouteMetrics {
         self.settings.label_limits.names().map(|name| value(name).to_owned()).collect()
     }
 
-    /// The series for these values of the header labels. `model` is the label's value.
+    /// The series for these values of the header labels. `model` is the label's value. A set with
+    /// values of its own comes with the guard that keeps it from expiring.
     pub(super) fn labelled_series(
         &self,
         class: usize,
         model: &str,
         values: &[String],
         kind: SetKind,
-    ) -> SharedSeriesGroup {
+    ) -> (SharedSeriesGroup, Option<UseGuard>) {
         let other_model = &self.classes[class].other_model;
         if values.iter().all(|value| value == UNKNOWN_VALUE) {
-            return self.find_model(class, model).unwrap_or_else(|| other_model.clone());
+            return (self.find_model(class, model).unwrap_or_else(|| other_model.clone()), None);
         }
         let (class, labels) = (&self.classes[class].labels, &self.settings.label_limits.labels);
-        self.state.label_sets.series(&WantedSet { class, model, labels, values, kind })
+        let wanted = WantedSet { class, model, labels, values, kind };
+        let (series, guard) = self.state.label_sets.series(&wanted);
+        (series, Some(guard))
     }
 
     /// Counts an inference request that has ended, in the series that have only the `route` label.
@@ -200,11 +199,12 @@ pub(super) fn set_slo_gauges(store: &Store, config: &Config) {
             continue;
         };
         let route = config.routes.iter().find(|configured| configured.name == route);
-        let class = route.and_then(|route| route.all_classes().find(|it| it.name == class));
+        let class =
+            route.and_then(|route| route.all_classes().find(|configured| configured.name == class));
         let mut series = series.lock();
         series
             .gauges
-            .retain(|it, _| !matches!(it, Gauge::SloThreshold(_) | Gauge::SloObjective(_)));
+            .retain(|gauge, _| !matches!(gauge, Gauge::SloThreshold(_) | Gauge::SloObjective(_)));
         for (slo, target) in class.map(|class| class.slos).unwrap_or_default() {
             if let Some(target) = target {
                 series.set(Gauge::SloThreshold(slo), target.threshold.as_secs_f64());

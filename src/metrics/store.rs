@@ -41,11 +41,6 @@ impl Store {
         self.label_sets.lock().remove(labels);
     }
 
-    /// Whether anything holds these series but the store and this one handle.
-    pub fn has_holders_besides(handle: &SharedSeriesGroup) -> bool {
-        Arc::strong_count(handle) > 2
-    }
-
     pub fn retain(&self, mut keep: impl FnMut(&LabelSet) -> bool) {
         self.label_sets.lock().retain(|labels, _| keep(labels));
     }

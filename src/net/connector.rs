@@ -18,9 +18,22 @@ use super::descriptors::DescriptorBudget;
 use super::tcp::{self, TcpError};
 use super::transport::Transport;
 use crate::config::{ConnectionSettings, EgressProxy, host_and_port, reaches_listener};
-use crate::request::RequestError;
 
 const EGRESS_PREFIX: &str = "through HTTPS_PROXY: ";
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("no file descriptor is left")]
+    OutOfDescriptors,
+    #[error("{0}")]
+    Unresolved(String),
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("that is the proxy's own `listen` address")]
+    Loop,
+    #[error("the TLS handshake failed: {0}")]
+    Tls(String),
+}
 
 #[derive(Default)]
 pub struct Connector {
@@ -42,7 +55,7 @@ impl Connector {
         &self,
         settings: &ConnectionSettings,
         prefer_http2: bool,
-    ) -> Result<Connected, RequestError> {
+    ) -> Result<Connected, ConnectError> {
         let egress = settings.egress_proxy.as_ref();
         let (host, port) = host_and_port(egress.map_or(&settings.origin, |egress| &egress.uri));
         let (mut socket, permit) =
@@ -50,7 +63,7 @@ impl Connector {
                 tcp_error(if egress.is_some() { EGRESS_PREFIX } else { "" }, &error)
             })?;
         if self.is_loop(&socket) {
-            return Err(RequestError::LoopDetected);
+            return Err(ConnectError::Loop);
         }
         if let Some(egress) = egress {
             socket = open_tunnel(socket, egress, settings.origin.clone()).await?;
@@ -65,8 +78,7 @@ impl Connector {
         let connector = TlsConnector::from(tls.config.clone());
         let name = tls.server_name.clone();
         let handshake = Box::pin(connector.with_alpn(protocols.collect()).connect(name, socket));
-        let stream =
-            handshake.await.map_err(|error| RequestError::UpstreamTls(describe_error(&error)))?;
+        let stream = handshake.await.map_err(|error| ConnectError::Tls(describe_error(&error)))?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(Connected { transport: Transport::tls(stream.into(), permit), peer, is_http2 })
     }
@@ -79,11 +91,11 @@ impl Connector {
     }
 }
 
-fn tcp_error(prefix: &str, error: &TcpError) -> RequestError {
+fn tcp_error(prefix: &str, error: &TcpError) -> ConnectError {
     match error {
-        TcpError::OutOfDescriptors => RequestError::OutOfDescriptors,
-        TcpError::Unresolved(_) => RequestError::UpstreamUnresolved(format!("{prefix}{error}")),
-        TcpError::Unreachable(_) => RequestError::UpstreamUnreachable(format!("{prefix}{error}")),
+        TcpError::OutOfDescriptors => ConnectError::OutOfDescriptors,
+        TcpError::Unresolved(_) => ConnectError::Unresolved(format!("{prefix}{error}")),
+        TcpError::Unreachable(_) => ConnectError::Unreachable(format!("{prefix}{error}")),
     }
 }
 
@@ -92,13 +104,13 @@ async fn open_tunnel(
     socket: TcpStream,
     egress: &EgressProxy,
     origin: Uri,
-) -> Result<TcpStream, RequestError> {
+) -> Result<TcpStream, ConnectError> {
     let mut tunnel = Tunnel::new(egress.uri.clone(), AlreadyConnected(Some(socket)));
     if let Some(authorization) = &egress.authorization {
         tunnel = tunnel.with_auth(authorization.clone());
     }
     tunnel.call(origin).await.map(TokioIo::into_inner).map_err(|error| {
-        RequestError::UpstreamUnreachable(format!("{EGRESS_PREFIX}{}", describe_error(&error)))
+        ConnectError::Unreachable(format!("{EGRESS_PREFIX}{}", describe_error(&error)))
     })
 }
 
@@ -117,14 +129,6 @@ impl Service<Uri> for AlreadyConnected {
     fn call(&mut self, _: Uri) -> Self::Future {
         ready(Ok(TokioIo::new(self.0.take().expect("each tunnel is opened once"))))
     }
-}
-
-/// Why a request that was sent got no response.
-pub fn response_error(error: &hyper::Error) -> RequestError {
-    if error.is_parse() {
-        return RequestError::InvalidResponse(describe_error(error));
-    }
-    RequestError::UpstreamFailed(describe_error(error))
 }
 
 /// An error with its causes, since the outermost one seldom says what went wrong.

@@ -1,28 +1,22 @@
-//! A thread's periodic timer, which also measures how late that thread runs.
+//! Observes how late a thread runs.
 //!
-//! A read is timestamped when the thread gets to it, which is later than its arrival if the thread
+//! A read is timestamped when the thread gets to it. That is later than its arrival if the thread
 //! was busy, throttled or stopped. The kernel's receive timestamps do not help, since merged
-//! segments all get the last one's. So the monitor sets a timer every 10 ms. While that timer is
-//! overdue, and after that until the thread has caught up, anything that is read may have been
-//! waiting since the last tick before the pause. [`LagMonitor::at`] returns that time.
+//! segments all get the last one's.
 //!
-//! The same ticks drive the checks for timeouts. Each tick covers a twenty-fifth of what is open,
-//! so that none takes long enough to delay tokens. With nothing to time, the monitor is idle: it
-//! ticks four times a second, and each tick covers everything.
+//! So the thread ticks every 10 ms, and tells its [`LagMonitor`]. While a tick is overdue, and after
+//! that until the thread has caught up, anything that is read may have been waiting since the last
+//! tick before the pause. [`LagMonitor::at`] returns that time.
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
+use crate::now::{MIN_LAG, Now};
 
-use crate::request::{MIN_LAG, Now};
-
-/// Short enough to notice any pause in which a burst of tokens could queue up.
-const TICK_INTERVAL: Duration = Duration::from_millis(10);
-/// Everything is checked once in a round, so a timeout is noticed at most 250 ms late.
-pub const TICKS_PER_ROUND: usize = 25;
-pub const ROUND_LENGTH: Duration = TICK_INTERVAL.saturating_mul(TICKS_PER_ROUND as u32);
-/// After a pause, a tick that is less late than this shows that no backlog is left.
+/// This is short enough to notice any pause in which a burst of tokens could queue up.
+pub const TICK_INTERVAL: Duration = Duration::from_millis(10);
+/// After a pause, a tick that is less late than this shows that the thread has caught up.
 const CAUGHT_UP: Duration = Duration::from_millis(3);
 
 /// The time between two ticks, of which the second was late.
@@ -33,64 +27,31 @@ struct Pause {
 }
 
 pub struct LagMonitor {
-    /// When the last tick began, or when the monitor was woken. The next tick is due an interval
-    /// after this, so a pause during a tick's own work makes the next one late.
+    /// When the last tick began. The next tick is due an interval after this, so a pause during a
+    /// tick's own work makes the next one late.
     last_tick: Cell<Instant>,
-    /// The pause whose backlog the thread may still be working on.
+    /// The pause from which the thread may still be catching up.
     pause: Cell<Option<Pause>>,
     /// All pauses that have ended, added up.
     total_lag: Cell<Duration>,
-    tick_in_round: Cell<usize>,
-    is_idle: Cell<bool>,
-    woken: Notify,
-}
-
-pub struct Tick {
-    /// When it should have come. Deadlines are checked against this time, so that a pause of the
-    /// proxy itself does not time its peers out.
-    pub due: Instant,
-    /// How late it came.
-    pub lateness: Duration,
-    first_slot: usize,
-    slot_step: usize,
 }
 
 impl LagMonitor {
     pub fn new(now: Instant) -> Self {
-        Self {
-            last_tick: Cell::new(now),
-            pause: Cell::new(None),
-            total_lag: Cell::default(),
-            tick_in_round: Cell::new(0),
-            is_idle: Cell::new(true),
-            woken: Notify::new(),
+        Self { last_tick: Cell::new(now), pause: Cell::new(None), total_lag: Cell::default() }
+    }
+
+    /// Ticks by itself, for a thread that has no scheduler.
+    pub async fn run(&self) -> Infallible {
+        loop {
+            tokio::time::sleep_until(self.next_tick().into()).await;
+            self.on_tick(Instant::now());
         }
     }
 
-    /// Waits for the next tick. `is_idle` says that there is no request to time.
-    pub async fn next_tick(&self, is_idle: bool) -> Tick {
-        self.schedule(is_idle, Instant::now());
-        // `wake` brings the tick forward, so the timer is set again after each.
-        while tokio::time::timeout_at(self.next_due().into(), self.woken.notified()).await.is_ok() {
-        }
-        self.fire(Instant::now())
-    }
-
-    fn schedule(&self, is_idle: bool, now: Instant) {
-        if is_idle {
-            self.is_idle.set(true);
-        } else {
-            self.wake(now);
-        }
-    }
-
-    fn next_due(&self) -> Instant {
-        self.last_tick.get() + if self.is_idle.get() { ROUND_LENGTH } else { TICK_INTERVAL }
-    }
-
-    fn fire(&self, now: Instant) -> Tick {
-        let due = self.next_due();
-        let lateness = now.saturating_duration_since(due);
+    /// Call this when a tick begins, before any of its work.
+    pub fn on_tick(&self, now: Instant) {
+        let lateness = now.saturating_duration_since(self.next_tick());
         let new_pause = self.overdue_since(now).map(|start| Pause { start, end: now });
         self.last_tick.set(now);
         // A thread that takes longer to catch up than it was paused is overloaded instead.
@@ -100,29 +61,15 @@ impl LagMonitor {
         if let Some(Pause { start, end }) = new_pause {
             self.total_lag.update(|total| total + (end - start));
         }
-        if self.is_idle.get() {
-            return Tick { due, lateness, first_slot: 0, slot_step: 1 };
-        }
-        self.tick_in_round.update(|tick| (tick + 1) % TICKS_PER_ROUND);
-        Tick { due, lateness, first_slot: self.tick_in_round.get(), slot_step: TICKS_PER_ROUND }
     }
 
-    /// Stops being idle, because a request has arrived.
-    pub fn wake(&self, now: Instant) {
-        if self.is_idle.replace(false) {
-            self.last_tick.set(now);
-            self.pause.set(None);
-            self.woken.notify_one();
-        }
+    /// The thread ticks again from now on. The time in which it did not was no pause.
+    pub fn restart(&self, now: Instant) {
+        self.last_tick.set(now);
+        self.pause.set(None);
     }
 
-    /// When the thread last ran on time, if its next tick is overdue.
-    fn overdue_since(&self, now: Instant) -> Option<Instant> {
-        let due = self.next_due();
-        (now > due && now - due >= MIN_LAG).then(|| due - TICK_INTERVAL)
-    }
-
-    /// An instant, with how long something that is read then may have been waiting for this thread.
+    /// Adds to an instant how long something that is read then may have waited for this thread.
     pub fn at(&self, instant: Instant) -> Now {
         let until_now = |start: Option<Instant>| {
             start.map_or(Duration::ZERO, |start| instant.saturating_duration_since(start))
@@ -135,24 +82,14 @@ impl LagMonitor {
         }
     }
 
-    pub fn now(&self) -> Now {
-        self.at(Instant::now())
-    }
-}
-
-impl Tick {
-    /// The indices that this tick is to check, in a table of `end` slots.
-    pub fn slots_to_check(&self, end: usize) -> impl Iterator<Item = usize> {
-        (self.first_slot..end).step_by(self.slot_step)
+    fn next_tick(&self) -> Instant {
+        self.last_tick.get() + TICK_INTERVAL
     }
 
-    /// Its lateness, if that is more than the ordinary imprecision of timers.
-    pub fn pause(&self) -> Option<Duration> {
-        (self.lateness >= MIN_LAG).then_some(self.lateness)
-    }
-
-    pub fn starts_round(&self) -> bool {
-        self.first_slot == 0
+    /// Returns when the thread last ran on time, if its next tick is overdue.
+    fn overdue_since(&self, now: Instant) -> Option<Instant> {
+        let last_tick = self.last_tick.get();
+        (now >= last_tick + (TICK_INTERVAL + MIN_LAG)).then_some(last_tick)
     }
 }
 
@@ -165,17 +102,15 @@ mod tests {
         (LagMonitor::new(start), move |ms| start + Duration::from_millis(ms))
     }
 
-    /// Fires a tick, schedules the next, and returns the lag of a read a millisecond later.
+    /// Ticks, and returns the lag of a read a millisecond later.
     fn lag_after_tick(monitor: &LagMonitor, now: Instant) -> u128 {
-        monitor.fire(now);
-        monitor.schedule(false, now);
+        monitor.on_tick(now);
         monitor.at(now + Duration::from_millis(1)).lag.as_millis()
     }
 
     #[test]
     fn lag_runs_from_the_tick_before_a_pause_until_the_thread_has_caught_up() {
         let (monitor, at) = monitor();
-        monitor.schedule(false, at(0));
         assert_eq!([5, 19, 500].map(|ms| monitor.at(at(ms)).lag.as_millis()), [0, 0, 500]);
         assert_eq!(monitor.at(at(500)).total_lag, Duration::from_millis(500));
 
@@ -184,42 +119,16 @@ mod tests {
     }
 
     #[test]
-    fn a_pause_during_the_work_of_a_tick_is_lag() {
-        let (monitor, at) = monitor();
-        monitor.schedule(false, at(0));
-        monitor.fire(at(10));
-        monitor.schedule(false, at(810));
-        assert_eq!(monitor.at(at(811)).lag.as_millis(), 801);
-        assert_eq!(monitor.fire(at(812)).pause(), Some(Duration::from_millis(792)));
-        assert_eq!(monitor.at(at(813)).total_lag.as_millis(), 802);
-    }
-
-    #[test]
     fn steady_overload_does_not_add_up_to_one_long_lag() {
         let (monitor, at) = monitor();
-        monitor.schedule(false, at(0));
         assert!((1..100).all(|tick| lag_after_tick(&monitor, at(25 * tick)) <= 51));
     }
 
     #[test]
-    fn a_round_checks_each_slot_once() {
+    fn the_time_before_a_restart_is_no_lag() {
         let (monitor, at) = monitor();
-        monitor.schedule(false, at(0));
-        let ticks = Vec::from_iter((0..TICKS_PER_ROUND).map(|_| monitor.fire(at(0))));
-        let mut slots = Vec::from_iter(ticks.iter().flat_map(|tick| tick.slots_to_check(60)));
-        slots.sort_unstable();
-        assert_eq!(slots, Vec::from_iter(0..60));
-        assert_eq!(ticks.iter().filter(|tick| tick.starts_round()).count(), 1);
-    }
-
-    #[test]
-    fn an_idle_monitor_ticks_slowly_until_it_is_woken() {
-        let (monitor, at) = monitor();
-        monitor.schedule(true, at(0));
-        let tick = monitor.fire(at(250));
-        assert_eq!((tick.due, tick.slots_to_check(60).count()), (at(250), 60));
-        monitor.schedule(true, at(250));
-        monitor.wake(at(300));
-        assert_eq!(monitor.fire(at(310)).due, at(310));
+        monitor.restart(at(5000));
+        assert_eq!(lag_after_tick(&monitor, at(5010)), 0);
+        assert_eq!(monitor.at(at(5011)).total_lag, Duration::ZERO);
     }
 }

@@ -2,6 +2,7 @@
 
 mod connector;
 mod descriptors;
+mod host;
 mod lag;
 mod listener;
 mod tcp;
@@ -10,10 +11,12 @@ mod transport;
 use std::pin::pin;
 use std::task::{Context, Poll};
 
-pub use connector::{Connected, Connector, describe_error, response_error};
+pub use connector::{ConnectError, Connected, Connector, describe_error};
 pub use descriptors::{DescriptorBudget, DescriptorPermit};
-pub use lag::{LagMonitor, ROUND_LENGTH, TICKS_PER_ROUND, Tick};
+pub use host::{is_local_name, requested_host};
+pub use lag::{LagMonitor, TICK_INTERVAL};
 pub use listener::{BindError, accept, bind, close_listener};
+pub use tcp::has_unread_bytes;
 pub use transport::{MAX_BUFFER_BYTES, Transport, is_reset};
 
 /// Pending, and wakes the task once the runtime has checked its sockets and run its other tasks.

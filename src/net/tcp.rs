@@ -4,6 +4,7 @@
 //! one would add seconds to the TTFT of every new connection.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
@@ -113,6 +114,11 @@ fn is_out_of_descriptors(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
+/// Asks the kernel, and not the runtime, whether the peer has sent bytes that have not been read.
+pub fn has_unread_bytes(socket: &TcpStream) -> bool {
+    SockRef::from(socket).peek(&mut [MaybeUninit::uninit()]).is_ok_and(|length| length > 0)
+}
+
 /// For every connection, whether it was opened or accepted.
 pub fn set_options(socket: TcpStream) -> TcpStream {
     let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_TIME).with_interval(KEEPALIVE_INTERVAL);
@@ -132,8 +138,9 @@ mod tests {
     }
 
     #[test]
-    fn the_families_take_turns() {
-        let parse = |text: &str| Vec::from_iter(text.split(' ').map(|it| it.parse().unwrap()));
+    fn the_families_alternate() {
+        let parse =
+            |text: &str| Vec::from_iter(text.split(' ').map(|address| address.parse().unwrap()));
         assert_eq!(
             alternate_families(parse("[::2]:1 [::1]:1 [::3]:1 10.0.0.1:1")),
             parse("[::2]:1 10.0.0.1:1 [::1]:1 [::3]:1")

@@ -40,6 +40,13 @@ impl Transport {
         Self { stream: Stream::Tls(Box::new(stream)), unread: Box::default(), _permit: permit }
     }
 
+    pub fn socket(&self) -> &TcpStream {
+        match &self.stream {
+            Stream::Plain(socket) => socket,
+            Stream::Tls(tls) => tls.get_ref().0,
+        }
+    }
+
     /// Makes these bytes the next to be read.
     pub fn put_back(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {

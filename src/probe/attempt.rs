@@ -17,7 +17,7 @@ use tokio::time::{timeout, timeout_at};
 use super::config::ProbeConfig;
 use super::target::Target;
 use crate::measure::{self, dialect};
-use crate::net::{self, Connector, LagMonitor};
+use crate::net::{Connector, LagMonitor, describe_error};
 use crate::record::{Outcome, RequestRecord};
 use crate::request::{Event, Policy, Request, RequestError, Update};
 
@@ -38,26 +38,26 @@ pub struct Attempt {
 }
 
 /// An error means that further requests would fail in the same way.
-pub async fn send(
-    config: &ProbeConfig,
-    target: &Target,
-    round: usize,
-    lag_monitor: &LagMonitor,
-) -> anyhow::Result<Attempt> {
+pub async fn send(config: &ProbeConfig, target: &Target, round: usize) -> anyhow::Result<Attempt> {
     let message = target.request(&config.options)?;
     let connect_start = Instant::now();
     let (connector, settings) = (Connector::default(), &target.route.connection);
     let connected = timeout(settings.connect_timeout, connector.connect(settings, false)).await;
     let connected = connected.map_err(|_| anyhow!("{}: connecting timed out", target.url))?;
-    let transport = connected.map_err(|error| anyhow!("{}: {error}", target.url))?.transport;
+    let transport =
+        connected.map_err(|error| anyhow!("{}: cannot connect: {error}", target.url))?.transport;
     let (sender, connection) = http1::handshake(TokioIo::new(transport)).await?;
     // It closes the connection when it is dropped.
     let mut connection_task = JoinSet::new();
     connection_task.spawn_local(connection);
 
     let start = Instant::now();
-    let (mut driver, message) = ProbeDriver::start(message, config.timeout, lag_monitor, start);
-    let response = driver.exchange(sender, message).await;
+    let lag_monitor = LagMonitor::new(start);
+    let (mut driver, message) = ProbeDriver::start(message, config.timeout, &lag_monitor, start);
+    let response = tokio::select! {
+        response = driver.exchange(sender, message) => response,
+        never = lag_monitor.run() => match never {},
+    };
     let ProbeDriver { record, gaps, .. } = driver;
     let record = RequestRecord { connect: Some(start - connect_start), ..record };
 
@@ -113,7 +113,7 @@ impl<'a> ProbeDriver<'a> {
     }
 
     fn report(&mut self, event: Event) {
-        let now = self.lag_monitor.now();
+        let now = self.lag_monitor.at(Instant::now());
         let mut on_update = |update: Update| {
             if let Update::FirstToken(_) | Update::Gap(_) = update {
                 self.deadline = now.instant + self.timeout;
@@ -135,7 +135,9 @@ impl<'a> ProbeDriver<'a> {
     ) -> Option<(response::Parts, Vec<u8>)> {
         let timed_out = RequestError::IdleTimeout(self.timeout);
         let response = match timeout_at(self.deadline.into(), sender.send_request(message)).await {
-            Ok(result) => result.map_err(|error| net::response_error(&error)),
+            Ok(result) => {
+                result.map_err(|error| RequestError::UpstreamFailed(describe_error(&error)))
+            }
             Err(_) => Err(timed_out.clone()),
         };
         let response = response.map_err(|error| self.report(Event::Error(error))).ok()?;

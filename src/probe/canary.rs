@@ -2,7 +2,7 @@
 
 use std::io;
 use std::rc::Rc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -11,7 +11,6 @@ use tokio::time::MissedTickBehavior;
 use super::attempt::{self, Attempt};
 use super::config::ProbeConfig;
 use crate::measure::Delivery;
-use crate::net::LagMonitor;
 use crate::record::{RequestRecord, Timestamp, as_millis};
 
 /// A request does not wait for the one before it, up to this many that are open to one target.
@@ -68,18 +67,16 @@ pub async fn run_canary(
     mut on_result: impl FnMut(CanaryResult) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut open = vec![0; config.targets.len()];
-    let (config, lag_monitor) = (Rc::new(config), Rc::new(LagMonitor::new(Instant::now())));
+    let config = Rc::new(config);
     let (mut rounds, mut requests) = (tokio::time::interval(interval), JoinSet::new());
     rounds.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
         tokio::select! {
-            _ = lag_monitor.next_tick(requests.is_empty()) => {}
             _ = rounds.tick() => {
-                lag_monitor.wake(Instant::now());
                 for (target, open) in open.iter_mut().enumerate() {
                     *open += 1;
                     let may_send = *open <= MAX_OPEN_PER_TARGET;
-                    requests.spawn_local(send(config.clone(), target, may_send, lag_monitor.clone()));
+                    requests.spawn_local(send(config.clone(), target, may_send));
                 }
             }
             Some(ended) = requests.join_next() => {
@@ -91,15 +88,10 @@ pub async fn run_canary(
     }
 }
 
-async fn send(
-    config: Rc<ProbeConfig>,
-    target: usize,
-    may_send: bool,
-    lag_monitor: Rc<LagMonitor>,
-) -> (usize, CanaryResult) {
+async fn send(config: Rc<ProbeConfig>, target: usize, may_send: bool) -> (usize, CanaryResult) {
     let time = SystemTime::now();
     let attempt = if may_send {
-        attempt::send(&config, &config.targets[target], 0, &lag_monitor).await
+        attempt::send(&config, &config.targets[target], 0).await
     } else {
         Err(anyhow::anyhow!(
             "not sent, since {MAX_OPEN_PER_TARGET} earlier requests are still open"

@@ -13,7 +13,6 @@ mod target;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Instant;
 
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -24,7 +23,6 @@ pub use hop::{HopReport, Percentiles, Strip};
 pub use prompt::Prompt;
 pub use target::{RequestOptions, Target};
 
-use crate::net::LagMonitor;
 use attempt::Attempt;
 
 pub struct Probe {
@@ -33,7 +31,6 @@ pub struct Probe {
     started: Cell<usize>,
     /// For each target.
     attempts: RefCell<Vec<Vec<Attempt>>>,
-    lag_monitor: LagMonitor,
 }
 
 /// `--json` prints it as it is, so its field names are public API.
@@ -49,8 +46,7 @@ pub struct Report {
 impl Probe {
     pub fn new(config: ProbeConfig) -> Rc<Self> {
         let attempts = RefCell::new(config.targets.iter().map(|_| Vec::new()).collect());
-        let lag_monitor = LagMonitor::new(Instant::now());
-        Rc::new(Self { config, started: Cell::new(0), attempts, lag_monitor })
+        Rc::new(Self { config, started: Cell::new(0), attempts })
     }
 
     /// Sends the requests, on the current `LocalSet`. It stops at an error that would only repeat.
@@ -59,15 +55,10 @@ impl Probe {
         for _ in 0..self.config.concurrency {
             senders.spawn_local(self.clone().send_requests(on_end.clone()));
         }
-        loop {
-            tokio::select! {
-                _ = self.lag_monitor.next_tick(false) => {}
-                ended = senders.join_next() => match ended {
-                    Some(result) => result??,
-                    None => return Ok(()),
-                },
-            }
+        while let Some(result) = senders.join_next().await {
+            result??;
         }
+        Ok(())
     }
 
     async fn send_requests(self: Rc<Self>, on_end: impl Fn()) -> anyhow::Result<()> {
@@ -81,7 +72,7 @@ impl Probe {
             // Each round starts one hop further on, so that none always goes first.
             let hop = (index + round) % hops;
             let target = &self.config.targets[hop];
-            let attempt = attempt::send(&self.config, target, round, &self.lag_monitor).await?;
+            let attempt = attempt::send(&self.config, target, round).await?;
             self.attempts.borrow_mut()[hop].push(attempt);
             on_end();
         }
@@ -96,7 +87,7 @@ impl Probe {
         let (findings, passed) = diagnosis::diagnose(&self.config, &hops, &attempts);
         Report {
             passed: passed && error.is_none(),
-            error: error.map(|it| format!("{it:#}")),
+            error: error.map(|error| format!("{error:#}")),
             findings,
             hops,
         }

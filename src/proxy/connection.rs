@@ -3,6 +3,7 @@
 //! hyper has an HTTP/2 connection for all its life. It has an HTTP/1 connection from a request's
 //! first bytes until a [`Takeover`], or until the connection has been idle for a moment. That frees
 //! hyper's buffers, and the next request starts a new hyper connection on the same socket.
+//! [`takeover`](super::takeover) explains how that works.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -19,9 +20,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-use super::downstream::{self, Client, ClientConnection, ClientIo};
+use super::body::{ChunkedRelay, Tunnel};
+use super::downstream::{self, Client, ClientConnection, ClientIo, TrackedChunk};
 use super::handler::{Handler, Takeover};
-use super::headers;
+use super::takeover::{CapturingIo, EncodedHead, HeadCapture};
 use crate::net::{DescriptorPermit, MAX_BUFFER_BYTES};
 use crate::request::RequestError;
 
@@ -44,7 +46,8 @@ pub async fn serve(
 /// Why hyper has given an HTTP/1 connection back.
 enum HyperExit {
     Idle,
-    Takeover(Takeover),
+    Relay(Box<ChunkedRelay>, EncodedHead),
+    WebSocket(Box<Tunnel>),
     /// It has sent its last response, or the client has closed it.
     Done,
     /// hyper has answered an invalid head by itself.
@@ -61,17 +64,17 @@ async fn serve_http1(
         (io, exit) = Box::pin(serve_with_hyper(handler, connection, io)).await?;
         match exit {
             HyperExit::Idle => {}
-            HyperExit::Takeover(Takeover::Body(relay)) => {
-                let head = connection.take_held_writes();
-                let is_last = headers::encoded_has_connection_close(&head);
-                relay.run(&mut io, head).await?;
+            HyperExit::Relay(relay, head) => {
+                let is_last = head.closes_connection();
+                relay.run(&mut io, head.0).await?;
                 if is_last {
                     break;
                 }
             }
-            HyperExit::Takeover(Takeover::WebSocket(tunnel)) => {
-                let current_route = |name: &str| handler.router().context_of(name);
-                Box::pin(tunnel.run(io, &current_route)).await;
+            HyperExit::WebSocket(tunnel) => {
+                let handler = handler.clone();
+                let current_route = Box::new(move |name: &str| handler.router().context_of(name));
+                Box::pin(tunnel.run(io, current_route)).await;
                 return Ok(());
             }
             HyperExit::Done => break,
@@ -80,12 +83,12 @@ async fn serve_http1(
                 let cause =
                     if is_too_large { RequestError::HeadTooLarge } else { RequestError::BadHead };
                 handler.record_unparsed(Client::http1(connection.clone()), cause);
-                Box::pin(io.close(true)).await;
+                Box::pin(io.close()).await;
                 return Err(error.into());
             }
         }
     }
-    Box::pin(io.close(connection.has_unread_body.get())).await;
+    Box::pin(io.close()).await;
     Ok(())
 }
 
@@ -96,13 +99,13 @@ async fn serve_with_hyper(
     connection: &Rc<ClientConnection>,
     io: ClientIo,
 ) -> hyper::Result<(ClientIo, HyperExit)> {
-    let takeover = &Cell::new(None);
+    let (takeover, capture) = (&Cell::new(None), &HeadCapture::default());
     let service = service_fn(|request| {
         // Boxed, because hyper would reserve the future's memory for the connection's whole life.
         Box::pin(async move {
             let (response, next) = handler.handle(Client::http1(connection.clone()), request).await;
             if let Some(Takeover::Body(_)) = next {
-                connection.hold_writes();
+                capture.begin();
             }
             takeover.set(next);
             Ok::<_, Infallible>(response)
@@ -116,25 +119,26 @@ async fn serve_with_hyper(
         .max_buf_size(MAX_BUFFER_BYTES)
         // Copying each frame out frees the upstream's read buffer, which is then reused.
         .writev(false)
-        .serve_connection(TokioIo::new(io), service);
+        .serve_connection(TokioIo::new(CapturingIo { io, capture }), service);
     let exit = poll_fn(|cx| match serving.poll_without_shutdown(cx) {
-        Poll::Ready(Ok(())) => {
-            Poll::Ready(Ok(takeover.take().map_or(HyperExit::Done, HyperExit::Takeover)))
-        }
+        Poll::Ready(Ok(())) => Poll::Ready(Ok(match takeover.take() {
+            Some(Takeover::WebSocket(tunnel)) => HyperExit::WebSocket(tunnel),
+            _ => HyperExit::Done,
+        })),
         Poll::Ready(Err(error)) if error.is_parse() && !error.is_parse_version_h2() => {
             Poll::Ready(Ok(HyperExit::BadHead(error)))
         }
         Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
-        Poll::Pending => match connection.has_held_writes().then(|| takeover.take()).flatten() {
-            Some(relay) => Poll::Ready(Ok(HyperExit::Takeover(relay))),
-            None => connection.poll_idle(cx).map(|()| Ok(HyperExit::Idle)),
+        Poll::Pending => match capture.take().and_then(|head| Some((takeover.take()?, head))) {
+            Some((Takeover::Body(relay), head)) => Poll::Ready(Ok(HyperExit::Relay(relay, head))),
+            _ => connection.poll_idle(cx).map(|()| Ok(HyperExit::Idle)),
         },
     })
     .await?;
     let http1::Parts { io, read_buf, .. } = serving.into_parts();
-    let mut io = io.into_inner();
+    let mut io = io.into_inner().io;
     // Some clients end a request with an extra line end, which must not start the header timeout.
-    let is_http = !matches!(exit, HyperExit::Takeover(Takeover::WebSocket(_)));
+    let is_http = !matches!(exit, HyperExit::WebSocket(_));
     let line_ends = read_buf.iter().take_while(|byte| is_http && b"\r\n".contains(byte)).count();
     io.put_back(&read_buf[line_ends..]);
     Ok((io, exit))
@@ -150,12 +154,14 @@ async fn serve_http2(
         async move {
             let client = downstream::current_stream(connection.clone());
             let (response, _) = handler.handle(client, request).await;
-            let track =
-                move |frame: Frame<_>| frame.map_data(|it| connection.unsent_chunks.track(it));
+            let track = move |frame: Frame<_>| {
+                frame.map_data(|chunk| TrackedChunk::new(chunk, &connection))
+            };
             Ok::<_, Infallible>(response.map(|body| body.map_frame(track)))
         }
     });
-    let mut serving = pin!(downstream::http2_builder().serve_connection(TokioIo::new(io), service));
+    let builder = downstream::http2_builder(connection.clone());
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(io), service));
     tokio::select! {
         biased;
         result = serving.as_mut() => return result,

@@ -12,17 +12,20 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 
-use super::downstream::{Client, ClientConnection};
-use super::driver::{OpenRequests, RequestGuard};
+use super::body::{ChunkedRelay, HyperBody, Tunnel};
+use super::downstream::{Client, MAX_UNREAD_UPLOAD_BYTES};
+use super::driver::Admission;
 use super::error::error_response;
 use super::headers;
-use super::relay::{ChunkedRelay, RelayedBody, ResponseBody, Tunnel};
+use super::memory::MemoryPermit;
+use super::open_requests::{OpenRequests, RequestGuard};
 use super::router::{Router, WorkerRoute};
+use super::takeover::RelayedBody;
 use super::upstream::{self, PooledConnection, RequestBody};
 use crate::request::{self, Event, RequestError};
 
 /// The upstream's body, whichever way it goes, or the proxy's own.
-type AnyBody = Either<Either<ResponseBody, RelayedBody>, Full<Bytes>>;
+type AnyBody = Either<Either<HyperBody, RelayedBody>, Full<Bytes>>;
 
 pub type Handled = (Response<AnyBody>, Option<Takeover>);
 
@@ -70,24 +73,28 @@ impl Handler {
     /// Counts and logs a request whose head hyper has refused.
     pub fn record_unparsed(&self, client: Client, error: RequestError) {
         let context = self.router().unmatched.clone();
-        let guard = self.requests.open(context, client, request::Request::unparsed);
-        guard.handle.report(Event::RequestBodyClosed);
-        guard.handle.report(Event::Error(error));
+        let guard = self.requests.open(context, None, client, request::Request::unparsed);
+        guard.tap.notify(Event::RequestBodyClosed);
+        guard.tap.notify(Event::Error(error));
     }
 
     pub async fn handle(&self, client: Client, request: Request<Incoming>) -> Handled {
         let (head, incoming) = request.into_parts();
         let connection = client.connection.clone();
-        let (guard, admitted) = self.admit(client, &head);
+        let (guard, admitted) = self.admit(client, &head, &incoming);
         let expects_continue = head.headers.contains_key(EXPECT);
-        let body = RequestBody::new(incoming, expects_continue, &guard.handle, connection.clone());
+        let mut body = RequestBody::new(incoming, expects_continue, &guard.tap, connection.clone());
 
         let (mut response, takeover) = match admitted {
-            Ok((route, target)) => forward(&route, head, target, body, &connection, guard).await,
+            Ok(Admitted { route, target, memory }) => {
+                body.memory = memory;
+                forward(&route, head, target, body, guard).await
+            }
             Err(error) => {
-                guard.handle.report(Event::Error(error));
+                connection.is_closing.set(error == RequestError::OutOfMemory);
+                guard.tap.notify(Event::Error(error));
                 Box::pin(body.discard()).await;
-                respond_with_error(&guard.failed().await)
+                respond_with_error(&guard.tap.failed().await)
             }
         };
         let is_last = connection.is_closing.get()
@@ -100,12 +107,13 @@ impl Handler {
         (response, takeover)
     }
 
-    /// Starts tracking a request. Also returns its route and upstream target, or why it is refused.
+    /// Starts tracking a request. Also returns where it goes, or why it is refused.
     fn admit(
         &self,
         client: Client,
         head: &Parts,
-    ) -> (RequestGuard, Result<(Rc<WorkerRoute>, PathAndQuery), RequestError>) {
+        body: &Incoming,
+    ) -> (RequestGuard, Result<Admitted, RequestError>) {
         let router = self.router.borrow();
         let found = router.find(head);
         let (context, target) = match &found {
@@ -115,15 +123,33 @@ impl Handler {
                 (router.unmatched.clone(), target.unwrap_or(PathAndQuery::from_static("/")))
             }
         };
+        let mut admission = None;
+        let admitted = found.and_then(|(route, target)| {
+            let memory = context.shared.memory.reserve(unread_upload_bytes(head, body))?;
+            admission = Some(Admission::new(&context)?);
+            Ok(Admitted { route, target, memory })
+        });
         let is_websocket = headers::is_websocket_request(head);
         let start = if is_websocket { request::Request::handshake } else { request::Request::new };
-        let guard = self.requests.open(context, client, |policy, now, wall_clock| {
+        let guard = self.requests.open(context, admission, client, |policy, now, wall_clock| {
             start(policy, head, target, now, wall_clock)
         });
-        let admitted =
-            found.and_then(|found| guard.admit(router.config().max_in_flight).map(|()| found));
         (guard, admitted)
     }
+}
+
+struct Admitted {
+    route: Rc<WorkerRoute>,
+    /// The path and query to send upstream.
+    target: PathAndQuery,
+    memory: Option<MemoryPermit>,
+}
+
+/// Returns how much of its body a client can make the proxy hold. In HTTP/1, it waits in the kernel.
+fn unread_upload_bytes(head: &Parts, body: &Incoming) -> usize {
+    let length = body.size_hint().upper().unwrap_or(u64::MAX);
+    let limit = if head.version == Version::HTTP_2 { MAX_UNREAD_UPLOAD_BYTES } else { 0 };
+    length.min(limit.into()) as usize
 }
 
 async fn forward(
@@ -131,51 +157,50 @@ async fn forward(
     mut head: Parts,
     target: PathAndQuery,
     body: Box<RequestBody>,
-    client: &Rc<ClientConnection>,
     guard: RequestGuard,
 ) -> Handled {
     let is_websocket = headers::is_websocket_request(&head);
     let accepts_chunks = head.version == Version::HTTP_11;
     let has_unsized_body = !body.is_end_stream() && body.size_hint().exact().is_none();
-    headers::prepare_request(
-        &mut head,
-        target,
-        &route.shared_route.config.host_header,
-        has_unsized_body,
-    );
+    let (host, keeps_host) =
+        (&route.shared_route.config.host_header.value, route.keeps_host_of(&head));
+    headers::prepare_request(&mut head, target, host, keeps_host, has_unsized_body);
 
-    // If `send` fails, it reports that to the request, and so the first branch completes.
+    // If `send` fails, it tells the tap, and so the first branch completes.
     let (response, connection) = tokio::select! {
         biased;
-        error = guard.failed() => {
-            client.is_closing.set(error == RequestError::OutOfDescriptors);
+        error = guard.tap.failed() => {
+            guard.connection.is_closing.set(error == RequestError::OutOfDescriptors);
             return warn_and_respond(route, &error);
         }
-        Some(sent) = upstream::send(&route.pool, Request::from_parts(head, body), &guard.handle) => sent,
+        Some(sent) = upstream::send(&route.pool, Request::from_parts(head, body), &guard.tap) => sent,
     };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         return Box::pin(upgrade(route, is_websocket, response, connection, guard)).await;
     }
     let (mut head, incoming) = response.into_parts();
+    let is_uploaded = guard.tap.request().is_uploaded();
     // The relay reads no trailers, where gRPC has its status. And once it has taken over, hyper can
     // finish neither the upload nor an earlier response to this client.
     let may_relay = accepts_chunks
         && headers::is_plain_chunked(&head.headers)
         && !upstream::is_grpc(&head.headers)
         && !incoming.is_end_stream()
-        && guard.handle.is_uploaded()
-        && !client.is_write_blocked();
+        && is_uploaded
+        && !guard.connection.is_write_blocked();
     let detached = if may_relay { connection.detach() } else { Err(connection) };
-    let may_reuse = detached.is_ok() && !headers::has_connection_close(&head.headers);
+    let path = if detached.is_ok() { "relay" } else { "hyper" };
+    tracing::debug!(route = route.shared_route.config.name, path, "Forwarding a response's body");
     headers::prepare_response(&mut head);
-    guard.handle.report(Event::ResponseHead(&head));
+    guard.tap.notify(Event::ResponseHead(&head));
     let (body, takeover) = match detached {
         Ok(upstream) => {
-            let relay = Box::new(ChunkedRelay::new(upstream, may_reuse, guard));
+            let relay = Box::new(ChunkedRelay::new(upstream, guard));
             (Either::Right(RelayedBody), Some(Takeover::Body(relay)))
         }
         Err(upstream) => {
-            (Either::Left(ResponseBody::new(incoming, upstream, client.clone(), guard)), None)
+            let upstream = upstream.continue_upload(is_uploaded);
+            (Either::Left(HyperBody::new(incoming, upstream, guard)), None)
         }
     };
     (Response::from_parts(head, Either::Left(body)), takeover)
@@ -195,18 +220,19 @@ async fn upgrade(
         let upgraded = if is_valid { connection.upgrade().await } else { None };
         if upgraded.is_none() {
             let error = RequestError::InvalidResponse("it switched protocols unasked".into());
-            guard.handle.report(Event::Error(error));
+            guard.tap.notify(Event::Error(error));
         }
         upgraded
     };
     let upstream = tokio::select! {
         biased;
-        error = guard.failed() => return warn_and_respond(route, &error),
+        error = guard.tap.failed() => return warn_and_respond(route, &error),
         Some(upgraded) = upgrading => upgraded,
     };
     headers::prepare_response(&mut head);
-    guard.handle.report(Event::ResponseHead(&head));
-    let tunnel = Box::new(Tunnel { upstream, reader: guard.socket_reader(&head.headers), guard });
+    guard.tap.notify(Event::ResponseHead(&head));
+    let reader = guard.tap.request().socket_reader(&head.headers);
+    let tunnel = Box::new(Tunnel { upstream, reader, guard });
     (Response::from_parts(head, Either::Right(Full::default())), Some(Takeover::WebSocket(tunnel)))
 }
 

@@ -5,9 +5,9 @@ use http::header::{
     TRANSFER_ENCODING, UPGRADE,
 };
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version, request, response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version, request, response};
+use hyper::body::{Body, Incoming};
 
-use crate::config::HostHeader;
 use crate::measure::BodyFormat;
 
 const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
@@ -15,24 +15,20 @@ const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering
 pub fn prepare_request(
     head: &mut request::Parts,
     target: PathAndQuery,
-    host: &HostHeader,
+    upstream_host: &HeaderValue,
+    keeps_host: bool,
     has_unsized_body: bool,
 ) {
     let accepts_trailers = header_lists(&head.headers, TE, b"trailers");
-    let transfer_coding = head.headers.get(TRANSFER_ENCODING).cloned();
     let is_websocket = is_websocket_request(head);
-    let host = host
-        .keep_clients
-        .then(|| clients_host(head))
-        .flatten()
-        .unwrap_or_else(|| host.value.clone());
+    let host = keeps_host.then(|| clients_host(head)).flatten();
     strip_hop_by_hop(&mut head.headers);
     if head.version == Version::HTTP_2 {
         join_cookies(&mut head.headers);
     }
     head.uri = target.into();
     head.version = Version::HTTP_11;
-    head.headers.insert(HOST, host);
+    head.headers.insert(HOST, host.unwrap_or_else(|| upstream_host.clone()));
     if accepts_trailers {
         head.headers.insert(TE, HeaderValue::from_static("trailers"));
         head.headers.insert(CONNECTION, HeaderValue::from_static("te"));
@@ -42,10 +38,7 @@ pub fn prepare_request(
     }
     // Without this header, hyper would drop a GET's body of unknown length.
     if has_unsized_body {
-        head.headers.insert(
-            TRANSFER_ENCODING,
-            transfer_coding.unwrap_or(HeaderValue::from_static("chunked")),
-        );
+        head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
 }
 
@@ -59,8 +52,7 @@ fn clients_host(head: &request::Parts) -> Option<HeaderValue> {
 
 pub fn prepare_response(head: &mut response::Parts) {
     // hyper undoes only the chunking, so any other coding is still on the body.
-    let codings =
-        head.headers.get(TRANSFER_ENCODING).filter(|value| tokens(value).count() > 1).cloned();
+    let codings = other_transfer_codings(&head.headers);
     strip_hop_by_hop(&mut head.headers);
     if let Some(codings) = codings {
         head.headers.insert(TRANSFER_ENCODING, codings);
@@ -76,6 +68,16 @@ pub fn prepare_response(head: &mut response::Parts) {
     }
 }
 
+/// Returns all the transfer codings as one value, if there is any besides one `chunked`.
+fn other_transfer_codings(headers: &HeaderMap) -> Option<HeaderValue> {
+    let codings = || headers.get_all(TRANSFER_ENCODING).iter().flat_map(tokens);
+    let is_other =
+        |(index, coding): (usize, &[u8])| index > 0 || !coding.eq_ignore_ascii_case(b"chunked");
+    let joined =
+        codings().enumerate().any(is_other).then(|| Vec::from_iter(codings()).join(&b", "[..]));
+    HeaderValue::from_bytes(&joined?).ok()
+}
+
 /// Whether a body is chunked, with no other transfer coding and no trailers to pass on.
 pub fn is_plain_chunked(headers: &HeaderMap) -> bool {
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
@@ -84,16 +86,16 @@ pub fn is_plain_chunked(headers: &HeaderMap) -> bool {
         && !headers.contains_key(TRAILER)
 }
 
-pub fn has_connection_close(headers: &HeaderMap) -> bool {
-    header_lists(headers, CONNECTION, b"close")
-}
-
-/// The same for a head that hyper has encoded. Only there does hyper show that it has decided to
-/// close a connection, for which the request may give it several reasons.
-pub fn encoded_has_connection_close(head: &[u8]) -> bool {
-    const LINE: &[u8] = b"\nconnection: close\r";
-    let mut lines = memchr::memchr_iter(b'\n', head).filter_map(|at| head.get(at..at + LINE.len()));
-    lines.any(|line| line.eq_ignore_ascii_case(LINE))
+/// Whether an HTTP/1 response says that its connection ends with it.
+pub fn announces_close(response: &Response<Incoming>) -> bool {
+    let headers = response.headers();
+    let is_delimited = response.body().size_hint().exact().is_some()
+        || header_lists(headers, TRANSFER_ENCODING, b"chunked");
+    let keeps_alive = match response.version() {
+        Version::HTTP_10 => header_lists(headers, CONNECTION, b"keep-alive"),
+        _ => !header_lists(headers, CONNECTION, b"close"),
+    };
+    !(is_delimited && keeps_alive)
 }
 
 /// The one upgrade that is passed on. After any other, such as `h2c`, a client could send

@@ -1,8 +1,9 @@
-//! Forwards requests, and reports what happens to each one to its state machine in `request`.
+//! Forwards requests, and tells each one's state machine in `request` what happens to it.
 //!
 //! One thread accepts connections and gives each to a worker, of which there is one for each core.
 //! A connection stays on its worker, and so do the upstream connections that it uses. To follow a
-//! request, start at [`handler::Handler::handle`].
+//! request, start at [`handler::Handler::handle`]. To follow a read, start at [`body`] and then
+//! [`tap`].
 //!
 //! Each module uses only those listed after it.
 
@@ -12,21 +13,25 @@ mod connection;
 
 mod handler;
 
+mod body;
 mod error;
-mod headers;
-mod relay;
 mod router;
 
+mod open_requests;
 mod upstream;
 
-mod work_limit;
+mod tap;
 
 mod driver;
 
 mod downstream;
 mod shared;
 
+mod headers;
+mod memory;
+mod scheduler;
 mod snapshot;
+mod takeover;
 mod token_counter;
 
 mod deferred_drop;
@@ -56,6 +61,9 @@ use worker::{WorkerConfig, WorkerHandle};
 
 /// How often a drain checks whether the last connection has closed.
 const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// Even a connection whose request is refused takes memory for a moment. So when little is left,
+/// connections are accepted this far apart, and the others wait in the kernel.
+const SLOW_ACCEPT_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Proxy {
     shared: Arc<Shared>,
@@ -71,11 +79,12 @@ impl Proxy {
         sinks: Arc<Sinks>,
         connector: Arc<Connector>,
     ) -> io::Result<Self> {
-        let drop_thread = DropThread::start()?;
+        let (drop_thread, max_memory) = (DropThread::start()?, config.max_memory);
         let snapshot = ConfigSnapshot::new(config, &metrics, &drop_thread);
         let worker_config =
             watch::Sender::new(WorkerConfig { snapshot, stage: DrainStage::Serving });
         let shared = Arc::new(Shared::new(metrics, sinks, connector)?);
+        shared.memory.set_limit(max_memory);
         // This respects CPU affinity and a container's CPU limit.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         shared.metrics.set_workers(cores);
@@ -100,6 +109,7 @@ impl Proxy {
 
     /// Requests that arrive from now on get this config.
     pub fn reconfigure(&self, config: Config) {
+        self.shared.memory.set_limit(config.max_memory);
         let snapshot = ConfigSnapshot::new(config, &self.shared.metrics, &self.drop_thread);
         self.worker_config.send_modify(|config| config.snapshot = snapshot);
     }
@@ -109,6 +119,9 @@ impl Proxy {
         let (descriptors, warnings) = (&self.shared.connector.descriptors, Throttle::default());
         let accept = async {
             loop {
+                if self.shared.memory.is_nearly_exhausted() {
+                    tokio::time::sleep(SLOW_ACCEPT_INTERVAL).await;
+                }
                 let permit = descriptors.acquire_for_client().await;
                 self.dispatch(net::accept(listener).await, permit).await;
             }

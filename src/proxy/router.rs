@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::header::HOST;
+use http::header::{HOST, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Version};
@@ -18,6 +18,7 @@ use super::snapshot::{ConfigSnapshot, SharedRoute};
 use super::upstream::Pool;
 use crate::config::Config;
 use crate::metrics::UNMATCHED_ROUTE;
+use crate::net::{is_local_name, requested_host};
 use crate::request::{Policy, RequestError};
 
 /// One worker's part of a route.
@@ -25,6 +26,18 @@ pub struct WorkerRoute {
     pub shared_route: SharedRoute,
     pub context: Rc<RouteContext>,
     pub pool: Rc<Pool>,
+    /// Both the listener and the upstream are on loopback with no TLS, and the config leaves `Host`
+    /// to the proxy.
+    is_local: bool,
+}
+
+impl WorkerRoute {
+    /// Whether the upstream gets the client's `Host`. A web page can reach a loopback listener under
+    /// a name of its own, by DNS rebinding. A local server must see that name in order to refuse it.
+    pub fn keeps_host_of(&self, request: &Parts) -> bool {
+        self.shared_route.config.host_header.keep_clients
+            || (self.is_local && !is_local_name(requested_host(request)))
+    }
 }
 
 /// One worker's routes under one config.
@@ -48,19 +61,27 @@ impl Router {
                 shared: shared.clone(),
                 policy: Rc::new(policy),
                 metrics,
+                max_in_flight: snapshot.config.max_in_flight,
                 route,
             })
         };
+        let is_local_listener = snapshot.config.tls.is_none()
+            && shared
+                .connector
+                .own_listener
+                .is_some_and(|own| own.ip().to_canonical().is_loopback());
         let route = |route: &SharedRoute| {
-            let budget = shared.memory_budget.clone();
+            let budget = shared.memory.measuring_budget.clone();
             let policy = Policy::for_route(&route.config, &snapshot.config, budget);
-            let kept = previous.and_then(|it| it.pools().find(|pool| pool.is_for(&route.config)));
+            let kept =
+                previous.and_then(|router| router.pools().find(|pool| pool.is_for(&route.config)));
             Rc::new(WorkerRoute {
                 shared_route: route.clone(),
                 context: context(policy, route.metrics.clone(), Some(route.clone())),
                 pool: kept
                     .cloned()
                     .unwrap_or_else(|| Pool::new(&route.config, shared.clone()).into()),
+                is_local: is_local_listener && route.config.has_local_upstream,
             })
         };
         let mut routes: Vec<_> = snapshot.routes.iter().map(route).collect();
@@ -92,6 +113,9 @@ impl Router {
         if !has_valid_host(request) {
             return Err(RequestError::BadHost);
         }
+        if has_unknown_transfer_coding(request) {
+            return Err(RequestError::BadTransferCoding);
+        }
         if !path.starts_with('/') || has_path_traversal(path) {
             return Err(RequestError::BadPath);
         }
@@ -101,7 +125,7 @@ impl Router {
             let is_for_host = config
                 .host
                 .as_ref()
-                .is_none_or(|wanted| host(request).eq_ignore_ascii_case(wanted));
+                .is_none_or(|wanted| requested_host(request).eq_ignore_ascii_case(wanted));
             (is_for_host && (rest.is_empty() || rest.starts_with('/'))).then_some((route, rest))
         });
         let (route, rest) = matching.ok_or(RequestError::NoRoute)?;
@@ -113,8 +137,9 @@ impl Router {
         Ok((route.clone(), target.try_into().map_err(|_| RequestError::BadPath)?))
     }
 
-    pub fn context_of(&self, route: &str) -> Option<Rc<RouteContext>> {
-        self.routes.iter().map(|it| &it.context).find(|it| it.policy.route == route).cloned()
+    pub fn context_of(&self, name: &str) -> Option<Rc<RouteContext>> {
+        let mut contexts = self.routes.iter().map(|route| &route.context);
+        contexts.find(|context| context.policy.route == name).cloned()
     }
 
     pub fn pools(&self) -> impl Iterator<Item = &Rc<Pool>> {
@@ -138,18 +163,13 @@ fn has_valid_host(request: &Parts) -> bool {
     }
 }
 
-/// The host that a request names, with no port.
-fn host(request: &Parts) -> &str {
-    let from_header = || {
-        let value = request.headers.get(HOST)?.to_str().ok()?;
-        Some(
-            value
-                .rsplit_once(':')
-                .filter(|(_, port)| !port.contains(']'))
-                .map_or(value, |(host, _)| host),
-        )
-    };
-    request.uri.host().or_else(from_header).unwrap_or_default().trim_end_matches('.')
+/// hyper only checks that the last coding is `chunked`. An upstream might frame the body by another
+/// one in the list, and take the rest for a further request.
+fn has_unknown_transfer_coding(request: &Parts) -> bool {
+    let mut codings = request.headers.get_all(TRANSFER_ENCODING).iter();
+    codings.next().is_some_and(|first| {
+        !first.as_bytes().eq_ignore_ascii_case(b"chunked") || codings.next().is_some()
+    })
 }
 
 /// Whether some server might find a `..` segment in this path, and so leave the base path.

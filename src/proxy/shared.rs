@@ -4,24 +4,19 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::memory::MemoryLimit;
 use super::token_counter::TokenCounter;
 use crate::export::Sinks;
-use crate::measure::MemoryBudget;
 use crate::metrics::Metrics;
 use crate::net::Connector;
-
-/// For the copies of all requests that an HTTP/2 upstream has yet to accept.
-const REPLAY_BUDGET_BYTES: usize = 64 << 20;
 
 pub struct Shared {
     pub metrics: Arc<Metrics>,
     pub sinks: Arc<Sinks>,
     pub token_counter: TokenCounter,
     pub connector: Arc<Connector>,
-    /// For measuring.
-    pub memory_budget: MemoryBudget,
-    pub replay_budget: MemoryBudget,
-    /// The requests that count towards `max_in_flight`.
+    pub memory: Arc<MemoryLimit>,
+    /// The requests and turns that count towards `max_in_flight`.
     in_flight: AtomicUsize,
 }
 
@@ -36,8 +31,7 @@ impl Shared {
             sinks,
             token_counter: TokenCounter::start()?,
             connector,
-            memory_budget: MemoryBudget::default(),
-            replay_budget: MemoryBudget::new(REPLAY_BUDGET_BYTES),
+            memory: Arc::new(MemoryLimit::new()),
             in_flight: AtomicUsize::new(0),
         })
     }

@@ -36,7 +36,7 @@ impl WaitingRequests {
         }
         if self.longest.len() < MAX_MODELS || self.longest.contains_key(&key) {
             let (list, wait_ms) = (self.longest.entry(key).or_default(), as_millis(wait.length));
-            let place = list.partition_point(|it| it.wait_ms >= wait_ms);
+            let place = list.partition_point(|other| other.wait_ms >= wait_ms);
             if place < MAX_REQUESTS_PER_MODEL {
                 list.truncate(MAX_REQUESTS_PER_MODEL - 1);
                 list.insert(place, request.describe(wait));

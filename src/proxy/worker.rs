@@ -1,8 +1,6 @@
 //! A thread that forwards, with its own runtime, connections and pools.
 //!
-//! Streams have no timers of their own, so that a token costs no timer update. The ticks of the
-//! worker's [`LagMonitor`](crate::net::LagMonitor) check every deadline four times a second
-//! instead.
+//! It also runs the ticks of its [`Scheduler`](super::scheduler::Scheduler), which check every deadline.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -20,14 +18,15 @@ use tokio::sync::{mpsc, watch};
 
 use super::connection;
 use super::deferred_drop::DeferredDrop;
-use super::downstream::{ClientConnection, CloseReason};
+use super::downstream::ClientConnection;
 use super::handler::{DrainStage, Handler};
 use super::heartbeat::{Heartbeat, Supervisor};
 use super::router::Router;
+use super::scheduler::Tick;
 use super::shared::Shared;
 use super::snapshot::ConfigSnapshot;
 use super::waiting::Query;
-use crate::net::{DescriptorPermit, Tick, describe_error};
+use crate::net::{DescriptorPermit, describe_error};
 
 /// Accepted connections that a worker has yet to pick up. Further ones wait in the kernel.
 const MAX_QUEUED_CONNECTIONS: usize = 1024;
@@ -201,13 +200,16 @@ impl Worker {
     async fn run_ticks(self: Rc<Self>, mut supervisor: Supervisor) {
         let requests = &self.handler.requests;
         loop {
-            let tick = requests.lag_monitor.next_tick(requests.is_empty()).await;
+            requests.scheduler.sleep_until_due().await;
+            let now = Instant::now();
+            let tick = requests.scheduler.tick(now, !requests.is_empty());
+            self.shared.memory.sample(now);
             self.shared.metrics.observe_scheduler_lag(tick.lateness);
             if let Some(pause) = tick.pause() {
                 self.shared.metrics.count_pause(pause);
             }
             if tick.starts_round() {
-                supervisor.end_round(Instant::now());
+                supervisor.end_round(now);
             }
             supervisor.run(|| self.check_timeouts(&tick));
         }
@@ -219,21 +221,19 @@ impl Worker {
         let router = self.handler.router();
         let is_closing_idle = self.handler.stage.get() == DrainStage::ClosingIdle;
         let connections = self.connections.borrow();
-        for connection in
-            tick.slots_to_check(connections.capacity()).filter_map(|key| connections.get(key))
-        {
+        for connection in tick.keys(connections.capacity()).filter_map(|key| connections.get(key)) {
             connection.check_timeouts(tick.due, router.config().client_timeout, is_closing_idle);
         }
         if tick.starts_round() {
             router.pools().for_each(|pool| pool.remove_expired(tick.due));
             // An idle thread would otherwise keep the memory of its last peak.
-            mimalloc::collect(false);
+            mimalloc::collect(self.shared.memory.is_short());
         }
     }
 
     async fn answer_queries(self: Rc<Self>, mut queries: mpsc::Receiver<Query>) {
         while let Some(query) = queries.recv().await {
-            let _ = query.try_send(self.handler.requests.waiting(Instant::now()));
+            let _ = query.try_send(self.handler.requests.waiting());
         }
     }
 
@@ -249,11 +249,13 @@ impl Worker {
     fn evict_idle_connections(&self, now: Instant) {
         self.handler.router().pools().for_each(|pool| pool.evict_idle(EVICTION_SHARE));
         let connections = self.connections.borrow();
-        let idle = connections.iter().filter_map(|(_, it)| Some((it.evictable_since(now)?, it)));
+        let idle = connections
+            .iter()
+            .filter_map(|(_, connection)| Some((connection.evictable_since(now)?, connection)));
         let mut idle = Vec::from_iter(idle);
         idle.sort_unstable_by_key(|&(since, _)| since);
         for (_, connection) in &idle[..idle.len().div_ceil(EVICTION_SHARE)] {
-            connection.close(CloseReason::Evicted);
+            connection.evict();
         }
     }
 }

@@ -11,6 +11,7 @@ use super::clock::Timings;
 use super::error::RequestError;
 use super::event::Update;
 use super::outcome::Ending;
+use super::path::shown_path;
 use super::policy::Policy;
 use super::slo::SloEvaluator;
 use crate::config::Slo;
@@ -41,7 +42,7 @@ impl HeadFields {
             time: Timestamp(wall_clock),
             route: policy.route.clone(),
             method: truncate_name(head.method.as_str().as_bytes()),
-            path: truncate_name(head.uri.path().as_bytes()),
+            path: truncate_name(shown_path(head, head.uri.path()).as_bytes()),
             trace_parent: trace_id
                 .as_ref()
                 .and_then(|_| TraceParent::of(&head.headers).map(Box::new)),

@@ -15,6 +15,8 @@ pub enum RequestError {
     HeadTooLarge,
     #[error("the request must have exactly one `Host` header")]
     BadHost,
+    #[error("the request's only transfer coding must be `chunked`")]
+    BadTransferCoding,
     #[error("no route matches this host and path")]
     NoRoute,
     #[error("the path must start with `/` and hold no `..` segment")]
@@ -25,6 +27,8 @@ pub enum RequestError {
     Overloaded(usize),
     #[error("the proxy has run out of file descriptors: raise its hard limit")]
     OutOfDescriptors,
+    #[error("the proxy is near max_memory")]
+    OutOfMemory,
     #[error("the route's upstream is this proxy itself")]
     LoopDetected,
     #[error("the request's body broke off, or was malformed")]
@@ -76,9 +80,12 @@ impl RequestError {
                 StatusCode::BAD_REQUEST
             }
             Self::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Self::BadTransferCoding => StatusCode::NOT_IMPLEMENTED,
             Self::LoopDetected => StatusCode::LOOP_DETECTED,
             Self::ConnectMethod => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Overloaded(_) | Self::OutOfDescriptors => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Overloaded(_) | Self::OutOfDescriptors | Self::OutOfMemory => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Self::UploadTimeout | Self::ClientReadTimeout => StatusCode::REQUEST_TIMEOUT,
             Self::UpstreamUnreachable(_)
             | Self::UpstreamUnresolved(_)

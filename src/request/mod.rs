@@ -32,6 +32,7 @@ mod evidence;
 mod labels;
 mod lag;
 mod outcome;
+mod path;
 mod policy;
 mod reporter;
 mod slo;
@@ -51,12 +52,12 @@ pub use ended::EndedRequest;
 pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
 pub use evidence::Evidence;
-pub use lag::{MIN_LAG, Now};
 pub use policy::Policy;
 pub use wait::Awaited;
 pub use waiting::WaitingRequest;
 
 use crate::measure::{Operation, Sample, dialect, truncate_name};
+use crate::now::Now;
 use analyzer::BodyAnalyzer;
 use clock::{Clock, Timings};
 use ended::HeadFields;
@@ -115,6 +116,7 @@ impl Request {
         wall_clock: SystemTime,
     ) -> Self {
         let fields = HeadFields::new(&policy, head, wall_clock);
+        let target = path::shown_target(head, target);
         Self::start(BodyAnalyzer::new(policy.clone(), head, target), policy, fields, now)
     }
 
@@ -244,7 +246,7 @@ impl Request {
         now: Now,
         emit: &mut impl FnMut(Update),
     ) -> Option<EndedRequest> {
-        self.lag.on_event(&event, now);
+        self.lag.on_event(now);
         if matches!(self.phase, Phase::Connecting { .. } | Phase::Uploading) {
             self.lag.on_sending(self.clock.elapsed(now.instant));
             self.analyzer.set_lag_before_sending(self.lag.before_sending());

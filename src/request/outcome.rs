@@ -160,12 +160,14 @@ impl RequestError {
             Self::BadHead
             | Self::HeadTooLarge
             | Self::BadHost
+            | Self::BadTransferCoding
             | Self::NoRoute
             | Self::BadPath
             | Self::ConnectMethod => (Outcome::Rejected, Some(ErrorReason::BadRequest)),
-            Self::Overloaded(_) | Self::OutOfDescriptors | Self::LoopDetected => {
-                (Outcome::Rejected, Some(ErrorReason::Proxy))
-            }
+            Self::Overloaded(_)
+            | Self::OutOfDescriptors
+            | Self::OutOfMemory
+            | Self::LoopDetected => (Outcome::Rejected, Some(ErrorReason::Proxy)),
             Self::UploadFailed | Self::UploadTimeout | Self::ClientReadTimeout => {
                 (Outcome::ClientCancelled, None)
             }

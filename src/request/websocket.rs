@@ -12,10 +12,12 @@ use http::{HeaderMap, StatusCode, request};
 
 use super::analyzer::BodyAnalyzer;
 use super::ended::HeadFields;
-use super::lag::{Now, RequestLag};
+use super::lag::RequestLag;
 use super::outcome::TransportEnd;
+use super::path::shown_target;
 use super::{Phase, Policy, Request, Update};
 use crate::measure::{RequestInfo, SocketReader, TurnEvent};
+use crate::now::Now;
 use crate::record::{Timestamp, Transport};
 
 impl Request {
@@ -31,6 +33,7 @@ impl Request {
             transport: Transport::WebSocket,
             ..HeadFields::new(&policy, head, wall_clock)
         };
+        let target = shown_target(head, target);
         Self::start(BodyAnalyzer::for_handshake(policy.clone(), head, target), policy, fields, now)
     }
 

@@ -1,13 +1,16 @@
 //! The steps between a stop signal and the exit, and when each is taken.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use humantime::format_duration;
 use tokio::net::TcpListener;
 use tokio::time::timeout_at;
 
-use super::signals::StopSignal;
+use super::signals::{StopSignal, StopSignals};
 use crate::config::Config;
+use crate::export::Sinks;
 use crate::proxy::Proxy;
 
 pub struct DrainSchedule {
@@ -15,7 +18,7 @@ pub struct DrainSchedule {
     /// When the listener and the idle connections close.
     accept_until: Instant,
     /// When the requests that are still open are aborted.
-    deadline: Instant,
+    pub deadline: Instant,
 }
 
 impl DrainSchedule {
@@ -38,6 +41,20 @@ impl DrainSchedule {
         let _ = timeout_at(self.accept_until.into(), proxy.serve(&listener)).await;
         if timeout_at(self.deadline.into(), proxy.graceful_shutdown(listener)).await.is_err() {
             tracing::warn!("drain_timeout has passed, so what is still open is cut");
+        }
+    }
+}
+
+/// Writes out the log and the spans. A slow reader of the log has until `deadline`, or a further signal.
+pub async fn flush(sinks: Arc<Sinks>, deadline: Instant, mut signals: StopSignals) {
+    let is_interrupted = Arc::<AtomicBool>::default();
+    let interrupt = is_interrupted.clone();
+    let may_wait = move || Instant::now() < deadline && !is_interrupted.load(Relaxed);
+    let mut flushing = tokio::task::spawn_blocking(move || sinks.flush(may_wait));
+    loop {
+        tokio::select! {
+            _ = &mut flushing => return,
+            _ = signals.next() => interrupt.store(true, Relaxed),
         }
     }
 }

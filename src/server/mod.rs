@@ -46,6 +46,7 @@ impl Server {
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!("Cannot raise the limit on open files: {error}");
         }
+        signals::survive_file_size_limit()?;
         let metrics = Arc::new(Metrics::new(&config.buckets));
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         let (address, descriptors) =
@@ -61,10 +62,11 @@ impl Server {
             proxy.heartbeats(),
             proxy.worker_queries(),
         ));
-        proxy.with_config(|config| admin.set_routes(config, address));
+        let admin_address = listeners.admin.local_addr()?;
+        proxy.with_config(|config| admin.configure(config, address, admin_address));
         let server = Self {
             address,
-            admin_address: listeners.admin.local_addr()?,
+            admin_address,
             signals: StopSignals::listen()?,
             listener: tokio::net::TcpListener::from_std(listeners.proxy)?,
             sinks,
@@ -79,7 +81,16 @@ impl Server {
 
     /// Serves until a signal comes or `until` completes, and then drains.
     pub async fn run(self, until: impl Future<Output = ()>) {
-        let Self { address, sinks, listener, proxy, admin, mut reloader, mut signals, .. } = self;
+        let Self {
+            address,
+            admin_address,
+            sinks,
+            listener,
+            proxy,
+            admin,
+            mut reloader,
+            mut signals,
+        } = self;
         let serve_and_drain = async {
             let signal = tokio::select! {
                 () = until => StopSignal::Interrupt,
@@ -90,15 +101,16 @@ impl Server {
             let schedule =
                 proxy.with_config(|config| DrainSchedule::new(config, signal, Instant::now()));
             tokio::select! {
-                () = schedule.run(&proxy, listener) => {}
-                _ = signals.next() => {}
+                () = schedule.run(&proxy, listener) => schedule.deadline,
+                _ = signals.next() => Instant::now(),
             }
         };
-        tokio::select! {
-            () = serve_and_drain => {}
-            () = reloader.run(&proxy, |config| admin.set_routes(config, address)) => {}
-        }
+        let configure = |config: &Config| admin.configure(config, address, admin_address);
+        let deadline = tokio::select! {
+            deadline = serve_and_drain => deadline,
+            () = reloader.run(&proxy, configure) => unreachable!("it reloads until it is dropped"),
+        };
         proxy.stop();
-        sinks.flush();
+        drain::flush(sinks, deadline, signals).await;
     }
 }

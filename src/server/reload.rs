@@ -98,7 +98,9 @@ impl Reloader {
             proxy.with_config(|running| self.watcher.add_failed(&running.sources, sources));
         }
         // Log rotation must work while the file has a mistake in it.
-        if let Err(error) = self.open_log(proxy.with_config(|it| it.request_log.clone())).await {
+        if let Err(error) =
+            self.open_log(proxy.with_config(|config| config.request_log.clone())).await
+        {
             tracing::error!("{error:#}");
         }
         self.metrics.set_last_reload_successful(false);

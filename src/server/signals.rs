@@ -43,3 +43,9 @@ impl ReloadSignal {
         self.0.recv().await;
     }
 }
+
+/// By default, a write past the limit on a file's size kills the process. With a handler, which stays
+/// installed, that write only fails.
+pub fn survive_file_size_limit() -> io::Result<()> {
+    signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop)
+}

@@ -201,12 +201,16 @@ fn a_drain_closes_a_responses_socket_between_turns_and_waits_for_a_call() {
     rig.proxy.signal("TERM");
     let expect_close = |socket: &mut Socket| {
         assert_eq!(socket.client.take(4), [CLOSE, 2, 0x03, 0xe9]);
-        assert_eq!(socket.upstream.take(8), [CLOSE, 0x82, 0, 0, 0, 0, 0x03, 0xe9]);
+        let frame = socket.upstream.take(8);
+        let code = [frame[6] ^ frame[2], frame[7] ^ frame[3]];
+        assert_eq!((&frame[..2], code), (&[CLOSE, 0x82][..], [0x03, 0xe9]));
         assert!(socket.client.is_closed() && socket.upstream.is_closed());
+        frame
     };
-    expect_close(&mut idle);
+    let first = expect_close(&mut idle);
     expect_record(&rig, "other", "ok");
-    expect_close(busy.answer(DELTA).answer(COMPLETED));
+    let second = expect_close(busy.answer(DELTA).answer(COMPLETED));
+    assert_ne!(first, second, "each frame needs a key of its own");
     expect_record(&rig, "generate", "ok");
     expect_record(&rig, "other", "ok");
 

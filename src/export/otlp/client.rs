@@ -16,7 +16,6 @@ use tokio::task::JoinSet;
 use super::retry::ExportError;
 use crate::config::Otlp;
 use crate::net::{Connector, describe_error};
-use crate::request::RequestError;
 
 /// For one attempt, from connecting to the end of the response. It is the SDKs' default.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -78,7 +77,7 @@ impl Client {
             return Ok(idle);
         }
         let connected = self.connector.connect(&otlp.connection, false).await;
-        let io = TokioIo::new(connected.map_err(connect_error)?.transport);
+        let io = TokioIo::new(connected.map_err(transport_error)?.transport);
         let (sender, connection) = http1::handshake(io).await.map_err(transport_error)?;
         Ok(Connection { otlp: otlp.clone(), sender, _task: JoinSet::from_iter([connection]) })
     }
@@ -93,16 +92,6 @@ fn request(otlp: &Otlp, batch: Bytes) -> http::Result<Request<Full<Bytes>>> {
     headers.extend(otlp.headers.clone());
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-protobuf"));
     Ok(request)
-}
-
-/// The connector's own messages would call the collector an upstream.
-fn connect_error(error: RequestError) -> ExportError {
-    ExportError::Unreachable(match error {
-        RequestError::UpstreamUnresolved(cause) | RequestError::UpstreamUnreachable(cause) => cause,
-        RequestError::UpstreamTls(cause) => format!("the TLS handshake failed: {cause}"),
-        RequestError::LoopDetected => "that is the proxy's own `listen` address".into(),
-        other => other.to_string(),
-    })
 }
 
 fn transport_error(error: impl std::error::Error + 'static) -> ExportError {

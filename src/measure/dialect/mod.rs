@@ -44,6 +44,26 @@ use super::json::{Json, utf8_lossy};
 use super::provider_error::ProviderError;
 use turns::SocketApi;
 
+/// The fields of a server's message in a WebSocket. The socket's tracker finds them, and passes them
+/// on to the turn that the message belongs to, so that the JSON is scanned only once.
+#[derive(Debug)]
+pub enum ServerMessage<'a> {
+    Responses(openai_responses::EventFields<'a>),
+    Realtime(openai_realtime::EventFields<'a>),
+    GeminiLive(gemini_live::MessageFields<'a>),
+}
+
+impl ServerMessage<'_> {
+    /// Writes the message's output, usage and ending to `state`.
+    pub(super) fn apply(&self, state: &mut ParserState) {
+        match self {
+            Self::Responses(event) => event.apply(state),
+            Self::Realtime(event) => event.apply(state),
+            Self::GeminiLive(message) => message.apply(state),
+        }
+    }
+}
+
 /// Where two dialects could match a path or an event, the more specific one comes first.
 static ALL: [&Dialect; 17] = [
     &openai_chat::DIALECT,
@@ -109,7 +129,7 @@ pub(super) struct Dialect {
 
     /// The response headers that hold the provider's id for the request.
     request_id_headers: &'static [&'static str],
-    /// The same, but used only if the response has no dialect's `request_id_headers`. This is for
+    /// Like `request_id_headers`, but used only if the response has none of any dialect's. This is for
     /// headers that a gateway may add beside those of the provider behind it.
     fallback_request_id_headers: &'static [&'static str],
 

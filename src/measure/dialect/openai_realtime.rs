@@ -8,14 +8,13 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
-use super::{Dialect, GenAiNames, ParserState, StreamEvent};
+use super::{Dialect, GenAiNames, ParserState, ServerMessage};
 use crate::measure::json::Json;
 use crate::measure::{Usage, truncate_name};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-realtime",
     gen_ai: GenAiNames::chat(Some("openai")),
-    parse_event,
     socket: Some(SocketApi {
         path_suffixes: &["/realtime"],
         is_outline_field: |key| matches!(key, b"type" | b"event_id" | b"response_id" | b"response"),
@@ -31,19 +30,30 @@ pub static DIALECT: Dialect = Dialect {
 const OTHER_SUBJECTS: [&str; 6] =
     ["input_audio_buffer", "response_cancel", "item", "session", "audio", "content_index"];
 
-fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [kind, delta, response] = event.json.try_fields(["type", "delta", "response"])?;
-    let kind = kind.as_raw_str().trim_start_matches("response.").trim_start_matches("output_");
-    match kind {
-        "audio.delta" => state.add_audio(delta),
-        "audio_transcript.delta" | "text.delta" => state.add_answer(delta),
-        "function_call_arguments.delta" | "mcp_call_arguments.delta" => state.add_tool_part(delta),
-        "created" => state.set_response_id(response.get("id")),
-        "done" => parse_response(response, state),
-        "error" => state.fail_with(event.json),
-        _ => {}
+#[derive(Clone, Copy, Debug)]
+pub struct EventFields<'a> {
+    whole: Json<'a>,
+    kind: Json<'a>,
+    delta: Json<'a>,
+    response: Json<'a>,
+}
+
+impl EventFields<'_> {
+    pub(super) fn apply(&self, state: &mut ParserState) {
+        let Self { whole, kind, delta, response } = *self;
+        let kind = kind.as_raw_str().trim_start_matches("response.").trim_start_matches("output_");
+        match kind {
+            "audio.delta" => state.add_audio(delta),
+            "audio_transcript.delta" | "text.delta" => state.add_answer(delta),
+            "function_call_arguments.delta" | "mcp_call_arguments.delta" => {
+                state.add_tool_part(delta)
+            }
+            "created" => state.set_response_id(response.get("id")),
+            "done" => parse_response(response, state),
+            "error" => state.fail_with(whole),
+            _ => {}
+        }
     }
-    Some(())
 }
 
 fn parse_response(response: Json, state: &mut ParserState) {
@@ -115,7 +125,7 @@ impl Session {
         let detection = audio.get("input").get("turn_detection").or(beta_detection);
         self.is_uninterruptible = detection.get("interrupt_response").as_bool() == Some(false);
         self.is_manual = detection.get("create_response").as_bool() == Some(false)
-            || [kind, object].iter().any(|it| it.as_raw_str().contains("transcription"));
+            || [kind, object].iter().any(|name| name.as_raw_str().contains("transcription"));
     }
 
     fn will_answer_speech(&self) -> bool {
@@ -126,8 +136,9 @@ impl Session {
     fn on_error(&mut self, error: Json, turns: &mut Turns) {
         let [event_id, code, parameter] = error.fields(["event_id", "code", "param"]);
         let event_id = event_id.as_name();
-        let is_other =
-            |it: Json| OTHER_SUBJECTS.iter().any(|name| it.as_raw_str().starts_with(name));
+        let is_other = |subject: Json| {
+            OTHER_SUBJECTS.iter().any(|name| subject.as_raw_str().starts_with(name))
+        };
         let is_about_other_event = is_other(code) || is_other(parameter);
         let is_idle = self.running.is_empty();
         let refused = self.take_waiting(|trigger| match trigger {
@@ -169,15 +180,21 @@ impl TurnTracker for Session {
         let [kind, event_id, response] = outline.fields(["type", "event_id", "response"]);
         if kind.as_raw_str() == "response.create" {
             let is_out_of_band = response.get("conversation").as_raw_str() == "none";
-            let after_speech = self.take_waiting(|it| *it == Trigger::Speech && !is_out_of_band);
+            let after_speech =
+                self.take_waiting(|trigger| *trigger == Trigger::Speech && !is_out_of_band);
             let turn = after_speech.unwrap_or_else(|| self.start(turns));
             self.waiting.push_back((turn, Trigger::Create { event_id: event_id.as_name() }));
         }
     }
 
-    fn on_server_message(&mut self, message: Json, _: Instant, turns: &mut Turns) -> Option<()> {
-        let [kind, response_id, response, session, error] =
-            message.try_fields(["type", "response_id", "response", "session", "error"])?;
+    fn on_server_message<'a>(
+        &mut self,
+        message: Json<'a>,
+        _: Instant,
+        turns: &mut Turns,
+    ) -> Option<ServerMessage<'a>> {
+        let [kind, delta, response_id, response, session, error] =
+            message.try_fields(["type", "delta", "response_id", "response", "session", "error"])?;
         match kind.as_raw_str() {
             "error" => self.on_error(error, turns),
             "input_audio_buffer.speech_started" => self.withdraw_speech(turns),
@@ -198,7 +215,7 @@ impl TurnTracker for Session {
             _ => {}
         }
         self.is_established = true;
-        Some(())
+        Some(ServerMessage::Realtime(EventFields { whole: message, kind, delta, response }))
     }
 
     fn on_timeout(&mut self, turn: TurnId, _: &mut Turns) {

@@ -6,6 +6,7 @@
 
 use std::time::Instant;
 
+use super::ServerMessage;
 use crate::measure::json::Json;
 
 /// The facts of a dialect's WebSocket API.
@@ -27,8 +28,13 @@ pub trait TurnTracker {
     /// Takes the outline of a message whose whole length is `bytes`, and the time of its read.
     fn on_client_message(&mut self, outline: Json, bytes: u64, at: Instant, turns: &mut Turns);
 
-    /// `None` means that the message is malformed.
-    fn on_server_message(&mut self, message: Json, at: Instant, turns: &mut Turns) -> Option<()>;
+    /// Returns the fields that the message's turn needs. `None` means that it is malformed.
+    fn on_server_message<'a>(
+        &mut self,
+        message: Json<'a>,
+        at: Instant,
+        turns: &mut Turns,
+    ) -> Option<ServerMessage<'a>>;
 
     /// The turn has timed out. Its answer may still come, and must not be taken for another's.
     fn on_timeout(&mut self, turn: TurnId, turns: &mut Turns);
@@ -58,7 +64,7 @@ pub enum TurnStep {
     Start(TurnRequest),
     /// The current message is the turn's.
     Message,
-    /// The same for one that may refuse the request, and so does not show that its model exists.
+    /// The current message is the turn's, and may refuse it. So it does not show that the model exists.
     Error,
     End,
     Withdraw,

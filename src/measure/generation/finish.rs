@@ -85,7 +85,10 @@ impl Generation {
         let would_show_its_end = is_readable_stream
             && body.format != BodyFormat::Audio
             && !self.was_last_event_skipped
-            && self.detector.dialect().is_some_and(|it| it.stream_end != StreamEnd::Unmarked);
+            && self
+                .detector
+                .dialect()
+                .is_some_and(|dialect| dialect.stream_end != StreamEnd::Unmarked);
         match (self.state.end_signal(), body.defect) {
             _ if self.has_failed() => ContentEnd::Failed,
             _ if self.state.is_cancelled => ContentEnd::Cancelled,
@@ -128,7 +131,7 @@ impl Generation {
             headers,
             answer_bytes: self.state.answer_bytes,
             may_answer_in_one_event: self.may_answer_in_one_event
-                || self.detector.dialect().is_some_and(|it| it.may_answer_in_one_event),
+                || self.detector.dialect().is_some_and(|dialect| dialect.may_answer_in_one_event),
             hidden_reasoning_share: hidden_tokens as f64 / output.unwrap_or(0).max(1) as f64,
         });
         (measurements.delivery, measurements.buffering_cause) = (Some(delivery), cause);
@@ -148,7 +151,7 @@ impl Generation {
             && timeline.reasoning_events == 0
             && measurements.usage.reasoning.is_none()
             && measurements.token_source == Some(TokenSource::Usage);
-        if timeline.client_wait.is_zero() && !has_uncounted_hidden_reasoning && !self.has_audio() {
+        if !timeline.backlog.has_occurred && !has_uncounted_hidden_reasoning && !self.has_audio() {
             let is_answer_only = matches!(measurements.usage.reasoning, Some(1..));
             measurements.rate_inputs = self.state.choices.rate_inputs(is_answer_only);
         }

@@ -13,7 +13,7 @@ pub use finish::BodyTraits;
 
 use super::delivery::{BufferingDetector, HeaderEvidence};
 use super::dialect::generic::{self, GenericEvent};
-use super::dialect::{self, EndSignal, ParserState, StreamEnd, StreamEvent};
+use super::dialect::{self, EndSignal, ParserState, ServerMessage, StreamEnd, StreamEvent};
 use super::framing::{BodyFormat, Frame, Framing};
 use super::json::{Json, utf8_lossy};
 use super::provider_error::ProviderError;
@@ -105,6 +105,7 @@ impl Generation {
     pub fn for_turn(request: &RequestInfo, options: MeasureOptions) -> Self {
         let mut generation = Self::new(request, options, true);
         generation.detector.detected = request.path_dialect;
+        generation.timeline.backlog.add(request.client_backlog);
         generation
     }
 
@@ -151,7 +152,8 @@ impl Generation {
         let time = |token: &ProvisionalToken| token.arrival.at;
         let since_provisional =
             now.saturating_sub(provisional.last().map(time).unwrap_or_default());
-        let first = provisional.first().map_or(now, |it| time(it).saturating_sub(it.arrival.lag));
+        let first =
+            provisional.first().map_or(now, |token| time(token).saturating_sub(token.arrival.lag));
         let first = if self.is_stream_confirmed() { first } else { Duration::ZERO };
         let current = self.timeline.time_without_token(now).min(since_provisional);
         Some(TokenWait {
@@ -216,6 +218,25 @@ impl Generation {
             },
         }
         self.was_last_event_skipped = matches!(frame, Frame::Skipped(_));
+        self.update_end(arrival);
+    }
+
+    /// Takes a message of a turn in a WebSocket.
+    pub fn on_message(
+        &mut self,
+        message: &ServerMessage,
+        arrival: Arrival,
+        observe: &mut impl FnMut(Observation),
+    ) {
+        if !self.has_end_marker() {
+            message.apply(&mut self.state);
+            self.on_parsed_event(arrival, observe);
+            self.was_last_event_skipped = false;
+            self.update_end(arrival);
+        }
+    }
+
+    fn update_end(&mut self, arrival: Arrival) {
         self.end = if self.is_complete() {
             self.end.or(Some(arrival))
         } else {
@@ -245,6 +266,10 @@ impl Generation {
         if (dialect.parse_event)(event, &mut self.state).is_none() {
             self.first_skip_reason.get_or_insert(Unmeasured::MalformedEvent);
         }
+        self.on_parsed_event(arrival, observe);
+    }
+
+    fn on_parsed_event(&mut self, arrival: Arrival, observe: &mut impl FnMut(Observation)) {
         if std::mem::take(&mut self.state.shows_progress) {
             self.last_progress = Some(arrival.at);
         }
@@ -337,7 +362,7 @@ impl Generation {
         self.state.add_answer_bytes(text);
     }
 
-    /// The same for audio.
+    /// Adds audio to the current event.
     pub fn add_audio(&mut self) {
         self.state.count_output(OutputKind::Answer, 0);
     }

@@ -4,6 +4,8 @@ mod form;
 mod operation;
 mod paths;
 
+use std::time::Duration;
+
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use percent_encoding::percent_decode_str;
@@ -37,6 +39,9 @@ pub struct RequestInfo {
     pub reasoning_effort: Option<String>,
     /// It is a turn in a WebSocket, and nothing showed when it was asked for.
     pub is_start_unknown: bool,
+    /// It is a turn in a WebSocket whose server has been left unread for this long, because of a
+    /// slow client. So its first messages may have been waiting.
+    pub client_backlog: Duration,
     /// It is the handshake of a voice API, which is spoken only over a WebSocket.
     pub is_voice_handshake: bool,
     /// The dialect that the path suggests. The response's events may show another.
@@ -163,6 +168,7 @@ impl RequestScanner {
             && body.model.is_some();
         let model = body.model.or_else(|| decode_name(dialect::model_in_path(path)?));
         RequestInfo {
+            client_backlog: Duration::ZERO,
             may_answer_in_one_event: dialect::may_answer_in_one_event(path, model.as_deref()),
             model,
             stream_requested: is_explicit || is_stream_assumed,

@@ -76,7 +76,7 @@ fn each_token_is_timed_at_the_read_that_completes_it() {
 
 #[test]
 fn a_read_that_expands_greatly_is_measured_a_little_at_a_time() {
-    let tokens = 10 * MAX_BYTES_PER_TURN / WORD.len();
+    let tokens = 10 * POLL_BUDGET_BYTES / WORD.len();
     for (codec, encoding) in CODECS {
         let headers = [("content-type", SSE), ("content-encoding", encoding)];
         let mut observer = TestResponse::to(CHAT, &headers).observer;

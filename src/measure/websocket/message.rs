@@ -139,10 +139,12 @@ impl MessageReader {
             length += decoded.len();
         };
         if self.is_compressed {
-            self.inflater
-                .as_mut()
-                .ok_or(Unmeasured::UnknownEncoding)?
-                .feed(bytes, is_last, push)?;
+            self.inflater.as_mut().ok_or(Unmeasured::UnknownEncoding)?.feed(
+                bytes,
+                is_last,
+                &self.budget,
+                push,
+            )?;
         } else {
             push(bytes);
         }

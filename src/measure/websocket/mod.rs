@@ -18,6 +18,7 @@ use std::time::Instant;
 
 use http::HeaderMap;
 
+use super::dialect::ServerMessage;
 use super::dialect::turns::TurnId;
 use super::json::utf8_lossy;
 use super::{MemoryBudget, ProviderError, RequestInfo, Unmeasured, catch_panic};
@@ -41,7 +42,7 @@ pub enum SocketEnd {
     Dropped(Sender),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum SocketEvent<'a> {
     TurnStarted(TurnId, RequestInfo),
     Turn(TurnId, TurnEvent<'a>),
@@ -51,11 +52,17 @@ pub enum SocketEvent<'a> {
     Ended(&'a SocketEnd),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
+pub struct TurnMessage<'a> {
+    pub(super) fields: &'a ServerMessage<'a>,
+    pub(super) length: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub enum TurnEvent<'a> {
-    Message(&'a [u8]),
+    Message(TurnMessage<'a>),
     /// A message that reports an error, and so does not show that the turn's model exists.
-    Error(&'a [u8]),
+    Error(TurnMessage<'a>),
     /// A message that is or may be the turn's could not be read in full.
     Skipped(Unmeasured),
     /// The turn will get no more messages.
@@ -90,19 +97,19 @@ impl SocketReader {
         Self { client, server, tracking: Tracking::new(handshake), has_ended: false }
     }
 
-    /// Reads from `input` until it is empty, or until `work`, which is in bytes, is used up.
+    /// Reads from `input` until it is empty, or until `budget`, which is in bytes, is used up.
     /// `at` is when `input` arrived.
     pub fn read(
         &mut self,
         sender: Sender,
         input: &mut &[u8],
         at: Instant,
-        work: &mut usize,
+        budget: &mut usize,
         emit: &mut impl FnMut(SocketEvent),
     ) {
-        while !input.is_empty() && *work > 0 {
+        while !input.is_empty() && *budget > 0 {
             match catch_panic(|| self.step(sender, input, at, emit)) {
-                Some(used) => *work = work.saturating_sub(used),
+                Some(used) => *budget = budget.saturating_sub(used),
                 None => {
                     *input = &[];
                     self.stop(Unmeasured::InternalError, emit);

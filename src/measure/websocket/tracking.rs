@@ -1,9 +1,9 @@
-//! Gives a socket's messages to its dialect's tracker, and reports what that does to the turns.
+//! Gives a socket's messages to its dialect's tracker, and emits what that does to the turns.
 
 use std::time::Instant;
 
 use super::content::Message;
-use super::{Sender, SocketEnd, SocketEvent, TurnEvent};
+use super::{Sender, SocketEnd, SocketEvent, TurnEvent, TurnMessage};
 use crate::measure::dialect::Dialect;
 use crate::measure::dialect::turns::{TurnId, TurnRequest, TurnStep, TurnTracker, Turns};
 use crate::measure::json::{Json, utf8_lossy};
@@ -41,12 +41,16 @@ impl Tracking {
     ) -> Result<(), Unmeasured> {
         let text = utf8_lossy(message.json);
         let json = Json::new(&text);
+        let mut fields = None;
         let is_well_formed = match sender {
             Sender::Client => {
                 self.tracker.on_client_message(json, message.length, at, &mut self.turns);
                 json.is_object()
             }
-            Sender::Server => self.tracker.on_server_message(json, at, &mut self.turns).is_some(),
+            Sender::Server => {
+                fields = self.tracker.on_server_message(json, at, &mut self.turns);
+                fields.is_some()
+            }
         };
         if !is_well_formed {
             let reason = message.shortened.unwrap_or(Unmeasured::MalformedEvent);
@@ -55,7 +59,9 @@ impl Tracking {
                 self.tell_open_turns(TurnEvent::Skipped(reason), emit);
             }
         }
-        self.report(message.json, message.shortened, emit);
+        let delivered =
+            fields.as_ref().map(|fields| TurnMessage { fields, length: message.json.len() });
+        self.emit_steps(delivered, message.shortened, emit);
         let is_within_limit = self.tracker.open_requests() <= MAX_OPEN_REQUESTS;
         is_within_limit.then_some(()).ok_or(Unmeasured::MemoryLimit)
     }
@@ -63,14 +69,14 @@ impl Tracking {
     pub fn abandon(&mut self, turn: TurnId, emit: &mut impl FnMut(SocketEvent)) {
         self.turns.end(turn);
         self.tracker.on_timeout(turn, &mut self.turns);
-        self.report(b"", None, emit);
+        self.emit_steps(None, None, emit);
     }
 
     pub fn on_socket_end(mut self, end: &SocketEnd, emit: &mut impl FnMut(SocketEvent)) {
         let has_server_failed =
             matches!(end, SocketEnd::Failed(_) | SocketEnd::Dropped(Sender::Server));
         self.tracker.on_socket_end(has_server_failed, &mut self.turns);
-        self.report(b"", None, emit);
+        self.emit_steps(None, None, emit);
         self.tell_open_turns(TurnEvent::SocketEnded(end), emit);
     }
 
@@ -84,9 +90,9 @@ impl Tracking {
     }
 
     /// Emits the steps that the tracker has taken because of `message`.
-    fn report(
+    fn emit_steps(
         &mut self,
-        message: &[u8],
+        message: Option<TurnMessage>,
         shortened: Option<Unmeasured>,
         emit: &mut impl FnMut(SocketEvent),
     ) {
@@ -94,14 +100,19 @@ impl Tracking {
             if let (TurnStep::Message | TurnStep::Error, Some(reason)) = (&step, shortened) {
                 emit(SocketEvent::Turn(turn, TurnEvent::Skipped(reason)));
             }
-            emit(match step {
-                TurnStep::Start(request) => {
+            emit(match (step, message) {
+                (TurnStep::Start(request), _) => {
                     SocketEvent::TurnStarted(turn, request_info(self.dialect, request))
                 }
-                TurnStep::Message => SocketEvent::Turn(turn, TurnEvent::Message(message)),
-                TurnStep::Error => SocketEvent::Turn(turn, TurnEvent::Error(message)),
-                TurnStep::End => SocketEvent::Turn(turn, TurnEvent::End),
-                TurnStep::Withdraw => SocketEvent::Turn(turn, TurnEvent::Withdrawn),
+                (TurnStep::Message, Some(message)) => {
+                    SocketEvent::Turn(turn, TurnEvent::Message(message))
+                }
+                (TurnStep::Error, Some(message)) => {
+                    SocketEvent::Turn(turn, TurnEvent::Error(message))
+                }
+                (TurnStep::Message | TurnStep::Error, None) => continue,
+                (TurnStep::End, _) => SocketEvent::Turn(turn, TurnEvent::End),
+                (TurnStep::Withdraw, _) => SocketEvent::Turn(turn, TurnEvent::Withdrawn),
             });
         }
     }

@@ -1,15 +1,20 @@
 //! What comes before HTTP on a client connection: TLS, and finding out the protocol.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use tokio::io::ReadBuf;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 use super::ClientConnection;
 use super::io::ClientIo;
+use super::timeouts::CloseReason;
 use crate::net::{DescriptorPermit, Transport};
 
 /// The start of HTTP/2's connection preface. No HTTP/1 method begins with it.
@@ -24,11 +29,19 @@ pub async fn handshake(
     connection: Rc<ClientConnection>,
 ) -> io::Result<ClientIo> {
     let (is_http2, transport) = match tls {
-        None => (has_http2_preface(&socket).await?, Transport::plain(socket, permit)),
+        None => (has_http2_preface(&socket, &connection).await?, Transport::plain(socket, permit)),
         Some(tls) => {
             connection.timeouts.borrow_mut().on_tls_handshake_start(Instant::now());
             // Boxed, so that a connection's task does not reserve memory for the handshake's state.
-            let stream = Box::pin(TlsAcceptor::from(tls).accept(socket)).await?;
+            let mut accept = Box::new(TlsAcceptor::from(tls).accept(socket));
+            let stream = poll_fn(|cx| {
+                let polled = Pin::new(&mut accept).poll(cx);
+                if let (Poll::Pending, Some(socket)) = (&polled, accept.get_ref()) {
+                    connection.on_read_pending(socket);
+                }
+                polled
+            })
+            .await?;
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
             (is_http2, Transport::tls(stream.into(), permit))
         }
@@ -37,15 +50,26 @@ pub async fn handshake(
     Ok(ClientIo::new(transport, connection))
 }
 
-async fn has_http2_preface(socket: &TcpStream) -> io::Result<bool> {
+async fn has_http2_preface(socket: &TcpStream, connection: &ClientConnection) -> io::Result<bool> {
     let mut start = [0; HTTP2_PREFACE_START.len()];
     loop {
-        let length = socket.peek(&mut start).await?;
+        let length = poll_fn(|cx| {
+            let polled = socket.poll_peek(cx, &mut ReadBuf::new(&mut start));
+            if polled.is_pending() {
+                connection.on_read_pending(socket);
+            }
+            polled
+        })
+        .await?;
         if length == 0
             || length == start.len()
             || !HTTP2_PREFACE_START.starts_with(&start[..length])
         {
             return Ok(start == HTTP2_PREFACE_START);
+        }
+        // The bytes that are waiting in the kernel are these, and they are no request.
+        if connection.is_chosen_for_eviction.get() {
+            connection.close(CloseReason::Evicted);
         }
         tokio::time::sleep(PEEK_INTERVAL).await;
     }

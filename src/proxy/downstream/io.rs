@@ -1,5 +1,6 @@
-//! A client's socket, which reports its reads and blocked writes to the connection's timeouts.
+//! A client's socket, which tells the connection's timeouts of its reads and blocked writes.
 
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -21,7 +22,7 @@ impl ClientIo {
         Self { transport, connection }
     }
 
-    /// A write to this is not reported, which saves each token a cache miss on the timeouts. So one
+    /// The timeouts are not told of a write to this, which saves each token a cache miss. So a write
     /// that is pending must be tried again through `self`.
     pub fn transport(&mut self) -> &mut Transport {
         &mut self.transport
@@ -34,7 +35,11 @@ impl ClientIo {
 
     /// Waits for the first bytes of a request. `false` if the client closes the connection instead.
     pub fn poll_has_request(&mut self, cx: &mut Context) -> Poll<io::Result<bool>> {
-        self.transport.poll_has_bytes(cx)
+        let polled = self.transport.poll_has_bytes(cx);
+        if polled.is_pending() {
+            self.connection.on_read_pending(self.transport.socket());
+        }
+        polled
     }
 
     /// Ready if the client leaves during a response. Once it has sent the start of another request,
@@ -46,23 +51,26 @@ impl ClientIo {
         }
     }
 
-    /// Closing a socket that has unread bytes resets it, and the client may then lose the response.
-    /// So while the client `is_still_sending`, its bytes are discarded until the linger timeout.
-    pub async fn close(mut self, is_still_sending: bool) {
+    /// The kernel resets a closed socket that has unread bytes or gets more, and discards what it has
+    /// yet to send of the response. A client may still be uploading, or may have pipelined a request.
+    /// So its bytes are discarded until it closes too, or until the linger timeout.
+    pub async fn close(mut self) {
         self.connection.timeouts.borrow_mut().on_linger_start(Instant::now());
-        if self.shutdown().await.is_ok() && is_still_sending {
+        if self.shutdown().await.is_ok()
+            && matches!(poll_fn(|cx| self.poll_has_request(cx)).await, Ok(true))
+        {
             let _ = tokio::io::copy(&mut self, &mut tokio::io::sink()).await;
         }
     }
 
-    fn report_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+    fn note_write(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if let (Poll::Ready(Ok(bytes)), true) = (&result, self.connection.is_http2()) {
             self.connection.timeouts.borrow_mut().on_http2_write(*bytes, Instant::now());
         }
-        self.report_readiness(result)
+        self.note_readiness(result)
     }
 
-    fn report_readiness<T>(&self, result: Poll<T>) -> Poll<T> {
+    fn note_readiness<T>(&self, result: Poll<T>) -> Poll<T> {
         let mut timeouts = self.connection.timeouts.borrow_mut();
         match result {
             Poll::Ready(_) => timeouts.on_write(),
@@ -78,9 +86,12 @@ impl AsyncRead for ClientIo {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        let result = ready!(Pin::new(&mut self.transport).poll_read(cx, buffer));
-        self.connection.timeouts.borrow_mut().on_read(Instant::now());
-        Poll::Ready(result)
+        let polled = Pin::new(&mut self.transport).poll_read(cx, buffer);
+        match polled {
+            Poll::Ready(_) => self.connection.timeouts.borrow_mut().on_read(Instant::now()),
+            Poll::Pending => self.connection.on_read_pending(self.transport.socket()),
+        }
+        polled
     }
 }
 
@@ -90,11 +101,8 @@ impl AsyncWrite for ClientIo {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        if let Some(held) = &mut *self.connection.held_writes.borrow_mut() {
-            return Poll::Ready(io::Write::write(held, bytes));
-        }
         let result = Pin::new(&mut self.transport).poll_write(cx, bytes);
-        self.report_write(result)
+        self.note_write(result)
     }
 
     fn poll_write_vectored(
@@ -102,11 +110,8 @@ impl AsyncWrite for ClientIo {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        if let Some(held) = &mut *self.connection.held_writes.borrow_mut() {
-            return Poll::Ready(io::Write::write_vectored(held, slices));
-        }
         let result = Pin::new(&mut self.transport).poll_write_vectored(cx, slices);
-        self.report_write(result)
+        self.note_write(result)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -115,7 +120,7 @@ impl AsyncWrite for ClientIo {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.transport).poll_flush(cx);
-        self.report_readiness(result)
+        self.note_readiness(result)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

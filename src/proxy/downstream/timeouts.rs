@@ -8,7 +8,7 @@ const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than the idle timeouts of load balancers (60 s, or 600 s at Google), so they close first.
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_mins(11);
-/// How long a client may go on sending after its last response. It is nginx's `lingering_time`.
+/// How long a client has to close after its last response. It is nginx's `lingering_time`.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(30);
 /// An HTTP/1 connection that has been idle for this long frees its buffers. A busier one would spend
 /// more on allocating them again than their memory is worth.
@@ -31,7 +31,7 @@ const MAX_READ_ALLOWANCE: Duration = Duration::from_secs(15);
 
 /// When descriptors run out, a connection may be closed once it has been idle for this long.
 const EVICTION_IDLE_TIME: Duration = Duration::from_millis(20);
-/// The same for one whose handshake, head or close is unfinished. It allows a few round trips.
+/// A connection whose handshake, head or close is unfinished gets this long, for a few round trips.
 const EVICTION_WAIT_TIME: Duration = Duration::from_millis(500);
 
 /// Why the proxy closes a client's connection, for the debug log.
@@ -45,7 +45,7 @@ pub enum CloseReason {
     KeepAliveTimeout,
     #[strum(to_string = "the client read nothing for client_timeout")]
     WriteTimeout,
-    #[strum(to_string = "the client went on sending after its last response")]
+    #[strum(to_string = "the client kept it open after its last response")]
     LingerTimeout,
     #[strum(to_string = "the proxy is stopping")]
     Drain,
@@ -65,7 +65,7 @@ pub struct ConnectionTimeouts {
     is_http2: bool,
     open_requests: usize,
     has_had_request: bool,
-    /// Or the connection's start.
+    /// When the last response ended, or when the connection opened if there has been none.
     last_request_end: Instant,
     tls_handshake_since: Option<Instant>,
     awaiting_head_since: Option<Instant>,

@@ -1,244 +1,154 @@
-//! Drives each request's state machine: gives it events with the current time, and acts on its
-//! output by updating the metrics, waking the request's task and exporting its record.
+//! Gives reads and events to a request's state machine, and acts on its output.
 //!
-//! It decides nothing. Timeouts, outcomes and SLO results all come from [`Request`].
+//! It decides nothing, and reads no clock to time anything. Timeouts, outcomes and SLO results all
+//! come from [`Request`], and the times come from the request's tap.
 
-mod deferred_chunks;
-mod open_requests;
+mod request;
+mod socket;
 
-use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::time::Instant;
 
-pub use open_requests::{OpenRequests, RequestGuard};
+pub use request::Admission;
+pub use socket::CurrentRoute;
 
 use super::downstream::Client;
 use super::shared::Shared;
 use super::snapshot::SharedRoute;
-use super::token_counter::TokenCount;
-use crate::export::Sinks;
-use crate::metrics::{RequestMetrics, RouteMetrics};
-use crate::net::LagMonitor;
-use crate::record::Outcome;
-use crate::request::{EndedRequest, Event, Now, Phase, Policy, Request, RequestError, Update};
+use crate::measure::{Sender, SocketReader};
+use crate::metrics::RouteMetrics;
+use crate::now::Now;
+use crate::request::{Event, Phase, Policy, Request};
+use request::RequestDriver;
+use socket::SocketDriver;
 
 /// What the requests of one route on one worker are judged by, and counted into.
 pub struct RouteContext {
     pub shared: Arc<Shared>,
     pub policy: Rc<Policy>,
     pub metrics: Arc<RouteMetrics>,
+    pub max_in_flight: usize,
     /// `None` for the requests that match no route.
     pub route: Option<SharedRoute>,
 }
 
-/// Lets any part of the proxy report events to a request.
-#[derive(Clone)]
-pub struct RequestHandle(Rc<RefCell<RequestDriver>>);
-
-impl RequestHandle {
-    pub fn report(&self, event: Event) {
-        let mut driver = self.0.borrow_mut();
-        if driver.request.phase() != Phase::Done {
-            driver.handle(event, Instant::now());
-        }
-    }
-
-    /// For an event whose time was taken before the work that found it.
-    pub fn report_at(&self, event: Event, at: Instant) {
-        self.0.borrow_mut().handle(event, at);
-    }
-
-    pub fn error(&self) -> Option<RequestError> {
-        self.0.borrow().request.error().cloned()
-    }
-
-    /// For the task that sends the body: ready once the request has failed.
-    pub fn poll_error(&self, cx: &Context) -> Poll<RequestError> {
-        self.0.borrow_mut().upload_task.clone_from(cx.waker());
-        self.error().map_or(Poll::Pending, Poll::Ready)
-    }
-
-    pub fn has_backlog(&self) -> bool {
-        let request = &self.0.borrow().request;
-        request.has_backlog() && request.phase() != Phase::Done
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.0.borrow().request.phase() == Phase::Done
-    }
-
-    pub fn may_defer_chunks(&self) -> bool {
-        self.0.borrow().request.may_defer_chunks()
-    }
-
-    /// Makes a timeout close the client's connection, for a task that does not poll for the end.
-    pub fn abort_client_on_timeout(&self) {
-        self.0.borrow_mut().aborts_client_on_timeout = true;
-    }
-
-    pub fn is_uploaded(&self) -> bool {
-        self.0.borrow().request.is_uploaded()
-    }
-
-    /// Sleeps until the current deadline, and then sends a tick. This is for short deadlines, for
-    /// which the worker's own ticks would come too late.
-    pub async fn tick_at_deadline(&self) {
-        let deadline = self.0.borrow().request.deadline();
-        if let Some(deadline) = deadline {
-            tokio::time::sleep_until(deadline.into()).await;
-            self.report(Event::Tick);
-        }
-    }
-
-    /// For work in another task than the request's own, where a panic must end this request alone.
-    fn run_or_abort(&self, work: impl FnOnce(&mut RequestDriver)) {
-        if catch_unwind(AssertUnwindSafe(|| work(&mut self.0.borrow_mut()))).is_err() {
-            self.0.borrow().client.abort();
-        }
-    }
+/// Drives one request of a client. If that opens a WebSocket, it drives the turns in it too.
+pub struct Driver {
+    pub client: Client,
+    own: RequestDriver,
+    socket: Option<Box<SocketDriver>>,
 }
 
-struct RequestDriver {
-    request: Request,
-    lag_monitor: Rc<LagMonitor>,
-    client: Client,
-    /// The task that holds the [`RequestGuard`].
-    task: Waker,
-    /// The task that sends the request's body, which is another one for an HTTP/2 upstream.
-    upload_task: Waker,
-    aborts_client_on_timeout: bool,
-    /// `None` once the request has ended.
-    resources: Option<Resources>,
-}
-
-/// What a request holds while it is open.
-struct Resources {
-    context: Rc<RouteContext>,
-    metrics: RequestMetrics,
-    /// Present once some of the output has gone to the route's tokenizer.
-    token_count: Option<TokenCount>,
-    /// It counts towards `max_in_flight`.
-    is_admitted: bool,
-}
-
-impl RequestDriver {
-    fn new(
+impl Driver {
+    /// A request that is refused has no `admission`.
+    pub fn new(
         request: Request,
         context: Rc<RouteContext>,
+        admission: Option<Admission>,
         client: Client,
-        lag_monitor: Rc<LagMonitor>,
     ) -> Self {
-        let mut metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
-        request.report_labels(&mut |update| metrics.apply(&update));
-        Self {
-            request,
-            lag_monitor,
-            client,
-            task: Waker::noop().clone(),
-            upload_task: Waker::noop().clone(),
-            aborts_client_on_timeout: false,
-            resources: Some(Resources { metrics, token_count: None, is_admitted: false, context }),
+        Self { client, own: RequestDriver::new(request, context, admission), socket: None }
+    }
+
+    pub fn request(&self) -> &Request {
+        &self.own.request
+    }
+
+    /// Returns the request, and then its open turns.
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
+        let turns = self.socket.iter().flat_map(|socket| socket.turns());
+        std::iter::once(self.request()).chain(turns)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.own.has_ended()
+    }
+
+    pub fn handle(&mut self, event: Event, now: Now) {
+        if let Some(socket) = &mut self.socket {
+            socket.handle(&event, now, &mut self.own);
+        }
+        let may_cut_response =
+            matches!(event, Event::Tick | Event::Error(_) | Event::ResponseBodyFailed)
+                && matches!(
+                    self.request().phase(),
+                    Phase::Streaming | Phase::BlockedOnClient { .. }
+                );
+        self.own.handle(event, now);
+        if may_cut_response && let Some(deadline) = self.request().client_abort_time() {
+            self.client.abort(deadline);
         }
     }
 
-    fn handle(&mut self, event: Event, instant: Instant) {
-        self.handle_with_lag(event, self.lag_monitor.at(instant));
+    pub fn on_tick(&mut self, now: Now) {
+        if let Some(instant) = self.client.last_read_while_blocked() {
+            self.handle(Event::ClientRead, Now { instant, ..now });
+        }
+        self.handle(Event::Tick, now);
+        // The request has ended, and its client has still not taken the rest of the response.
+        if self.request().client_abort_time().is_some_and(|deadline| now.instant >= deadline) {
+            self.client.abort(now.instant);
+        }
     }
 
-    fn handle_with_lag(&mut self, event: Event, now: Now) {
-        let Some(resources) = &mut self.resources else {
-            return;
+    /// Measures a read, advances `bytes` past what it has taken, and charges the work to `budget`.
+    /// It leaves something unmeasured only if it has used the budget up.
+    pub fn measure(&mut self, sender: Sender, bytes: &mut &[u8], now: Now, budget: &mut usize) {
+        if let Some(socket) = &mut self.socket {
+            return socket.measure(sender, bytes, now, budget, &mut self.own);
+        }
+        let chunk = std::mem::take(bytes);
+        let event = match sender {
+            Sender::Client => Event::RequestBodyChunk(chunk),
+            Sender::Server => Event::ResponseChunk(chunk),
         };
-        if let Some(ended) = self.request.handle(event, now, &mut |update| resources.apply(update))
-        {
-            self.on_end(ended);
+        self.own.handle(event, now);
+        *budget = if self.has_backlog() { 0 } else { budget.saturating_sub(chunk.len()) };
+    }
+
+    /// Whether a body's decoder has taken a chunk, and has yet to finish it.
+    pub fn has_backlog(&self) -> bool {
+        self.request().has_backlog() && !self.has_ended()
+    }
+
+    /// Goes on with such a chunk, if there is one.
+    pub fn resume(&mut self, now: Now, budget: &mut usize) {
+        if self.has_backlog() {
+            self.own.handle(Event::Resume, now);
+            *budget = 0;
         }
     }
 
-    fn on_tick(&mut self, due: Instant) {
-        if self.resources.is_some() {
-            if let Some(time) = self.client.last_read_while_blocked() {
-                self.handle(Event::ClientRead, time);
-            }
-            self.handle(Event::Tick, due);
-            match self.request.phase() {
-                Phase::Done if self.aborts_client_on_timeout => self.client.abort(),
-                Phase::Done => self.task.wake_by_ref(),
-                _ => {}
-            }
-        }
-        // hyper does not poll a body while its client is blocked, so a wake is not enough for this.
-        if self.request.client_abort_time().is_some_and(|time| due >= time) {
-            self.client.abort();
+    /// Whether the server's next reads may be measured a little late.
+    pub fn may_defer(&self) -> bool {
+        match &self.socket {
+            _ if self.has_ended() => false,
+            Some(socket) => socket.may_defer(),
+            None => self.request().may_defer_chunks(),
         }
     }
 
-    fn on_end(&mut self, ended: EndedRequest) {
-        if self.request.error().is_some() {
-            self.task.wake_by_ref();
-            self.upload_task.wake_by_ref();
-        }
-        if let Some(resources) = self.resources.take() {
-            resources.finish(ended);
-        }
+    /// From now on, reads are the bytes of a WebSocket.
+    pub fn open_socket(&mut self, reader: SocketReader, current_route: CurrentRoute) {
+        self.socket = Some(Box::new(SocketDriver::new(reader, current_route)));
     }
-}
 
-impl Resources {
-    #[inline]
-    fn apply(&mut self, update: Update) {
-        match update {
-            Update::OutputText(text) => self.count_tokens(text),
-            update => self.metrics.apply(&update),
+    /// One side's connection of the WebSocket has ended, by an error or else cleanly.
+    pub fn on_disconnect(&mut self, sender: Sender, is_error: bool, now: Now) {
+        if let Some(socket) = &mut self.socket {
+            socket.on_disconnect(sender, is_error, now, &mut self.own);
         }
     }
 
-    fn count_tokens(&mut self, text: String) {
-        let RouteContext { shared, route, .. } = &*self.context;
-        if let Some(tokenizer) = route.as_ref().and_then(|route| route.config.tokenizer.as_ref()) {
-            shared.token_counter.add(tokenizer, self.token_count.get_or_insert_default(), text);
+    /// All that the WebSocket's server sent while its client was blocked has now been read.
+    pub fn on_server_drained(&mut self) {
+        if let Some(socket) = &mut self.socket {
+            socket.on_server_drained();
         }
     }
 
-    fn finish(mut self, mut ended: EndedRequest) {
-        if self.is_admitted {
-            self.context.shared.release();
-        }
-        self.metrics.end();
-        let Some(text) = ended.take_uncounted_text() else {
-            return export(ended, self.metrics, &self.context.shared.sinks);
-        };
-        self.count_tokens(text);
-        let Self { context, metrics, token_count, .. } = self;
-        let sinks = context.shared.sinks.clone();
-        context.shared.token_counter.finish(token_count.unwrap_or_default(), move |total| {
-            total.into_iter().for_each(|total| ended.set_token_count(total));
-            export(ended, metrics, &sinks);
-        });
+    /// Whether the WebSocket could be closed now, with no loss to its user.
+    pub fn can_close_socket(&self) -> bool {
+        self.socket.as_ref().is_some_and(|socket| socket.can_close())
     }
-}
-
-/// Builds a request's record, and gives it to the metrics and then to the sinks.
-fn export(ended: EndedRequest, mut metrics: RequestMetrics, sinks: &Sinks) {
-    let error = ended.error().cloned();
-    let mut record = ended.into_record(&mut |update| metrics.apply(&update));
-    record.concurrency = Some(metrics.concurrency());
-    let sampling = sinks.spans.sample(&mut record);
-    if record.outcome != Outcome::Ok {
-        tracing::debug!(
-            route = record.route,
-            path = record.path,
-            model = record.model,
-            status = record.status,
-            outcome = <&str>::from(record.outcome),
-            error_type = record.error_type,
-            reason = error.map(|error| error.to_string()),
-            "A request did not succeed"
-        );
-    }
-    metrics.count_record(&record, sampling.existing_trace);
-    sinks.export(record, sampling);
 }

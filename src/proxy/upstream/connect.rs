@@ -7,8 +7,8 @@ use std::time::Instant;
 use super::http1::{Http1Connection, Http1Socket};
 use super::http2::{Health, Http2Connection, Http2Stream, Opened, Opening};
 use super::pool::{Connection, Pool};
-use crate::net::{Connected, describe_error};
-use crate::proxy::driver::RequestHandle;
+use crate::net::{ConnectError, Connected, describe_error};
+use crate::proxy::tap::Tap;
 use crate::request::RequestError;
 
 pub struct NewConnection {
@@ -18,7 +18,8 @@ pub struct NewConnection {
 }
 
 pub async fn open_http1(pool: &Pool) -> Result<NewConnection, RequestError> {
-    let connected = pool.shared.connector.connect(&pool.settings, false).await?;
+    let connected =
+        pool.shared.connector.connect(&pool.settings, false).await.map_err(connect_error)?;
     let connection = start_http1(connected).await?;
     Ok(NewConnection { connection: Connection::Http1(connection), is_shared: false })
 }
@@ -28,10 +29,10 @@ pub async fn open_http1(pool: &Pool) -> Result<NewConnection, RequestError> {
 pub async fn open_shared(
     pool: &Rc<Pool>,
     refusals: u32,
-    request: &RequestHandle,
+    tap: &Tap,
 ) -> Result<NewConnection, RequestError> {
     let stream =
-        |it: &Rc<Http2Connection>| Connection::Http2(Http2Stream::new(it.clone(), request));
+        |shared: &Rc<Http2Connection>| Connection::Http2(Http2Stream::new(shared.clone(), tap));
     loop {
         // A task of its own, so that the others lose nothing when one request leaves or times out.
         let start = |opening| _ = tokio::task::spawn_local(run_opening(pool.clone(), opening));
@@ -68,7 +69,8 @@ async fn run_opening(pool: Rc<Pool>, opening: Rc<Opening>) {
 }
 
 async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
-    let connected = pool.shared.connector.connect(&pool.settings, true).await?;
+    let connected =
+        pool.shared.connector.connect(&pool.settings, true).await.map_err(connect_error)?;
     if !connected.is_http2 {
         pool.http2.set_stream_limit(1);
         return Ok(Opened::Http1(Cell::new(Some(start_http1(connected).await?))));
@@ -96,6 +98,16 @@ async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
 
 async fn start_http1(connected: Connected) -> Result<Box<Http1Connection>, RequestError> {
     Http1Connection::attach(Http1Socket::new(connected)).await.map_err(handshake_error)
+}
+
+fn connect_error(error: ConnectError) -> RequestError {
+    match error {
+        ConnectError::OutOfDescriptors => RequestError::OutOfDescriptors,
+        ConnectError::Unresolved(cause) => RequestError::UpstreamUnresolved(cause),
+        ConnectError::Unreachable(cause) => RequestError::UpstreamUnreachable(cause),
+        ConnectError::Loop => RequestError::LoopDetected,
+        ConnectError::Tls(cause) => RequestError::UpstreamTls(cause),
+    }
 }
 
 fn handshake_error(error: hyper::Error) -> RequestError {

@@ -20,12 +20,14 @@ use hyper::body::{Body, Frame, Incoming};
 pub use pool::Pool;
 pub use request_body::{RequestBody, has_no_more_data};
 
-use super::driver::RequestHandle;
+use super::headers;
+use super::tap::Tap;
 use crate::measure::dialect;
-use crate::net::{self, Transport, describe_error};
+use crate::net::{Transport, describe_error};
 use crate::request::{Event, RequestError};
 use connect::NewConnection;
-use http1::{Http1Socket, IdleHttp1};
+use http1::{Http1Connection, Http1Socket, Http1Task, IdleHttp1};
+use http2::Http2Stream;
 use pool::Connection;
 
 /// How often a request that an HTTP/2 upstream has refused is sent again. By the last time, it is
@@ -46,8 +48,16 @@ enum SendError {
 /// A connection that is in use for one response. Dropping it and the body closes an HTTP/1.1
 /// connection, and resets an HTTP/2 stream.
 pub struct PooledConnection {
-    connection: Connection,
+    connection: InUse,
     pool: Rc<Pool>,
+    /// The response says that the upstream will close the connection after it.
+    is_last_response: bool,
+}
+
+enum InUse {
+    Http1(Box<Http1Connection>),
+    Http1Task(Http1Task),
+    Http2(#[expect(dead_code, reason = "it counts towards the connection's limit")] Http2Stream),
 }
 
 impl PooledConnection {
@@ -58,36 +68,52 @@ impl PooledConnection {
     ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let mut body = Pin::new(body);
         match &mut self.connection {
-            Connection::Http1(connection) => {
-                connection.drive(cx, |cx| body.as_mut().poll_frame(cx))
+            InUse::Http1(connection) => connection.drive(cx, |cx| body.as_mut().poll_frame(cx)),
+            InUse::Http1Task(_) | InUse::Http2(_) => body.poll_frame(cx),
+        }
+    }
+
+    /// An HTTP/1.1 connection usually runs only while the response's body is polled. But a client
+    /// may not read until it has uploaded everything, so an unfinished upload needs a task.
+    pub fn continue_upload(self, is_uploaded: bool) -> Self {
+        match self.connection {
+            InUse::Http1(connection) if !is_uploaded || connection.is_write_blocked() => {
+                Self { connection: InUse::Http1Task(Http1Task::spawn(connection)), ..self }
             }
-            Connection::Http2(_) => body.poll_frame(cx),
+            _ => self,
         }
     }
 
     /// Returns the connection to the pool. Both bodies must have ended.
     pub fn release(self) {
-        if let Connection::Http1(connection) = self.connection {
-            self.pool.put(IdleHttp1::Attached(connection));
+        let connection = match self.connection {
+            InUse::Http1(connection) => Some(connection),
+            InUse::Http1Task(task) => task.stop(),
+            InUse::Http2(_) => None,
+        };
+        if let Some(connection) = connection {
+            self.pool.put(IdleHttp1::Attached(connection), self.is_last_response);
         }
     }
 
     /// Takes an HTTP/1.1 connection from hyper, if it has read the response's head and no more.
     pub fn detach(self) -> Result<DetachedConnection, Self> {
-        let Self { connection: Connection::Http1(connection), pool } = self else {
+        let Self { connection: InUse::Http1(connection), pool, is_last_response } = self else {
             return Err(self);
         };
         match connection.detach_before_body() {
-            Ok(socket) => Ok(DetachedConnection { socket, pool }),
-            Err(connection) => Err(Self { connection: Connection::Http1(connection), pool }),
+            Ok(socket) => Ok(DetachedConnection { socket, pool, is_last_response }),
+            Err(connection) => {
+                Err(Self { connection: InUse::Http1(connection), pool, is_last_response })
+            }
         }
     }
 
     /// After a `101`, returns the transport.
     pub async fn upgrade(self) -> Option<Transport> {
         match self.connection {
-            Connection::Http1(connection) => Some(connection.upgrade().await),
-            Connection::Http2(_) => None,
+            InUse::Http1(connection) => Some(connection.upgrade().await),
+            InUse::Http1Task(_) | InUse::Http2(_) => None,
         }
     }
 }
@@ -96,6 +122,7 @@ impl PooledConnection {
 pub struct DetachedConnection {
     socket: Http1Socket,
     pool: Rc<Pool>,
+    is_last_response: bool,
 }
 
 impl DetachedConnection {
@@ -105,7 +132,7 @@ impl DetachedConnection {
 
     /// Returns the connection to the pool. The body must have been read to its end.
     pub fn release(self) {
-        self.pool.put(IdleHttp1::Detached(Box::new(self.socket)));
+        self.pool.put(IdleHttp1::Detached(Box::new(self.socket)), self.is_last_response);
     }
 
     /// `reason` is for the debug log.
@@ -114,15 +141,15 @@ impl DetachedConnection {
     }
 }
 
-/// Sends a request, and waits for the head of its response. `None` means that it failed, which has
-/// been reported to `request`.
+/// Sends a request, and waits for the head of its response. `None` means that it failed, and that
+/// the tap has been told.
 ///
 /// It is tried on another connection only if it certainly did not run. A request that may have run
 /// may have been billed.
 pub async fn send(
     pool: &Rc<Pool>,
     mut message: Message,
-    request: &RequestHandle,
+    tap: &Tap,
 ) -> Option<(Response<Incoming>, PooledConnection)> {
     let allow_http2 = pool.settings.http2 && !message.headers().contains_key(UPGRADE);
     if allow_http2 && is_grpc(message.headers()) {
@@ -131,14 +158,14 @@ pub async fn send(
     let mut refusals = 0;
     loop {
         // The pool's other connections may be as close to their end as the one that refused.
-        let pooled = if refusals == 0 { pool.take(allow_http2, request).await } else { None };
+        let pooled = if refusals == 0 { pool.take(allow_http2, tap).await } else { None };
         let was_pooled = pooled.is_some();
         let (mut connection, is_reused) = match pooled {
             Some(connection) => (connection, true),
             None => {
                 // Boxed, so that the usual request does not reserve memory for a handshake's state.
                 let body = message.body_mut();
-                let new = Box::pin(connect(pool, allow_http2, refusals, body, request)).await;
+                let new = Box::pin(connect(pool, allow_http2, refusals, body, tap)).await;
                 let Some(NewConnection { connection, is_shared }) = new else {
                     Box::pin(message.into_body().discard()).await;
                     return None;
@@ -146,22 +173,27 @@ pub async fn send(
                 (connection, is_shared)
             }
         };
-        request.report(Event::Connected { peer: connection.peer(), is_reused });
+        tap.notify(Event::Connected { peer: connection.peer(), is_reused });
         if message.body().is_end_stream() {
-            request.report(Event::UploadProgress { is_last: true });
+            tap.notify(Event::UploadProgress { is_last: true });
         }
         let is_http2 = matches!(connection, Connection::Http2(_));
         let result = match &mut connection {
             Connection::Http1(connection) => connection.send(message).await,
             Connection::Http2(stream) => {
-                let (origin, budget) = (&pool.settings.origin, &pool.shared.replay_budget);
+                let (origin, budget) = (&pool.settings.origin, &pool.shared.memory.replay_budget);
                 Box::pin(stream.send(origin, message, budget)).await
             }
         };
         let error = match result {
             Ok(response) => {
                 learn_from_response(pool, &connection, response.headers());
-                return Some((response, PooledConnection { connection, pool: pool.clone() }));
+                let connection = match connection {
+                    Connection::Http1(connection) => InUse::Http1(connection),
+                    Connection::Http2(stream) => InUse::Http2(stream),
+                };
+                let (pool, is_last_response) = (pool.clone(), headers::announces_close(&response));
+                return Some((response, PooledConnection { connection, pool, is_last_response }));
             }
             Err(SendError::Unsent(unsent, _)) if was_pooled => {
                 message = *unsent;
@@ -177,13 +209,16 @@ pub async fn send(
             Err(SendError::Refused(_, cause)) => {
                 RequestError::UpstreamRefused(describe_error(&cause))
             }
+            Err(SendError::Failed(cause)) if cause.is_parse() => {
+                RequestError::InvalidResponse(describe_error(&cause))
+            }
             Err(SendError::Unsent(_, cause) | SendError::Failed(cause)) => {
-                net::response_error(&cause)
+                RequestError::UpstreamFailed(describe_error(&cause))
             }
         };
-        request.report(Event::Error(error));
+        tap.notify(Event::Error(error));
         // The upstream was probably closing this connection as the request went out.
-        if was_pooled && request.error().is_some_and(|error| !error.is_clients_fault()) {
+        if was_pooled && tap.request().error().is_some_and(|error| !error.is_clients_fault()) {
             pool.delay_reuse();
         }
         return None;
@@ -196,19 +231,19 @@ async fn connect(
     allow_http2: bool,
     refusals: u32,
     body: &mut RequestBody,
-    request: &RequestHandle,
+    tap: &Tap,
 ) -> Option<NewConnection> {
-    request.report(Event::ConnectStarted);
+    tap.notify(Event::ConnectStarted);
     let result = tokio::select! {
         biased;
         () = body.read_ahead() => return None,
-        result = connect::open_shared(pool, refusals, request), if allow_http2 => result,
+        result = connect::open_shared(pool, refusals, tap), if allow_http2 => result,
         result = connect::open_http1(pool), if !allow_http2 => result,
-        () = request.tick_at_deadline() => return None,
+        () = tap.tick_at_deadline() => return None,
     };
-    let connection = result.map_err(|error| request.report(Event::Error(error))).ok();
+    let connection = result.map_err(|error| tap.notify(Event::Error(error))).ok();
     // The worker's own tick may have timed the request out just now, and it must then not be sent.
-    connection.filter(|_| request.error().is_none())
+    connection.filter(|_| tap.request().error().is_none())
 }
 
 fn learn_from_response(pool: &Pool, connection: &Connection, headers: &HeaderMap) {

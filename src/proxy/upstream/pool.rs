@@ -25,8 +25,8 @@ use super::http1::{Http1Connection, IdleHttp1};
 use super::http2::{Http2Pool, Http2Stream};
 use super::reuse::ReusePolicy;
 use crate::config::{ConnectionSettings, Route};
-use crate::proxy::driver::RequestHandle;
 use crate::proxy::shared::Shared;
+use crate::proxy::tap::Tap;
 
 /// Bounds the descriptors that a burst leaves open. Beyond it, the longest idle one is closed.
 const MAX_IDLE_CONNECTIONS: usize = 1024;
@@ -94,14 +94,10 @@ impl Pool {
             && self.last_grpc_request.get().is_none_or(|last| now >= last + GRPC_PERIOD)
     }
 
-    pub(super) async fn take(
-        &self,
-        allow_http2: bool,
-        request: &RequestHandle,
-    ) -> Option<Connection> {
+    pub(super) async fn take(&self, allow_http2: bool, tap: &Tap) -> Option<Connection> {
         let now = Instant::now();
         if allow_http2 && let Some(connection) = self.http2.find(&self.policy, now) {
-            return Some(Connection::Http2(Http2Stream::new(connection, request)));
+            return Some(Connection::Http2(Http2Stream::new(connection, tap)));
         }
         loop {
             if let Some(connection) = self.take_http1(now)?.activate().await {
@@ -135,13 +131,15 @@ impl Pool {
     }
 
     /// Takes back a connection whose request and response are complete.
-    pub(super) fn put(&self, mut connection: IdleHttp1) {
+    pub(super) fn put(&self, mut connection: IdleHttp1, is_last_response: bool) {
         if self.is_closed.get() {
             return connection.close("its pool was closed");
         }
-        // A close at this point was announced by `Connection: close`, so it delays no reuse.
+        if is_last_response {
+            return connection.close("the upstream said that it would close it");
+        }
         if connection.poll_is_closed() {
-            return;
+            return self.delay_reuse();
         }
         if self.http1.borrow().len() == MAX_IDLE_CONNECTIONS {
             self.close_longest_idle(1, "its pool was full");

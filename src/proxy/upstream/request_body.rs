@@ -1,4 +1,4 @@
-//! The request's body on its way upstream: each frame is reported, and passed on unchanged.
+//! The request's body on its way upstream: each frame is shown to the tap, and passed on unchanged.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -9,13 +9,14 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
+use crate::measure::Sender;
 use crate::proxy::downstream::ClientConnection;
-use crate::proxy::driver::RequestHandle;
-use crate::proxy::work_limit::WorkLimit;
+use crate::proxy::memory::MemoryPermit;
+use crate::proxy::tap::{FrameTap, Tap};
 use crate::request::Event;
 
 /// Reading ahead stops at this many bytes or frames, whichever comes first.
-const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
+const MAX_READ_AHEAD_BYTES: usize = 12 << 10;
 const MAX_READ_AHEAD_FRAMES: usize = 64;
 
 pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
@@ -33,9 +34,11 @@ pub struct RequestBody {
     is_read: bool,
     /// The client waits for `100 Continue`, which hyper sends when the body is first read.
     awaits_continue: bool,
-    work_limit: WorkLimit,
-    request: RequestHandle,
+    frames: FrameTap,
+    tap: Tap,
     client: Rc<ClientConnection>,
+    /// It is given back with the body, which hyper drops once it has been sent.
+    pub memory: Option<MemoryPermit>,
 }
 
 impl RequestBody {
@@ -43,12 +46,12 @@ impl RequestBody {
     pub fn new(
         incoming: Incoming,
         awaits_continue: bool,
-        request: &RequestHandle,
+        tap: &Tap,
         client: Rc<ClientConnection>,
     ) -> Box<Self> {
         let is_read = incoming.is_end_stream();
         if is_read {
-            request.report(Event::RequestBodyClosed);
+            tap.notify(Event::RequestBodyClosed);
         }
         client.has_unread_body.set(!is_read);
         Box::new(Self {
@@ -56,16 +59,19 @@ impl RequestBody {
             buffered: VecDeque::new(),
             is_read,
             awaits_continue,
-            work_limit: WorkLimit::default(),
-            request: request.clone(),
+            frames: FrameTap::new(tap.clone(), Sender::Client),
+            tap: tap.clone(),
             client,
+            memory: None,
         })
     }
 
-    /// Reads the start of the body, and completes only if that fails. While the body is unread,
-    /// hyper cannot notice a disconnect, and we cannot know whether a stream was requested.
+    /// Reads a short body, and completes only if that fails. While the body is unread, hyper cannot
+    /// notice a disconnect, and we cannot know whether a stream was requested. Holding the start of
+    /// a long one would do nothing about that, so it is left with its client.
     pub async fn read_ahead(&mut self) {
-        while !self.is_read
+        let is_long = self.incoming.size_hint().lower() > MAX_READ_AHEAD_BYTES as u64;
+        while !(self.is_read || is_long)
             && self.buffered.len() < MAX_READ_AHEAD_FRAMES
             && self.buffered_bytes() < MAX_READ_AHEAD_BYTES
         {
@@ -84,11 +90,11 @@ impl RequestBody {
         if self.awaits_continue {
             return;
         }
-        let request = self.request.clone();
+        let tap = self.tap.clone();
         tokio::select! {
             biased;
             () = async { while let Some(Ok(_)) = poll_fn(|cx| self.poll_client(cx)).await {} } => {}
-            () = request.tick_at_deadline() => {}
+            () = tap.tick_at_deadline() => {}
         }
     }
 
@@ -106,12 +112,8 @@ impl RequestBody {
             return Poll::Ready(None);
         }
         self.awaits_continue = false;
-        let next = ready!(self.work_limit.poll_frame(
-            cx,
-            &self.request,
-            |chunk| Event::RequestBodyChunk(chunk),
-            |cx| Pin::new(&mut self.incoming).poll_frame(cx),
-        ));
+        let next =
+            ready!(self.frames.poll_frame(cx, |cx| Pin::new(&mut self.incoming).poll_frame(cx)));
         self.is_read = match &next {
             Some(Ok(frame)) => frame.is_trailers() || has_no_more_data(&self.incoming),
             Some(Err(_)) => false,
@@ -119,10 +121,10 @@ impl RequestBody {
         };
         self.client.has_unread_body.set(!self.is_read);
         if let Some(Err(_)) = next {
-            self.request.report(Event::RequestBodyFailed);
+            self.tap.notify(Event::RequestBodyFailed);
         }
         if self.is_read {
-            self.request.report(Event::RequestBodyClosed);
+            self.tap.notify(Event::RequestBodyClosed);
         }
         Poll::Ready(next.map(|result| result.map_err(Into::into)))
     }
@@ -131,7 +133,7 @@ impl RequestBody {
 impl Drop for RequestBody {
     fn drop(&mut self) {
         if !self.is_read {
-            self.request.report(Event::RequestBodyClosed);
+            self.tap.notify(Event::RequestBodyClosed);
         }
     }
 }
@@ -147,13 +149,13 @@ impl Body for RequestBody {
         };
         // A pending body keeps both HTTP/2 streams open, so it must fail once the request has.
         if polled.is_pending()
-            && let Poll::Ready(error) = self.request.poll_error(cx)
+            && let Poll::Ready(error) = self.tap.poll_failed(cx, Sender::Client)
         {
             return Poll::Ready(Some(Err(error.into())));
         }
-        self.request.report(match polled {
+        self.tap.notify(match polled {
             Poll::Ready(_) => Event::UploadProgress { is_last: self.is_end_stream() },
-            Poll::Pending if self.work_limit.is_yielding => return polled,
+            Poll::Pending if self.frames.is_yielding => return polled,
             Poll::Pending => Event::UploadWaiting,
         });
         polled
@@ -164,7 +166,7 @@ impl Body for RequestBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match self.work_limit.size_hint(self.incoming.size_hint()).exact() {
+        match self.frames.size_hint(self.incoming.size_hint()).exact() {
             Some(unread) => {
                 SizeHint::with_exact(unread.saturating_add(self.buffered_bytes() as u64))
             }

@@ -67,8 +67,11 @@ impl BodyAnalyzer {
             self.accept(emit);
         }
         match (event, &mut self.observer) {
-            (TurnEvent::Message(message) | TurnEvent::Error(message), _) => {
-                self.on_response_chunk(message, arrival, emit);
+            (TurnEvent::Message(message) | TurnEvent::Error(message), Some(observer)) => {
+                let class = &self.policy.classes[self.reporter.class];
+                observer.feed_message(message, arrival, &mut |found| {
+                    self.reporter.report(found, class, emit)
+                });
             }
             (TurnEvent::Skipped(reason), Some(observer)) => observer.skip_message(reason),
             (TurnEvent::Unreadable(reason), Some(observer)) => observer.stop(reason),

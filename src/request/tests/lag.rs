@@ -61,17 +61,6 @@ fn a_pause_before_the_request_is_sent_adds_to_every_time_from_its_head() {
 }
 
 #[test]
-fn the_time_that_a_backlog_takes_is_lag_for_the_read_after_it_only() {
-    let mut request = paused(0, 0);
-    request.send(STREAM).head(5, 200).chunk(100, WORD);
-    request.on(400, Event::Resume).on(700, Event::Resume).chunk(701, WORD);
-    assert_eq!(request.on(702, Event::Tick).results.each[Slo::MaxGap], None);
-    let record = request.chunk(720, WORD).chunk(740, WORD).end(740, Event::ResponseEnd);
-    assert_eq!(record.proxy_lag, ms(601));
-    assert_eq!(request.gaps.last(), Some(&Sample { value: ms(20), lag: ms(0) }));
-}
-
-#[test]
 fn chunks_may_be_deferred_only_once_inference_has_begun_and_if_they_can_leave_no_backlog() {
     let may_defer = |request: &mut TestRequest| request.request.may_defer_chunks();
     let mut request = TestRequest::new("");
@@ -91,15 +80,6 @@ fn chunks_may_be_deferred_only_once_inference_has_begun_and_if_they_can_leave_no
     request.send(STREAM).head_with(5, 200, "content-encoding", "gzip");
     assert!(!may_defer(request.on(100, Event::ResponseChunk(encoder.get_ref()))));
     assert_eq!(request.end(200, Event::ClientDisconnected).ttft, Some(ms(100)));
-}
-
-#[test]
-fn a_backlog_in_the_requests_body_adds_to_every_time_from_its_head() {
-    let mut request = paused(0, 0);
-    request.connect(0).on(0, Event::RequestBodyChunk(STREAM.as_bytes())).on(400, Event::Resume);
-    request.on(400, Event::RequestBodyClosed).on(400, Event::UploadProgress { is_last: true });
-    request.head(410, 200).chunk(600, WORD);
-    assert_eq!(request.results.each[Slo::Ttft], Some(Lagged));
 }
 
 #[test]

@@ -9,7 +9,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Completion, completion};
+use super::{Completion, MessageFields};
+use crate::measure::dialect::ServerMessage;
 use crate::measure::dialect::turns::{TurnId, TurnRequest, TurnTracker, Turns};
 use crate::measure::json::Json;
 use crate::measure::truncate_name;
@@ -171,33 +172,30 @@ impl TurnTracker for Session {
         }
     }
 
-    fn on_server_message(&mut self, message: Json, at: Instant, turns: &mut Turns) -> Option<()> {
-        let [content, tool_call, activity, older_activity, error] = message.try_proto_fields([
-            "serverContent",
-            "toolCall",
-            "voiceActivity",
-            "voiceActivityDetectionSignal",
-            "error",
-        ])?;
-        let [model_turn, interrupted, waiting_for_input] =
-            content.proto_fields(["modelTurn", "interrupted", "waitingForInput"]);
+    fn on_server_message<'a>(
+        &mut self,
+        message: Json<'a>,
+        at: Instant,
+        turns: &mut Turns,
+    ) -> Option<ServerMessage<'a>> {
+        let fields = MessageFields::find(message)?;
+        let MessageFields { tool_call, interrupted, completion, .. } = fields;
         let refuses_setup = !std::mem::replace(&mut self.is_established, true);
-        if error.has_content() {
+        if fields.error.has_content() {
             let open = self.answering.take().or_else(|| self.waiting.take());
             if let Some(turn) = open.or_else(|| refuses_setup.then(|| self.start(0, false, turns)))
             {
                 turns.fail(turn);
             }
-            return Some(());
+            return Some(ServerMessage::GeminiLive(fields));
         }
-        self.on_voice_activity(activity.or(older_activity), turns);
-        if waiting_for_input.has_content() {
+        self.on_voice_activity(fields.voice_activity, turns);
+        if fields.waiting_for_input.has_content() {
             self.withdraw(turns);
         }
-        if model_turn.is_object() || tool_call.is_object() {
+        if fields.model_turn.is_object() || tool_call.is_object() {
             self.on_output(at, turns);
         }
-        let completion = completion(content);
         let ended = if tool_call.is_object() {
             (self.tool_call_activity, self.expects_turn_complete) = (Some(at), true);
             self.answering.take()
@@ -212,7 +210,7 @@ impl TurnTracker for Session {
             (None, Some(turn)) => turns.deliver(turn),
             (None, None) => {}
         }
-        Some(())
+        Some(ServerMessage::GeminiLive(fields))
     }
 
     /// The turn keeps its place, until its answer or new input comes.

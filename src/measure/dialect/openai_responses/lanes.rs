@@ -7,7 +7,8 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::is_refusal_of_later_input;
+use super::{EventFields, is_refusal_of_later_input};
+use crate::measure::dialect::ServerMessage;
 use crate::measure::dialect::turns::{SocketApi, TurnId, TurnRequest, TurnTracker, Turns};
 use crate::measure::json::Json;
 
@@ -79,8 +80,9 @@ impl Lanes {
             next.start(turns);
             // The server may have lost a request that it never answered. To keep that one would
             // then give each later response to the request before its own.
-            self.requests
-                .retain(|it| it.lane != *lane || !it.has_timed_out() || it.response_id.is_some());
+            self.requests.retain(|open| {
+                open.lane != *lane || !open.has_timed_out() || open.response_id.is_some()
+            });
         }
     }
 
@@ -99,7 +101,7 @@ impl Lanes {
         if let Some(oldest) = self.oldest_in(lane)
             && self.requests[oldest].response_id.as_ref().is_some_and(|last| *last != id)
         {
-            let next = self.requests[oldest + 1..].iter_mut().find(|it| it.lane == *lane);
+            let next = self.requests[oldest + 1..].iter_mut().find(|open| open.lane == *lane);
             if let Some(OpenRequest { state: State::Queued(request), .. }) = next {
                 request.is_start_unknown = true;
             }
@@ -123,7 +125,7 @@ impl Lanes {
         if !refuses_lane {
             return self.oldest_in(lane);
         }
-        self.requests.iter().rposition(|it| it.lane.is_some() && it.response_id.is_none())
+        self.requests.iter().rposition(|open| open.lane.is_some() && open.response_id.is_none())
     }
 
     fn on_error(&mut self, lane: &Option<String>, error: Json, turns: &mut Turns) {
@@ -162,9 +164,13 @@ impl TurnTracker for Lanes {
         self.push(lane.as_name(), state, turns);
     }
 
-    fn on_server_message(&mut self, message: Json, _: Instant, turns: &mut Turns) -> Option<()> {
-        let [kind, lane, response, error] =
-            message.try_fields(["type", "stream_id", "response", "error"])?;
+    fn on_server_message<'a>(
+        &mut self,
+        message: Json<'a>,
+        _: Instant,
+        turns: &mut Turns,
+    ) -> Option<ServerMessage<'a>> {
+        let fields @ EventFields { kind, lane, response, error, .. } = EventFields::find(message)?;
         let (kind, lane) = (kind.as_raw_str(), lane.as_name());
         let id = || response.get("id").as_name().unwrap_or_default();
         if kind == "response.created" {
@@ -185,12 +191,11 @@ impl TurnTracker for Lanes {
             }
             (_, None) => {}
         }
-        Some(())
+        Some(ServerMessage::Responses(fields))
     }
 
     fn on_timeout(&mut self, turn: TurnId, turns: &mut Turns) {
-        let has_turn =
-            |request: &&mut OpenRequest| matches!(request.state, State::Running(it) if it == turn);
+        let has_turn = |request: &&mut OpenRequest| matches!(request.state, State::Running(own) if own == turn);
         if let Some(request) = self.requests.iter_mut().find(has_turn) {
             request.state = State::TimedOut;
             let lane = request.lane.clone();

@@ -5,7 +5,7 @@ mod lanes;
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams};
-use super::{Dialect, GenAiNames, ParserState, StreamEvent, openai_chat};
+use super::{Dialect, GenAiNames, ParserState, openai_chat};
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
 use crate::measure::{ErrorReason, ProviderError, Usage};
@@ -19,7 +19,7 @@ pub static DIALECT: Dialect = Dialect {
     stored_response_paths: &["/responses/"],
     reasoning_effort_path: &["reasoning", "effort"],
     matches_event: |event| event.json.get("type").as_raw_str().starts_with("response."),
-    parse_event,
+    parse_event: |event, state| EventFields::find(event.json).map(|fields| fields.apply(state)),
     socket: Some(lanes::SOCKET_API),
     document_fields: &["object", "usage", "status", "incomplete_details"],
     parse_document,
@@ -36,56 +36,76 @@ const BAD_INPUT_CODES: [&str; 4] = [
     "image_parse_error",
 ];
 
-fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    let [kind, delta, item, response, error] =
-        event.json.try_fields(["type", "delta", "item", "response", "error"])?;
-    if !is_refusal_of_later_input(kind.as_raw_str()) {
-        state.set_error(error);
+#[derive(Clone, Copy, Debug)]
+pub struct EventFields<'a> {
+    whole: Json<'a>,
+    kind: Json<'a>,
+    delta: Json<'a>,
+    item: Json<'a>,
+    response: Json<'a>,
+    error: Json<'a>,
+    /// Only a WebSocket's events have this.
+    lane: Json<'a>,
+}
+
+impl<'a> EventFields<'a> {
+    fn find(whole: Json<'a>) -> Option<Self> {
+        let [kind, delta, item, response, error, lane] =
+            whole.try_fields(["type", "delta", "item", "response", "error", "stream_id"])?;
+        Some(Self { whole, kind, delta, item, response, error, lane })
     }
-    match kind.as_raw_str().strip_prefix("response.").unwrap_or(kind.as_raw_str()) {
-        "output_text.delta" | "refusal.delta" | "audio.transcript.delta" => state.add_answer(delta),
-        "audio.delta" => state.add_audio(delta),
-        "image_generation_call.partial_image" => state.count_output(OutputKind::Answer, 0),
-        "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
-            state.add_reasoning(delta);
+
+    pub(super) fn apply(&self, state: &mut ParserState) {
+        let Self { whole, kind, delta, item, response, error, .. } = *self;
+        if !is_refusal_of_later_input(kind.as_raw_str()) {
+            state.set_error(error);
         }
-        "function_call_arguments.delta"
-        | "custom_tool_call_input.delta"
-        | "mcp_call_arguments.delta"
-        | "code_interpreter_call_code.delta"
-        | "shell_call_command.delta"
-        | "apply_patch_call_operation_diff.delta" => state.add_tool_part(delta),
-        "output_item.added" => {
-            let [kind, name] = item.fields(["type", "name"]);
-            state.has_reasoned |= kind.as_raw_str() == "reasoning";
-            state.add_tool_part(name);
-            // A call of a built-in tool has no name, and may have no deltas either.
-            if kind.as_raw_str().ends_with("_call") {
-                state.count_output(OutputKind::Tool, 0);
+        match kind.as_raw_str().strip_prefix("response.").unwrap_or(kind.as_raw_str()) {
+            "output_text.delta" | "refusal.delta" | "audio.transcript.delta" => {
+                state.add_answer(delta)
             }
-        }
-        "output_item.done" => {
-            let [kind, result] = item.fields(["type", "result"]);
-            match kind.as_raw_str() {
-                "image_generation_call" => state.add_media(result),
-                // A compaction is sealed, so it comes whole and has no deltas.
-                "compaction" => state.count_output(OutputKind::Tool, 0),
-                _ => {}
+            "audio.delta" => state.add_audio(delta),
+            "image_generation_call.partial_image" => state.count_output(OutputKind::Answer, 0),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
+                state.add_reasoning(delta);
             }
-        }
-        "compaction.compacting" => state.shows_progress = true,
-        "created" => state.set_id_and_model(response),
-        ending @ ("completed" | "incomplete" | "failed") => {
-            let error = parse_response(response, state);
-            if ending == "failed" || error.has_content() {
-                state.fail_with(error);
+            "function_call_arguments.delta"
+            | "custom_tool_call_input.delta"
+            | "mcp_call_arguments.delta"
+            | "code_interpreter_call_code.delta"
+            | "shell_call_command.delta"
+            | "apply_patch_call_operation_diff.delta" => state.add_tool_part(delta),
+            "output_item.added" => {
+                let [kind, name] = item.fields(["type", "name"]);
+                state.has_reasoned |= kind.as_raw_str() == "reasoning";
+                state.add_tool_part(name);
+                // A call of a built-in tool has no name, and may have no deltas either.
+                if kind.as_raw_str().ends_with("_call") {
+                    state.count_output(OutputKind::Tool, 0);
+                }
             }
-            state.set_end_marker();
+            "output_item.done" => {
+                let [kind, result] = item.fields(["type", "result"]);
+                match kind.as_raw_str() {
+                    "image_generation_call" => state.add_media(result),
+                    // A compaction is sealed, so it comes whole and has no deltas.
+                    "compaction" => state.count_output(OutputKind::Tool, 0),
+                    _ => {}
+                }
+            }
+            "compaction.compacting" => state.shows_progress = true,
+            "created" => state.set_id_and_model(response),
+            ending @ ("completed" | "incomplete" | "failed") => {
+                let error = parse_response(response, state);
+                if ending == "failed" || error.has_content() {
+                    state.fail_with(error);
+                }
+                state.set_end_marker();
+            }
+            "error" => state.fail_with(whole),
+            _ => {}
         }
-        "error" => state.fail_with(event.json),
-        _ => {}
     }
-    Some(())
 }
 
 /// Whether an event refuses input that was sent to a running response, which goes on regardless.

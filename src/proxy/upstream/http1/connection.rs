@@ -15,9 +15,9 @@ use hyper_util::rt::TokioIo;
 use tokio::task::unconstrained;
 
 use super::inline_waker::InlineWaker;
-use super::io::{IoState, ReadMode, UpstreamIo};
 use super::socket::{ConnectionInfo, Http1Socket};
 use crate::net::{MAX_BUFFER_BYTES, Transport};
+use crate::proxy::takeover::{IoState, ReadMode, UpstreamIo};
 use crate::proxy::upstream::request_body::RequestBody;
 use crate::proxy::upstream::{Message, SendError};
 
@@ -86,13 +86,19 @@ impl Http1Connection {
     ) -> Poll<T> {
         self.waker.poll(cx, |cx| {
             // An error reaches the response or its body as well.
-            let is_over = |it: &mut HyperConnection| it.poll_without_shutdown(cx).is_ready();
+            let is_over =
+                |connection: &mut HyperConnection| connection.poll_without_shutdown(cx).is_ready();
             if let Some(connection) = self.connection.take_if(is_over) {
                 self.released = Some(into_transport(connection));
                 self.info.on_upstream_close();
             }
             poll(cx, &self.io)
         })
+    }
+
+    /// Whether hyper or TLS holds bytes of the request that the socket has not taken.
+    pub fn is_write_blocked(&self) -> bool {
+        self.io.is_write_blocked.get()
     }
 
     /// As of the last call of `poll_is_closed`.

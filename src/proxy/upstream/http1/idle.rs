@@ -26,9 +26,9 @@ impl IdleHttp1 {
 
     pub fn free_buffers(self) -> Self {
         match self {
-            Self::Attached(connection) => {
-                connection.detach_idle().map_or_else(Self::Attached, |it| Self::Detached(it.into()))
-            }
+            Self::Attached(connection) => connection
+                .detach_idle()
+                .map_or_else(Self::Attached, |socket| Self::Detached(socket.into())),
             detached => detached,
         }
     }

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use atomic_waker::AtomicWaker;
 
-/// After this many polls in a row, other tasks get their turn.
+/// After this many polls in a row, the task yields to the others.
 const MAX_POLLS: usize = 16;
 
 const IDLE: u8 = 0;

@@ -7,9 +7,10 @@
 mod connection;
 mod idle;
 mod inline_waker;
-mod io;
 mod socket;
+mod task;
 
 pub use connection::Http1Connection;
 pub use idle::IdleHttp1;
 pub use socket::Http1Socket;
+pub use task::Http1Task;

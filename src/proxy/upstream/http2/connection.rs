@@ -147,7 +147,8 @@ impl Drop for Http2Connection {
 async fn run(driver: Rc<RefCell<Option<Driver>>>) -> hyper::Result<()> {
     poll_fn(|cx| {
         let mut slot = driver.borrow_mut();
-        let result = ready!(slot.as_mut().map_or(Poll::Ready(Ok(())), |it| Pin::new(it).poll(cx)));
+        let result =
+            ready!(slot.as_mut().map_or(Poll::Ready(Ok(())), |driver| Pin::new(driver).poll(cx)));
         *slot = None;
         Poll::Ready(result)
     })

@@ -62,7 +62,9 @@ impl Opening {
     fn is_worth_waiting_for(&self, now: Instant) -> bool {
         match self.result.get() {
             None => true,
-            Some(Opened::Http2(it)) => !it.has_settings() && it.is_in_service(now),
+            Some(Opened::Http2(connection)) => {
+                !connection.has_settings() && connection.is_in_service(now)
+            }
             Some(_) => false,
         }
     }
@@ -80,8 +82,10 @@ impl Http2Pool {
     pub fn find(&self, policy: &ReusePolicy, now: Instant) -> Option<Rc<Http2Connection>> {
         let connections = self.connections.borrow();
         // One with no settings yet is for the requests that have waited for it.
-        let mut settled = connections.iter().filter(|it| it.has_settings());
-        settled.find(|it| is_usable(it, policy, now) && it.has_room()).cloned()
+        let mut settled = connections.iter().filter(|connection| connection.has_settings());
+        settled
+            .find(|connection| is_usable(connection, policy, now) && connection.has_room())
+            .cloned()
     }
 
     /// Joins an opening that has room, or else makes one and passes it to `start`.
@@ -93,7 +97,7 @@ impl Http2Pool {
         let now = Instant::now();
         let mut openings = self.openings.borrow_mut();
         openings.retain(|opening| opening.is_worth_waiting_for(now));
-        let has_room = |it: &&Rc<Opening>| it.requests() < it.capacity.min(capacity);
+        let has_room = |opening: &&Rc<Opening>| opening.requests() < opening.capacity.min(capacity);
         let opening = openings.iter().find(has_room).cloned().unwrap_or_else(|| {
             let (result, waiters, is_claimed) = Default::default();
             let opening = Rc::new(Opening { result, capacity, waiters, is_claimed });

@@ -10,20 +10,20 @@ use hyper::body::Incoming;
 use super::connection::{Http2Connection, h2_error};
 use super::replay::ReplayBody;
 use crate::measure::MemoryBudget;
-use crate::proxy::driver::RequestHandle;
+use crate::proxy::tap::Tap;
 use crate::proxy::upstream::{Message, SendError};
 use crate::request::RequestError;
 
 /// It counts towards the connection's limit until it is dropped.
 pub struct Http2Stream {
     pub connection: Rc<Http2Connection>,
-    request: RequestHandle,
+    tap: Tap,
 }
 
 impl Drop for Http2Stream {
     fn drop(&mut self) {
         // The connection itself may be at fault, and would then time the next request out too.
-        if matches!(self.request.error(), Some(RequestError::IdleTimeout(_))) {
+        if matches!(self.tap.request().error(), Some(RequestError::IdleTimeout(_))) {
             self.connection.health.retire("a request on it timed out");
         }
         self.connection.on_stream_end();
@@ -31,9 +31,9 @@ impl Drop for Http2Stream {
 }
 
 impl Http2Stream {
-    pub fn new(connection: Rc<Http2Connection>, request: &RequestHandle) -> Self {
+    pub fn new(connection: Rc<Http2Connection>, tap: &Tap) -> Self {
         connection.on_stream_start();
-        Self { connection, request: request.clone() }
+        Self { connection, tap: tap.clone() }
     }
 
     /// `message` is in HTTP/1.1's form, and so is one that comes back.

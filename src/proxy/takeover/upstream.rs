@@ -87,11 +87,7 @@ impl AsyncRead for UpstreamIo {
         if mode == ReadMode::Paused {
             return Poll::Pending;
         }
-        match ready!(Pin::new(&mut self.transport).poll_read(cx, buffer)) {
-            // Many servers omit TLS's `close_notify`. HTTP's own framing detects a truncated body.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
-            result => result?,
-        }
+        ready!(Pin::new(&mut self.transport).poll_read(cx, buffer))?;
         if let ReadMode::Head(before) = mode {
             let (length, mode) = limit_to_head(before, &buffer.filled()[start..]);
             self.transport.put_back(&buffer.filled()[start + length..]);

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::observer::{Change, Observer};
 use crate::measure::Sender;
-use crate::net::poll_yield;
-use crate::proxy::relay::READ_BYTES;
-use crate::proxy::relay::write::poll_write_all;
+use crate::proxy::body::READ_BYTES;
+use crate::proxy::body::write::poll_write_all;
+use crate::proxy::tap::Tap;
+use crate::request::Event;
 
 /// A receiver's kernel takes this much even if its application does not read.
 const RECEIVE_BUFFER_BYTES: u64 = 64 << 10;
@@ -24,6 +24,8 @@ pub struct Direction {
     state: State,
     bytes_read: u64,
     last_read: Instant,
+    /// The client has been blocked since a read of the server last found nothing.
+    is_behind: bool,
 }
 
 enum State {
@@ -37,7 +39,13 @@ enum State {
 
 impl Direction {
     pub fn new(sender: Sender) -> Self {
-        Self { sender, state: State::Reading, bytes_read: 0, last_read: Instant::now() }
+        Self {
+            sender,
+            state: State::Reading,
+            bytes_read: 0,
+            last_read: Instant::now(),
+            is_behind: false,
+        }
     }
 
     /// Whether it is open, and has written all that it has read.
@@ -56,23 +64,24 @@ impl Direction {
         cx: &mut Context,
         from: &mut (impl AsyncRead + Unpin),
         to: &mut (impl AsyncWrite + Unpin),
-        observer: &mut Observer,
+        tap: &Tap,
     ) -> Poll<()> {
         loop {
+            if !matches!(self.state, State::Closed) {
+                ready!(tap.poll_ready(cx));
+            }
             self.state = match &mut self.state {
-                State::Reading if !observer.may_read(self.sender) => {
-                    let _ = poll_yield(cx);
-                    return Poll::Pending;
-                }
-                State::Reading => ready!(self.poll_copy(cx, from, to, observer)),
+                State::Reading => ready!(self.poll_copy(cx, from, to, tap)),
                 State::Blocked(unsent) => {
                     let result = ready!(poll_write_all(cx, to, unsent));
-                    observer.on_change(Change::Unblocked(self.sender));
+                    if self.sender == Sender::Server {
+                        tap.on_client_ready();
+                    }
                     state_after_write(&result)
                 }
                 State::Closing => {
                     let _ = ready!(Pin::new(&mut *to).poll_shutdown(cx));
-                    observer.on_change(Change::HalfClosed);
+                    tap.notify(Event::TunnelHalfClosed);
                     State::Closed
                 }
                 State::Closed => return Poll::Ready(()),
@@ -86,35 +95,40 @@ impl Direction {
         cx: &mut Context,
         from: &mut (impl AsyncRead + Unpin),
         to: &mut (impl AsyncWrite + Unpin),
-        observer: &mut Observer,
+        tap: &Tap,
     ) -> Poll<State> {
         let mut storage = [MaybeUninit::uninit(); READ_BYTES];
         let mut buffer = ReadBuf::uninit(&mut storage);
         let Poll::Ready(result) = Pin::new(from).poll_read(cx, &mut buffer) else {
-            observer.on_drained(self.sender);
+            if std::mem::take(&mut self.is_behind) {
+                tap.with_driver(|driver, _| driver.on_server_drained());
+            }
             return Poll::Pending;
         };
         if buffer.filled().is_empty() {
-            observer
-                .on_change(Change::Disconnected { sender: self.sender, is_error: result.is_err() });
+            tap.with_driver(|driver, now| driver.on_disconnect(self.sender, result.is_err(), now));
             return Poll::Ready(State::Closing);
         }
         let (read_at, mut unsent) = (Instant::now(), buffer.filled());
         let written = poll_write_all(cx, to, &mut unsent);
-        observer.on_read(self.sender, buffer.filled(), read_at);
+        tap.read(self.sender, buffer.filled(), read_at);
         self.bytes_read += buffer.filled().len() as u64;
         self.last_read = read_at;
         Poll::Ready(match written {
             Poll::Ready(result) => state_after_write(&result),
             Poll::Pending => {
-                observer.on_change(Change::Blocked(self.sender));
+                // An upstream that is slow to read is slow to answer, which its turns will show.
+                if self.sender == Sender::Server {
+                    self.is_behind = true;
+                    tap.on_client_blocked();
+                }
                 State::Blocked(Bytes::copy_from_slice(unsent))
             }
         })
     }
 }
 
-/// A failed write is not reported. The receiver may have sent a close frame before it left, so how
+/// The tap is not told of a failed write. The receiver may have sent a close frame before it left, so how
 /// the socket ended is for the direction that reads from it to find.
 fn state_after_write(result: &io::Result<()>) -> State {
     if result.is_ok() { State::Reading } else { State::Closing }
