@@ -7,13 +7,13 @@ use anyhow::Result;
 use crate::events::Dialect;
 use crate::subject::{Kind, Protocol, Subject};
 use crate::tls::Identity;
+use crate::waiting::{self, FullUpstream};
 use crate::websocket::Sockets;
-use crate::workload::{Load, memory_per_stream};
+use crate::workload::{LARGE_PROMPT, Load, memory_per_stream};
 use crate::{chart, median, quantile, upstream};
 
 const ROUNDS: usize = 9;
 const KINDS: [Kind; 4] = [Kind::Direct, Kind::Nginx, Kind::Haproxy, Kind::Streamgauge];
-const LARGE_PROMPT: usize = 400_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Workload {
@@ -26,6 +26,7 @@ enum Workload {
     Prompts,
     Open,
     OpenAfterPrompts { is_tls: bool },
+    Waiting { is_http2: bool },
     Messages { is_compressed: bool },
     OpenSockets { is_compressed: bool },
 }
@@ -33,9 +34,10 @@ enum Workload {
 const TOKEN_CPU: &str = "CPU per token, µs";
 const MEDIAN_DELAY: &str = "Median token delay, µs";
 const STREAM_MEMORY: &str = "Memory per stream, KiB";
+const REQUEST_MEMORY: &str = "Memory per request, KiB";
 
 /// Each with its name, and the names of its figures.
-const WORKLOADS: [(Workload, &str, &[&str]); 15] = [
+const WORKLOADS: [(Workload, &str, &[&str]); 17] = [
     (Workload::Tokens, "1,000 streams at 20 tokens a second", &[TOKEN_CPU, MEDIAN_DELAY]),
     (Workload::TokensOf(Dialect::Responses), "1,000 such streams, Responses", &[TOKEN_CPU]),
     (Workload::TokensOf(Dialect::Anthropic), "1,000 such streams, Anthropic", &[TOKEN_CPU]),
@@ -55,6 +57,8 @@ const WORKLOADS: [(Workload, &str, &[&str]); 15] = [
         "500 such open streams, TLS upstream",
         &[STREAM_MEMORY],
     ),
+    (Workload::Waiting { is_http2: false }, "2,000 waiting 400 KB prompts", &[REQUEST_MEMORY]),
+    (Workload::Waiting { is_http2: true }, "2,000 such waiting prompts, HTTP/2", &[REQUEST_MEMORY]),
     (
         Workload::Messages { is_compressed: false },
         "1,000 WebSockets at 20 messages a second",
@@ -81,12 +85,18 @@ struct Upstreams {
     plain: SocketAddr,
     tls: SocketAddr,
     identity: Identity,
+    full: FullUpstream,
 }
 
 impl Upstreams {
     fn beside(plain: SocketAddr) -> Result<Self> {
         let identity = Identity::new()?;
-        Ok(Self { plain, tls: upstream::start_tls(&identity)?, identity })
+        Ok(Self {
+            plain,
+            tls: upstream::start_tls(&identity)?,
+            identity,
+            full: FullUpstream::start()?,
+        })
     }
 }
 
@@ -98,6 +108,8 @@ impl Workload {
                 (upstreams.tls, Protocol::TlsUpstream(&certificate))
             }
             Self::Http2Tokens => (upstreams.plain, Protocol::Http2Clients),
+            Self::Waiting { is_http2: true } => (upstreams.full.address, Protocol::Http2Clients),
+            Self::Waiting { is_http2: false } => (upstreams.full.address, Protocol::Http1),
             _ => (upstreams.plain, Protocol::Http1),
         };
         Subject::start_with(kind, upstream, protocol).await
@@ -130,6 +142,9 @@ impl Workload {
             Self::Prompts => vec![requests(4, LARGE_PROMPT).await?.cpu_per_request()],
             Self::Open => vec![memory(9000, 200).await?],
             Self::OpenAfterPrompts { .. } => vec![memory(500, LARGE_PROMPT).await?],
+            Self::Waiting { .. } => {
+                vec![waiting::memory_per_request(subject, 2000 / divisor).await?]
+            }
             Self::Messages { is_compressed } => {
                 vec![
                     Sockets { count: 1000 / divisor, is_compressed }
@@ -149,7 +164,13 @@ impl Workload {
 
     fn rounds(self) -> usize {
         // Memory hardly varies.
-        if matches!(self, Self::Open | Self::OpenAfterPrompts { .. } | Self::OpenSockets { .. }) {
+        if matches!(
+            self,
+            Self::Open
+                | Self::OpenAfterPrompts { .. }
+                | Self::OpenSockets { .. }
+                | Self::Waiting { .. }
+        ) {
             3
         } else {
             ROUNDS

@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use h2::RecvStream;
 use h2::client::SendRequest;
+use http::Response;
 use tokio::net::TcpStream;
 
 use crate::client::request_body;
@@ -27,21 +29,25 @@ impl Http2Client {
         Ok(Self(sender))
     }
 
+    pub async fn send(&self, path: &str, plan: Plan, body: Bytes) -> Result<Response<RecvStream>> {
+        let request = http::Request::post(format!("http://localhost{path}"))
+            .header("content-type", "application/json")
+            .header("content-length", body.len())
+            .header("x-plan", serde_json::to_string(&plan)?)
+            .body(())?;
+        let (response, mut upload) = self.0.clone().ready().await?.send_request(request, false)?;
+        upload.send_data(body, true)?;
+        Ok(response.await?)
+    }
+
     pub async fn stream(
         &self,
         plan: Plan,
         prompt_bytes: usize,
         mut on_chunk: impl FnMut(&[u8]),
     ) -> Result<()> {
-        let body = request_body(prompt_bytes, "m");
-        let request = http::Request::post(format!("http://localhost{}", plan.dialect.path()))
-            .header("content-type", "application/json")
-            .header("content-length", body.len())
-            .header("x-plan", serde_json::to_string(&plan)?)
-            .body(())?;
-        let (response, mut upload) = self.0.clone().ready().await?.send_request(request, false)?;
-        upload.send_data(body.into(), true)?;
-        let (head, mut body) = response.await?.into_parts();
+        let body = request_body(prompt_bytes, "m").into();
+        let (head, mut body) = self.send(plan.dialect.path(), plan, body).await?.into_parts();
         ensure!(head.status.is_success(), "{head:?}");
         while let Some(chunk) = body.data().await.transpose()? {
             on_chunk(&chunk);

@@ -1,8 +1,8 @@
 //! The benchmark and the soak. `docs/performance.md` has the method.
 //!
 //! `cargo bench` runs every part but the soak, and `cargo bench -- WORD…` those parts and
-//! workloads whose names hold one of the words. It needs Linux, two cores, nginx, HAProxy, jq and
-//! valgrind.
+//! workloads whose names hold one of the words. `overload` is the soak's last stage alone. It needs
+//! Linux, two cores, nginx, HAProxy, jq and valgrind.
 //! With `BASELINE=PATH`, it compares this build with that one instead.
 
 mod accuracy;
@@ -20,6 +20,7 @@ mod soak;
 mod subject;
 mod tls;
 mod upstream;
+mod waiting;
 mod websocket;
 mod workload;
 
@@ -38,7 +39,10 @@ fn main() -> Result<()> {
     runtime.block_on(async {
         let upstream = upstream::start()?;
         if words == ["soak"] {
-            return soak::run(upstream).await;
+            soak::run(upstream).await?;
+        }
+        if words == ["soak"] || words == ["overload"] {
+            return soak::run_overload(upstream).await;
         }
         let pid = std::process::id().to_string();
         let pinned = Command::new("taskset").args(["-apc", subject::LOAD_CORE, &pid]).output()?;

@@ -128,7 +128,7 @@ impl Sockets {
         }
     }
 
-    async fn open(self, address: SocketAddr, interval_ms: u64) -> Result<BufReader<TcpStream>> {
+    pub async fn open(self, address: SocketAddr, interval_ms: u64) -> Result<BufReader<TcpStream>> {
         let mut socket = BufReader::with_capacity(1024, TcpStream::connect(address).await?);
         let extension = if self.is_compressed { DEFLATE } else { "" };
         let request = format!(
@@ -142,7 +142,11 @@ impl Sockets {
         Ok(socket)
     }
 
-    async fn receive(self, mut socket: BufReader<TcpStream>, messages: &AtomicU64) -> Result<()> {
+    pub async fn receive(
+        self,
+        mut socket: BufReader<TcpStream>,
+        messages: &AtomicU64,
+    ) -> Result<()> {
         let mut received = Vec::new();
         for frame in &RESPONSE[usize::from(self.is_compressed)] {
             received.resize(frame.len(), 0);

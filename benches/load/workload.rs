@@ -17,6 +17,7 @@ use crate::http2::{Http2Client, STREAMS_PER_CONNECTION};
 use crate::subject::Subject;
 use crate::upstream::{Plan, now};
 
+pub const LARGE_PROMPT: usize = 400_000;
 pub const WARM_UP: Duration = Duration::from_millis(1500);
 pub const MEASURED: Duration = Duration::from_secs(3);
 

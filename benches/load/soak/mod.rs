@@ -6,6 +6,7 @@
 mod audit;
 mod caller;
 mod health;
+mod overload;
 mod provider;
 
 use std::net::SocketAddr;
@@ -18,6 +19,8 @@ use tokio::time::sleep;
 
 use crate::subject::{Kind, Protocol, Subject};
 use crate::tls::Identity;
+pub use overload::run as run_overload;
+
 use audit::{Audit, Call};
 use caller::{Caller, Target};
 use health::HealthChecks;
