@@ -52,12 +52,14 @@ impl History {
         length: Duration,
     ) -> Windowed {
         let is_comparable = |(_, snapshot): &&(Instant, Snapshot)| {
-            snapshot.get(labels).is_none_or(|it| it.slo_thresholds().eq(current.slo_thresholds()))
+            snapshot
+                .get(labels)
+                .is_none_or(|earlier| earlier.slo_thresholds().eq(current.slo_thresholds()))
         };
         let comparable = || self.0.iter().rev().take_while(is_comparable);
         let start = comparable().find(|(taken, _)| *taken + length <= now).or(comparable().last());
         let (taken, earlier) =
-            start.map_or((now, Some(current)), |(taken, it)| (*taken, it.get(labels)));
+            start.map_or((now, Some(current)), |(taken, snapshot)| (*taken, snapshot.get(labels)));
         let mut series = current.clone();
         series.retain_counts(&HISTOGRAMS);
         if let Some(earlier) = earlier {

@@ -19,7 +19,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let config = Config::load(&arguments.config, None)?;
     config.check_for_loops().with_context(|| arguments.config.display().to_string())?;
-    let warnings = String::from_iter(config.warnings().iter().map(|it| format!("warning: {it}\n")));
+    let warnings =
+        String::from_iter(config.warnings().iter().map(|warning| format!("warning: {warning}\n")));
     print_stderr(&format!(
         "{warnings}{} is valid.\n\n{}",
         arguments.config.display(),

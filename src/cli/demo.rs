@@ -79,7 +79,8 @@ impl Screen {
             "DELIVERY",
         ])];
         let latest = recent.latest();
-        let succeeded = latest.iter().map(Arc::as_ref).filter(|it| it.outcome == Outcome::Ok);
+        let succeeded =
+            latest.iter().map(Arc::as_ref).filter(|record| record.outcome == Outcome::Ok);
         rows.extend(PROVIDERS.iter().map(|provider| {
             let records = succeeded.clone().filter(|record| record.route == provider.name);
             row(provider.name, &Statistics::from_records(records))

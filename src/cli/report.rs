@@ -136,8 +136,9 @@ fn build(files: &[PathBuf], options: Options) -> anyhow::Result<Report> {
 
 /// It is drawn only on a terminal, and is cleared when it is dropped.
 fn progress_bar(files: &[PathBuf]) -> anyhow::Result<ProgressBar> {
-    let size =
-        |path: &PathBuf| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|it| it.len());
+    let size = |path: &PathBuf| {
+        fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|metadata| metadata.len())
+    };
     let (bar, template) = match files.iter().map(size).sum() {
         Some(total) => {
             (ProgressBar::new(total), "{bar:40} {bytes}/{total_bytes}, {eta} left {msg}")
@@ -150,13 +151,15 @@ fn progress_bar(files: &[PathBuf]) -> anyhow::Result<ProgressBar> {
 /// The findings come last, where a terminal still shows them.
 fn render(report: &Report) -> String {
     let mut text = table::wrap(&report.scope()) + "\n";
-    for it in tables::of_groups(report).into_iter().chain(tables::of_requests(report)) {
-        let rows =
-            it.rows.iter().map(|row| row.iter().map(|cell| table::printable(&cell.text)).collect());
-        let rows = Vec::from_iter([it.header].into_iter().chain(rows));
-        text += &format!("\n{}\n{}", it.title, table::render(&rows, it.numeric));
-        if !it.note.is_empty() {
-            text += &format!("  {}\n", it.note);
+    for section in tables::of_groups(report).into_iter().chain(tables::of_requests(report)) {
+        let rows = section
+            .rows
+            .iter()
+            .map(|row| row.iter().map(|cell| table::printable(&cell.text)).collect());
+        let rows = Vec::from_iter([section.header].into_iter().chain(rows));
+        text += &format!("\n{}\n{}", section.title, table::render(&rows, section.numeric));
+        if !section.note.is_empty() {
+            text += &format!("  {}\n", section.note);
         }
     }
     text += if report.findings.is_empty() { "" } else { "\nFindings\n" };

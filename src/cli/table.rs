@@ -52,7 +52,12 @@ pub fn wrap(text: &str) -> String {
 
 /// Escapes control characters, so that text from a peer cannot act on the terminal.
 pub fn printable(text: &str) -> String {
-    let escape =
-        |it: char| if it.is_control() { it.escape_default().to_string() } else { it.into() };
+    let escape = |character: char| {
+        if character.is_control() {
+            character.escape_default().to_string()
+        } else {
+            character.into()
+        }
+    };
     text.chars().map(escape).collect()
 }

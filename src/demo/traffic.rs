@@ -27,7 +27,12 @@ struct Team {
 
 static TEAMS: [Team; 2] = [
     Team { name: "chat", clients: 3, uses: |_| true, prompt_sizes: 2..11 },
-    Team { name: "batch", clients: 6, uses: |it| it.name == BALANCED, prompt_sizes: 10..12 },
+    Team {
+        name: "batch",
+        clients: 6,
+        uses: |provider| provider.name == BALANCED,
+        prompt_sizes: 10..12,
+    },
 ];
 
 pub fn start(proxy: SocketAddr) {

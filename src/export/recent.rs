@@ -132,9 +132,9 @@ impl ModelLists {
 
         let too_old =
             request.record.end_time().checked_sub(SLOWEST_PERIOD).unwrap_or(SystemTime::UNIX_EPOCH);
-        self.slowest.retain(|it| it.record.end_time() > too_old);
+        self.slowest.retain(|listed| listed.record.end_time() > too_old);
         let wait = request.record.wait_for_output();
-        let place = self.slowest.partition_point(|it| it.record.wait_for_output() >= wait);
+        let place = self.slowest.partition_point(|listed| listed.record.wait_for_output() >= wait);
         if place < MODEL_LENGTH {
             self.slowest.truncate(MODEL_LENGTH - 1);
             self.slowest.insert(place, request);

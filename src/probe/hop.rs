@@ -68,7 +68,7 @@ impl HopReport {
         let succeeded = Statistics::from_records(succeeded.map(|attempt| &attempt.record));
         // The gaps in a buffered stream are the buffer's, and say nothing about the model.
         let unbuffered =
-            attempts.iter().filter(|it| it.record.delivery != Some(Delivery::Buffered));
+            attempts.iter().filter(|attempt| attempt.record.delivery != Some(Delivery::Buffered));
         let itl = unbuffered.flat_map(|attempt| &attempt.gaps).copied().map(f64::from).collect();
         let verdicts = all.verdicts.into_iter().filter(|(_, count)| *count > 0);
         let with_tokens = records().filter(|record| record.ttft.is_some());
@@ -109,8 +109,10 @@ fn failures(attempts: &[Attempt]) -> BTreeMap<String, usize> {
 
 /// The time in which one request or more was open.
 fn busy_time(attempts: &[Attempt]) -> Duration {
-    let mut intervals: Vec<_> =
-        attempts.iter().map(|it| (it.start, it.start + it.record.duration)).collect();
+    let mut intervals: Vec<_> = attempts
+        .iter()
+        .map(|attempt| (attempt.start, attempt.start + attempt.record.duration))
+        .collect();
     intervals.sort_unstable();
     let (mut busy, mut covered) = (Duration::ZERO, None);
     for (start, end) in intervals {

@@ -87,7 +87,7 @@ mod tests {
             (format!("00-{:032}-{SPAN}-01", 0), None),
             (format!("00-{TRACE}-{:016}-01", 0), None),
         ] {
-            assert_eq!(parse(&header, &[]).map(|it| it.is_sampled), is_sampled, "{header}");
+            assert_eq!(parse(&header, &[]).map(|parent| parent.is_sampled), is_sampled, "{header}");
         }
     }
 

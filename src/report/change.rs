@@ -123,9 +123,9 @@ impl Tests {
             Subject::Share(ending) => {
                 let has_enough = periods.before.len().min(periods.after.len()) >= MIN_SAMPLES;
                 Vec::from_iter(
-                    periods
-                        .share(ending)
-                        .filter(|it| has_enough || it.is_change(HIGHLY_SIGNIFICANT)),
+                    periods.share(ending).filter(|difference| {
+                        has_enough || difference.is_change(HIGHLY_SIGNIFICANT)
+                    }),
                 )
             }
             Subject::Number(number) => match periods.samples(|row| row.get(number)) {
@@ -142,15 +142,16 @@ impl Tests {
     fn verdict(&self, has_group_changed: bool) -> (Verdict, Option<Difference>) {
         let is_favoured = has_group_changed || self.subject == Subject::Number(Number::Ttft);
         let is_higher_worse = self.subject != Subject::Number(Number::TokensPerSecond);
-        let changes = self.differences.iter().copied().filter(|it| {
-            it.is_change(if is_favoured && it.tail_start.is_none() {
+        let changes = self.differences.iter().copied().filter(|difference| {
+            difference.is_change(if is_favoured && difference.tail_start.is_none() {
                 SIGNIFICANT
             } else {
                 HIGHLY_SIGNIFICANT
             })
         });
         let most_telling = |is_increase| {
-            let alike = changes.clone().filter(|it| it.is_increase() == is_increase);
+            let alike =
+                changes.clone().filter(|difference| difference.is_increase() == is_increase);
             alike.reduce(|first, tail| {
                 if tail.factor() > TAIL_PRECEDENCE * first.factor() { tail } else { first }
             })

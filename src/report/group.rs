@@ -123,7 +123,7 @@ impl GroupBuilder {
         let Self { counts, threshold_finders, periods } = self;
         let percentiles = |number| periods.rows().filter_map(|row| row.get(number)).collect();
         let thresholds =
-            threshold_finders.iter().filter_map(|(slo, it)| Some((slo, it.thresholds()?)));
+            threshold_finders.iter().filter_map(|(slo, finder)| Some((slo, finder.thresholds()?)));
         Group {
             key,
             counts,

@@ -26,10 +26,12 @@ impl GroupBy {
             Self::Route => Some(record.route.clone()),
             Self::Class => Some(record.class.clone()),
             Self::Model => Some(record.model.clone()),
-            Self::PromptTokens => record.input_tokens.map(|it| name(PromptLength::of(it).into())),
-            Self::Cache => {
-                record.input_tokens.map(|it| name(CacheUse::of(it, record.cached_tokens).into()))
+            Self::PromptTokens => {
+                record.input_tokens.map(|tokens| name(PromptLength::of(tokens).into()))
             }
+            Self::Cache => record
+                .input_tokens
+                .map(|tokens| name(CacheUse::of(tokens, record.cached_tokens).into())),
             Self::UpstreamAddr => record.upstream_addr.map(|address| address.to_string()),
             Self::Label(label) => record.labels.get(label).cloned().flatten(),
         };

@@ -29,7 +29,7 @@ pub fn shift(mut before: &[f64], mut after: &[f64]) -> f64 {
 
 /// Removes the leading values that equal `value`, and returns how many there were.
 fn take_equal(values: &mut &[f64], value: f64) -> f64 {
-    let count = values.iter().take_while(|it| **it == value).count();
+    let count = values.iter().take_while(|next| **next == value).count();
     *values = &values[count..];
     count as f64
 }

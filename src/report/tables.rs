@@ -81,7 +81,10 @@ impl Table {
             title,
             note,
             header: columns().map(|column| column.name.clone()).collect(),
-            rows: items.iter().map(|item| columns().map(|it| (it.cell)(item)).collect()).collect(),
+            rows: items
+                .iter()
+                .map(|item| columns().map(|column| (column.cell)(item)).collect())
+                .collect(),
             numeric: left.len()..left.len() + numeric.len(),
         })
     }
@@ -135,17 +138,20 @@ fn outcome_columns(report: &Report) -> Vec<Column<'static, Group>> {
     let outcome =
         |group: &Group, outcome| group.counts.outcomes.get(&outcome).copied().unwrap_or(0);
     let streams = |verdict, tone| {
-        move |it: &Group| {
-            Cell::new(tone, it.counts.verdicts.get(&verdict).copied().map(text::count))
+        move |group: &Group| {
+            Cell::new(tone, group.counts.verdicts.get(&verdict).copied().map(text::count))
         }
     };
     let mut columns = vec![
-        column("Requests", |it: &Group| Cell::plain(text::count(it.counts.requests))),
-        column("OK", move |it| Cell::plain(text::count(outcome(it, Outcome::Ok)))),
-        column("Failed", |it: &Group| Cell::faults(Tone::Bad, it.counts.failed())),
-        column("Given up", |it: &Group| Cell::faults(Tone::Bad, it.counts.given_up)),
-        column("Cancelled", move |it: &Group| {
-            Cell::faults(Tone::Plain, outcome(it, Outcome::ClientCancelled) - it.counts.given_up)
+        column("Requests", |group: &Group| Cell::plain(text::count(group.counts.requests))),
+        column("OK", move |group| Cell::plain(text::count(outcome(group, Outcome::Ok)))),
+        column("Failed", |group: &Group| Cell::faults(Tone::Bad, group.counts.failed())),
+        column("Given up", |group: &Group| Cell::faults(Tone::Bad, group.counts.given_up)),
+        column("Cancelled", move |group: &Group| {
+            Cell::faults(
+                Tone::Plain,
+                outcome(group, Outcome::ClientCancelled) - group.counts.given_up,
+            )
         }),
         column("Smooth", streams(Delivery::Smooth, Tone::Plain)),
         column("Buffered", streams(Delivery::Buffered, Tone::Warning)),
@@ -160,49 +166,50 @@ fn slo_column(slo: Slo, threshold: Option<Duration>) -> Column<'static, Group> {
     match threshold {
         Some(threshold) => column(
             format!("{name} ≤ {}", text::threshold(as_millis(threshold))),
-            move |it: &Group| {
-                let attainment = it.counts.attainment(slo);
+            move |group: &Group| {
+                let attainment = group.counts.attainment(slo);
                 let is_met = attainment.is_some_and(|(met, graded)| 100 * met >= 99 * graded);
                 let text = attainment.map(|(met, graded)| text::percent_of(met, graded));
                 Cell::new(if is_met { Tone::Good } else { Tone::Bad }, text)
             },
         ),
-        None => column(format!("Missed {name}"), move |it: &Group| {
+        None => column(format!("Missed {name}"), move |group: &Group| {
             let describe = |(missed, of)| {
                 format!("{} ({})", text::count(missed), text::percent_of(missed, of))
             };
-            Cell::new(Tone::Bad, it.counts.logged_misses(slo).map(describe))
+            Cell::new(Tone::Bad, group.counts.logged_misses(slo).map(describe))
         }),
     }
 }
 
 fn speed_columns() -> Vec<Column<'static, Group>> {
     let percentile = |name, number: Number, pick: fn(&Percentiles) -> Option<f64>| {
-        column(name, move |it: &Group| {
-            Cell::plain(pick(&it.numbers[&number]).map(|value| number.format(value)))
+        column(name, move |group: &Group| {
+            Cell::plain(pick(&group.numbers[&number]).map(|value| number.format(value)))
         })
     };
     vec![
-        percentile("TTFT p50", Number::Ttft, |it| it.p50),
-        percentile("p90", Number::Ttft, |it| it.p90),
-        percentile("p99", Number::Ttft, |it| it.p99),
-        percentile("Max gap p99", Number::MaxGap, |it| it.p99),
-        percentile("Tokens/s p50", Number::TokensPerSecond, |it| it.p50),
-        percentile("Output p50", Number::OutputTokens, |it| it.p50),
-        percentile("Duration p50", Number::Duration, |it| it.p50),
-        percentile("p99", Number::Duration, |it| it.p99),
+        percentile("TTFT p50", Number::Ttft, |percentiles| percentiles.p50),
+        percentile("p90", Number::Ttft, |percentiles| percentiles.p90),
+        percentile("p99", Number::Ttft, |percentiles| percentiles.p99),
+        percentile("Max gap p99", Number::MaxGap, |percentiles| percentiles.p99),
+        percentile("Tokens/s p50", Number::TokensPerSecond, |percentiles| percentiles.p50),
+        percentile("Output p50", Number::OutputTokens, |percentiles| percentiles.p50),
+        percentile("Duration p50", Number::Duration, |percentiles| percentiles.p50),
+        percentile("p99", Number::Duration, |percentiles| percentiles.p99),
     ]
 }
 
 fn threshold_columns() -> Vec<Column<'static, Group>> {
-    let threshold =
-        |millis: Option<u64>| millis.map_or("none".to_owned(), |it| text::threshold(it as f64));
+    let threshold = |millis: Option<u64>| {
+        millis.map_or("none".to_owned(), |millis| text::threshold(millis as f64))
+    };
     let slo_column = |slo| {
         column(text::name(slo), move |group: &Group| {
             let thresholds = group.thresholds.get(&slo);
-            Cell::plain(
-                thresholds.map(|it| [it.met_99_ms, it.met_95_ms].map(threshold).join(" / ")),
-            )
+            Cell::plain(thresholds.map(|thresholds| {
+                [thresholds.met_99_ms, thresholds.met_95_ms].map(threshold).join(" / ")
+            }))
         })
     };
     Slo::VARIANTS.iter().copied().map(slo_column).collect()
@@ -210,18 +217,22 @@ fn threshold_columns() -> Vec<Column<'static, Group>> {
 
 fn change_columns() -> Vec<Column<'static, Group>> {
     let change = |name: &str, subject| {
-        column(text::capitalised(name), move |it: &Group| {
-            it.comparison
-                .as_ref()
-                .map_or(Cell::plain(None), |it| change_cell(subject, &it.change[&subject]))
+        column(text::capitalised(name), move |group: &Group| {
+            group.comparison.as_ref().map_or(Cell::plain(None), |comparison| {
+                change_cell(subject, &comparison.change[&subject])
+            })
         })
     };
     let mut columns = vec![
-        column("Before", |it: &Group| {
-            Cell::plain(it.comparison.as_ref().map(|it| text::count(it.requests_before)))
+        column("Before", |group: &Group| {
+            Cell::plain(
+                group.comparison.as_ref().map(|comparison| text::count(comparison.requests_before)),
+            )
         }),
-        column("After", |it: &Group| {
-            Cell::plain(it.comparison.as_ref().map(|it| text::count(it.requests_after)))
+        column("After", |group: &Group| {
+            Cell::plain(
+                group.comparison.as_ref().map(|comparison| text::count(comparison.requests_after)),
+            )
         }),
         change("Failed", Subject::Share(Ending::Failed)),
         change("Given up", Subject::Share(Ending::GivenUp)),
@@ -254,29 +265,33 @@ fn change_cell(subject: Subject, Change { verdict, difference, .. }: &Change) ->
 
 /// The tables that list single requests.
 pub fn of_requests(report: &Report) -> Vec<Table> {
-    let table = |title,
-                 Ranking(records): &Ranking,
-                 name,
-                 time: fn(&RequestRecord) -> Option<Duration>| {
-        let left = vec![
-            column("Time (UTC)", |it: &RequestRecord| Cell::plain(text::date_and_time(it.time.0))),
-            column("Route", |it: &RequestRecord| Cell::plain(it.route.clone())),
-            column("Model", |it: &RequestRecord| Cell::plain(it.model.clone())),
-        ];
-        let time = column(name, move |it| Cell::plain(time(it).map(as_millis).map(text::millis)));
-        let right = vec![
-            column("Outcome", outcome_cell),
-            column("Provider's id", |it: &RequestRecord| {
-                Cell::plain(it.upstream_request_id.clone().or_else(|| it.response_id.clone()))
-            }),
-        ];
-        Table::new(title, String::new(), records, [left, vec![time], right])
-    };
+    let table =
+        |title, Ranking(records): &Ranking, name, time: fn(&RequestRecord) -> Option<Duration>| {
+            let left = vec![
+                column("Time (UTC)", |record: &RequestRecord| {
+                    Cell::plain(text::date_and_time(record.time.0))
+                }),
+                column("Route", |record: &RequestRecord| Cell::plain(record.route.clone())),
+                column("Model", |record: &RequestRecord| Cell::plain(record.model.clone())),
+            ];
+            let time = column(name, move |record| {
+                Cell::plain(time(record).map(as_millis).map(text::millis))
+            });
+            let right = vec![
+                column("Outcome", outcome_cell),
+                column("Provider's id", |record: &RequestRecord| {
+                    Cell::plain(
+                        record.upstream_request_id.clone().or_else(|| record.response_id.clone()),
+                    )
+                }),
+            ];
+            Table::new(title, String::new(), records, [left, vec![time], right])
+        };
     let worst = &report.worst_requests;
     let tables = [
         table("Longest waits for a first token", &worst.first_token, "Wait", first_token_wait),
-        table("Longest gaps", &worst.max_gap, "Gap", |it| it.max_gap),
-        table("Latest failures", &worst.failed, "After", |it| Some(it.duration)),
+        table("Longest gaps", &worst.max_gap, "Gap", |record| record.max_gap),
+        table("Latest failures", &worst.failed, "After", |record| Some(record.duration)),
     ];
     tables.into_iter().flatten().collect()
 }

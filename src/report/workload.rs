@@ -128,7 +128,7 @@ impl Workload {
                 Explanation { factors, share: None }
             }
             _ => Explanation {
-                factors: chosen.iter().map(|it| it.factor).collect(),
+                factors: chosen.iter().map(|strata| strata.factor).collect(),
                 share: Some(share),
             },
         }

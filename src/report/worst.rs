@@ -42,7 +42,7 @@ impl Ranking {
         value_of: impl Fn(&RequestRecord) -> Option<Duration>,
     ) {
         let Some(value) = value_of(record) else { return };
-        let place = self.0.partition_point(|it| value_of(it) >= Some(value));
+        let place = self.0.partition_point(|listed| value_of(listed) >= Some(value));
         if place < LIST_LENGTH {
             self.0.truncate(LIST_LENGTH - 1);
             self.0.insert(place, record.clone());

@@ -176,7 +176,9 @@ impl<'a> Counts<'a> {
             for (counter, count) in series.counters().filter(|(_, count)| *count > 0) {
                 match counter {
                     Counter::Errors(reason) => _ = route.errors.insert(reason, count),
-                    Counter::Requests(it, _) if !it.is_inference() => route.other_requests += count,
+                    Counter::Requests(operation, _) if !operation.is_inference() => {
+                        route.other_requests += count
+                    }
                     _ => {}
                 }
             }
@@ -200,13 +202,16 @@ impl<'a> Counts<'a> {
 }
 
 fn usual_ttft(series: &SeriesGroup) -> Option<f64> {
-    series.histogram(Histogram::Ttft).filter(|it| it.count() >= MIN_USUAL_SAMPLES)?.quantile(0.99)
+    series
+        .histogram(Histogram::Ttft)
+        .filter(|ttft| ttft.count() >= MIN_USUAL_SAMPLES)?
+        .quantile(0.99)
 }
 
 fn slo_statuses(class: &str, series: &SeriesGroup) -> impl Iterator<Item = SloStatus> {
     Slo::VARIANTS.iter().filter_map(move |&slo| {
         let results = series.counters().filter_map(|(counter, count)| match counter {
-            Counter::SloRequests(Some(it), result) if it == slo && count > 0 => {
+            Counter::SloRequests(Some(counted_slo), result) if counted_slo == slo && count > 0 => {
                 Some((result, count))
             }
             _ => None,

@@ -59,7 +59,7 @@ impl Filter {
 
     pub fn matches(&self, names: &Names) -> bool {
         let value_of = |name: &str| {
-            names.labels.iter().find(|it| it.0 == name).map_or(UNKNOWN_VALUE, |it| it.1)
+            names.labels.iter().find(|label| label.0 == name).map_or(UNKNOWN_VALUE, |label| label.1)
         };
         self.route.as_ref().is_none_or(|route| route == names.route)
             && self

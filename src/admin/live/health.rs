@@ -61,10 +61,10 @@ pub fn open_problem(
         waits
             .longest
             .iter()
-            .filter(|it| includes(it))
+            .filter(|request| includes(request))
             .max_by(|a, b| a.wait_ms.total_cmp(&b.wait_ms))
     };
-    if let Some(WaitingRequest { wait_ms, model, .. }) = longest(|it| it.is_hanging) {
+    if let Some(WaitingRequest { wait_ms, model, .. }) = longest(|request| request.is_hanging) {
         let is_widespread =
             waits.hanging > 1 && reaches(waits.hanging, usual.traffic.in_flight, MIN_COMMON_SHARE);
         let (count, wait) = (text::count(waits.hanging), text::millis(*wait_ms));
@@ -79,11 +79,12 @@ pub fn open_problem(
     }
 
     // With no SLO to say what is too long, the route's own history must.
-    let lacks = |slo| usual.slos.iter().all(|it| it.slo != slo);
+    let lacks = |slo| usual.slos.iter().all(|status| status.slo != slo);
     let usual_limit = usual.usual_ttft.map(|seconds| UNUSUAL_WAIT_FACTOR * 1000.0 * seconds);
-    let for_token = longest(|it| it.awaited == Awaited::FirstToken)
-        .filter(|it| lacks(Slo::Ttft) && it.wait_ms > usual_limit.unwrap_or(UNUSUAL_FIRST_WAIT_MS));
-    let for_response = longest(|it| it.awaited == Awaited::Response)
+    let for_token = longest(|request| request.awaited == Awaited::FirstToken).filter(|request| {
+        lacks(Slo::Ttft) && request.wait_ms > usual_limit.unwrap_or(UNUSUAL_FIRST_WAIT_MS)
+    });
+    let for_response = longest(|request| request.awaited == Awaited::Response)
         .filter(|_| lacks(Slo::Duration) && latest.traffic.requests <= latest.traffic.unserved());
     let WaitingRequest { wait_ms, model, .. } = for_token.or(for_response)?;
     let clause = format!(
@@ -148,7 +149,7 @@ fn describe_errors(reason: ErrorReason, count: u64) -> String {
 
 fn given_up(RouteActivity { traffic, slos, .. }: &RouteActivity) -> Option<Problem> {
     let is_common = reaches(traffic.given_up, traffic.requests, MIN_COMMON_SHARE);
-    let is_serious = is_common || slos.iter().any(|it| it.is_met == Some(false));
+    let is_serious = is_common || slos.iter().any(|status| status.is_met == Some(false));
     let part = text::part_of(traffic.given_up, traffic.requests, "request");
     let are_hangs = traffic.abandoned_wait >= MIN_MEAN_HANG_SECONDS * traffic.given_up as f64;
     (are_hangs && reaches(traffic.given_up, traffic.requests, MIN_FAULT_SHARE)).then(|| Problem {
@@ -183,25 +184,27 @@ fn worst_model(
 
 /// Misses are left out if they only repeat the failures or the hangs that are named already.
 fn slo_misses(route: &RouteActivity, names_failures: bool, names_hangs: bool) -> Option<Problem> {
-    let misses = |it: &SloStatus| {
-        let slow = it.count(SloResult::Slow) + it.count(SloResult::Lagged);
-        let failed = it.graded() - it.count(SloResult::Met) - slow;
+    let misses = |status: &SloStatus| {
+        let slow = status.count(SloResult::Slow) + status.count(SloResult::Lagged);
+        let failed = status.graded() - status.count(SloResult::Met) - slow;
         let are_mostly_hangs = names_hangs && slow <= 2 * route.traffic.given_up;
         (if are_mostly_hangs { 0 } else { slow }) + (if names_failures { 0 } else { failed })
     };
-    let missed = Vec::from_iter(route.slos.iter().filter(|it| it.exceeds_budget(misses(it))));
-    let health = health_of(missed.iter().map(|it| misses(it)).max()?);
-    let describe = |it: &&SloStatus| {
-        let share = text::percent_of(it.graded() - it.count(SloResult::Met), it.graded());
-        let class = if it.class == DEFAULT_CLASS {
+    let missed =
+        Vec::from_iter(route.slos.iter().filter(|status| status.exceeds_budget(misses(status))));
+    let health = health_of(missed.iter().map(|status| misses(status)).max()?);
+    let describe = |status: &&SloStatus| {
+        let share =
+            text::percent_of(status.graded() - status.count(SloResult::Met), status.graded());
+        let class = if status.class == DEFAULT_CLASS {
             String::new()
         } else {
-            format!(" of class {}", it.class)
+            format!(" of class {}", status.class)
         };
-        let threshold = text::threshold(it.threshold_ms);
-        format!("{share}{class} missed the {} SLO of {threshold}", text::name(it.slo))
+        let threshold = text::threshold(status.threshold_ms);
+        format!("{share}{class} missed the {} SLO of {threshold}", text::name(status.slo))
     };
-    let is_lag = missed.iter().all(|it| 2 * it.count(SloResult::Lagged) > misses(it));
+    let is_lag = missed.iter().all(|status| 2 * status.count(SloResult::Lagged) > misses(status));
     let cause = if is_lag { ", which the proxy's own lag could explain" } else { "" };
     Some(Problem { health, clause: text::list(missed.iter().map(describe)) + cause })
 }

@@ -36,7 +36,8 @@ struct Latency {
 
 impl Latency {
     fn of(times: &Distribution) -> Self {
-        let [p50, p99] = [0.5, 0.99].map(|share| times.quantile(share).map(|it| it * 1000.0));
+        let [p50, p99] =
+            [0.5, 0.99].map(|share| times.quantile(share).map(|seconds| seconds * 1000.0));
         Self { p50, p99 }
     }
 }

@@ -50,11 +50,15 @@ pub fn waiting<'a>(
     filter: &Filter,
     counts: &Counts,
 ) -> Vec<&'a WaitingRequest> {
-    let matches = |it: &&WaitingRequest| {
-        filter.matches(&names([&it.route, &it.class, &it.model], &it.labels, counts))
+    let matches = |request: &&WaitingRequest| {
+        filter.matches(&names(
+            [&request.route, &request.class, &request.model],
+            &request.labels,
+            counts,
+        ))
     };
     let mut waiting = Vec::from_iter(all.iter().filter(matches));
-    waiting.sort_by_key(|it| Reverse((it.is_hanging, it.wait_ms as u64)));
+    waiting.sort_by_key(|request| Reverse((request.is_hanging, request.wait_ms as u64)));
     waiting.truncate(MAX_WAITING);
     waiting
 }
@@ -77,7 +81,9 @@ pub fn ended<'a>(
     match filter.list {
         RequestList::Latest => {}
         RequestList::Flagged => keep_latest_of_each_model(&mut listed),
-        RequestList::Slowest => listed.sort_by_key(|it| Reverse(it.record.wait_for_output())),
+        RequestList::Slowest => {
+            listed.sort_by_key(|request| Reverse(request.record.wait_for_output()))
+        }
     }
     listed.into_iter().take(MAX_ENDED).map(row).collect()
 }

@@ -47,7 +47,8 @@ pub fn rows(
         };
         let (health, mut sentence) = judge(&waits, latest, &whole);
         if name == UNMATCHED_ROUTE {
-            sentence = sentence.map(|it| format!("{it} {}", describe_unmatched(base_urls)));
+            sentence =
+                sentence.map(|sentence| format!("{sentence} {}", describe_unmatched(base_urls)));
         }
         RouteRow {
             name: name.to_owned(),

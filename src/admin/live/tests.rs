@@ -76,7 +76,7 @@ impl TestPage {
     fn listed_models(&self, query: &str) -> Vec<String> {
         let page = self.json(query);
         let requests = page["requests"].as_array().unwrap().iter();
-        requests.map(|it| it["log"]["model"].as_str().unwrap().to_owned()).collect()
+        requests.map(|request| request["log"]["model"].as_str().unwrap().to_owned()).collect()
     }
 }
 
@@ -111,7 +111,7 @@ fn slo_marks_come_from_the_counters_and_not_from_the_buckets() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| json!([it["slo"], it["is_met"]]));
+        .map(|status| json!([status["slo"], status["is_met"]]));
     assert_eq!(
         Value::from_iter(marks),
         json!([["ttft", true], ["time_to_answer", null], ["duration", false]])

@@ -76,7 +76,7 @@ impl SpanEncoder {
             trace_id: context.trace_id.0.to_be_bytes().into(),
             span_id: context.span_id.to_be_bytes().into(),
             parent_span_id: parent
-                .map(|it| it.context.span_id.to_be_bytes().into())
+                .map(|parent| parent.context.span_id.to_be_bytes().into())
                 .unwrap_or_default(),
             trace_state: parent.map(|parent| parent.state.clone()).unwrap_or_default(),
             flags: SAMPLED | SpanFlags::ContextHasIsRemoteMask as u32 | is_remote,

@@ -27,7 +27,7 @@ pub fn describe(group: &Group, verdict: Verdict) -> Option<String> {
     let changes = comparison
         .change
         .iter()
-        .filter(|(subject, it)| it.verdict == verdict && !repeats(**subject));
+        .filter(|(subject, change)| change.verdict == verdict && !repeats(**subject));
     let (mut sentences, mut previous_factors) = (Vec::new(), None);
     for (subject, Change { difference, explanation, .. }) in changes {
         sentences
@@ -61,7 +61,7 @@ fn describe_change(subject: Subject, difference: &Difference, verdict: Verdict) 
             if verdict == Verdict::Worse { "worse" } else { "better" },
             text::name(difference.statistic),
             text::relative_change(difference.before, difference.after)
-                .map(|it| format!(" ({it})"))
+                .map(|relative| format!(" ({relative})"))
                 .unwrap_or_default(),
         ),
     }
@@ -78,8 +78,9 @@ fn explain(number: Number, explanation: &Explanation, workload: &Workload) -> St
             }
         };
     }
-    let causes =
-        text::list(explanation.factors.iter().map(|it| describe_factor(*it, &workload.0[it])));
+    let causes = text::list(
+        explanation.factors.iter().map(|factor| describe_factor(*factor, &workload.0[factor])),
+    );
     match explanation.share {
         Some(FULL_SHARE..) => format!("It is explained by {causes}."),
         Some(MOST_SHARE..) => format!("Most of it is explained by {causes}."),
@@ -125,18 +126,25 @@ fn describe_factor(factor: Factor, difference: &Difference) -> String {
 /// Accounts for the groups that have no change to describe.
 pub fn describe_unchanged(groups: &[Group]) -> Option<String> {
     let count = |holds: fn(&Comparison) -> bool| {
-        groups.iter().filter_map(|group| group.comparison.as_ref()).filter(|it| holds(it)).count()
-            as u64
+        groups
+            .iter()
+            .filter_map(|group| group.comparison.as_ref())
+            .filter(|comparison| holds(comparison))
+            .count() as u64
     };
-    let unchanged = count(|it| {
-        it.has(Verdict::NoChange) && !it.has(Verdict::Worse) && !it.has(Verdict::Better)
+    let unchanged = count(|comparison| {
+        comparison.has(Verdict::NoChange)
+            && !comparison.has(Verdict::Worse)
+            && !comparison.has(Verdict::Better)
     });
-    let too_few = count(|it| it.change.values().all(|change| change.verdict == Verdict::TooFew));
-    if count(|it| it.requests_before == 0) == groups.len() as u64 {
+    let too_few = count(|comparison| {
+        comparison.change.values().all(|change| change.verdict == Verdict::TooFew)
+    });
+    if count(|comparison| comparison.requests_before == 0) == groups.len() as u64 {
         return Some(
             "The split is before the first request, so there is nothing to compare.".into(),
         );
-    } else if count(|it| it.requests_after == 0) == groups.len() as u64 {
+    } else if count(|comparison| comparison.requests_after == 0) == groups.len() as u64 {
         return Some("The split is after the last request, so there is nothing to compare.".into());
     }
     let which = |count| match count {

@@ -140,8 +140,9 @@ impl Chart {
     }
 
     fn tooltip(&self, bin: usize) -> String {
-        let value =
-            |it: &Series| Some(format!("\n{}: {}", it.name, (self.format)(it.values[bin]?)));
+        let value = |series: &Series| {
+            Some(format!("\n{}: {}", series.name, (self.format)(series.values[bin]?)))
+        };
         format!(
             r#"<rect x="{:.1}" y="{TOP}" width="{:.1}" height="{}"><title>{}{}</title></rect>"#,
             self.x(bin as f64),

@@ -28,7 +28,7 @@ impl TimeBins {
     pub fn of(report: &Report) -> Option<Self> {
         let seconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
         let [first, last] =
-            [report.first_request?, report.last_request?].map(|it| seconds(it.0).as_secs());
+            [report.first_request?, report.last_request?].map(|time| seconds(time.0).as_secs());
         let least_step = (last - first).div_ceil(MAX_TIME_BINS);
         let step = TIME_STEPS.into_iter().find(|step| *step >= least_step);
         let step = step.unwrap_or(least_step.next_multiple_of(DAY));
@@ -44,12 +44,14 @@ impl TimeBins {
             text::date_and_time(UNIX_EPOCH + Duration::from_secs(time))[part.clone()].to_owned()
         };
         let names = Vec::from_iter((start..=last).step_by(step as usize).map(name));
-        let split =
-            report.options.split.map(|it| (seconds(it).as_secs_f64() - start as f64) / step as f64);
+        let split = report
+            .options
+            .split
+            .map(|time| (seconds(time).as_secs_f64() - start as f64) / step as f64);
         Some(Self {
             start,
             step,
-            split: split.filter(|it| (0.0..=names.len() as f64).contains(it)),
+            split: split.filter(|position| (0.0..=names.len() as f64).contains(position)),
             names,
         })
     }
@@ -158,17 +160,18 @@ fn percentile_chart(
         values[bin].push(value);
     }
     let percentiles = Vec::from_iter(values.into_iter().map(Percentiles::from_iter));
-    let used_bins = percentiles.iter().filter(|it| it.count > 0).count();
+    let used_bins = percentiles.iter().filter(|bin| bin.count > 0).count();
     let series = |name, min_count, pick: fn(&Percentiles) -> Option<f64>| {
-        let values =
-            Vec::from_iter(percentiles.iter().map(|it| pick(it).filter(|_| it.count >= min_count)));
+        let values = Vec::from_iter(
+            percentiles.iter().map(|bin| pick(bin).filter(|_| bin.count >= min_count)),
+        );
         let drawn = values.iter().flatten().count();
         (drawn > 0 && 3 * drawn >= used_bins).then_some(Series { name, class: name, values })
     };
     let series = [
-        series("p50", 1, |it| it.p50),
-        series("p90", 10, |it| it.p90),
-        series("p99", 100, |it| it.p99),
+        series("p50", 1, |bin| bin.p50),
+        series("p90", 10, |bin| bin.p90),
+        series("p99", 100, |bin| bin.p99),
     ];
     let series = Vec::from_iter(series.into_iter().flatten());
     let format = Box::new(move |value| number.format(value));

@@ -103,13 +103,17 @@ fn rate(
 }
 
 fn blames(comparison: &Comparison, factors: &[Factor]) -> bool {
-    comparison.change[&TTFT].explanation.as_ref().is_some_and(|it| it.factors == factors)
+    comparison.change[&TTFT]
+        .explanation
+        .as_ref()
+        .is_some_and(|explanation| explanation.factors == factors)
 }
 
 #[test]
 fn under_1_percent_of_unchanged_pairs_have_any_number_called_changed() {
     let report = |seed| compare(seed, REQUESTS_A_SIDE, USUAL, USUAL);
-    let is_changed = |it: &Comparison| it.has(Verdict::Worse) || it.has(Verdict::Better);
+    let is_changed =
+        |comparison: &Comparison| comparison.has(Verdict::Worse) || comparison.has(Verdict::Better);
     assert!(rate("unchanged, called changed", 2 * TRIALS, report, is_changed) < 0.01);
 }
 
@@ -120,7 +124,8 @@ fn a_slowdown_of_20_percent_is_found_95_percent_of_the_time() {
     };
     let report = |seed| split(seed, REQUESTS_A_SIDE, request);
     assert!(
-        rate("20% slower, found", 2 * TRIALS, report, |it| it.change[&TTFT].verdict
+        rate("20% slower, found", 2 * TRIALS, report, |comparison| comparison.change[&TTFT]
+            .verdict
             == Verdict::Worse)
             >= 0.95
     );
@@ -136,8 +141,9 @@ fn the_factor_that_alone_has_changed_is_blamed_and_none_is_for_a_slower_service(
     ] {
         let report = |seed| compare(seed, REQUESTS_A_SIDE, USUAL, after);
         assert!(
-            rate(&format!("blamed on {factors:?}"), TRIALS / 5, report, |it| blames(it, factors))
-                >= 0.95
+            rate(&format!("blamed on {factors:?}"), TRIALS / 5, report, |comparison| blames(
+                comparison, factors
+            )) >= 0.95
         );
     }
 }

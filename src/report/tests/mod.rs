@@ -61,5 +61,8 @@ fn json_of(records: impl IntoIterator<Item = RequestRecord>, options: Options) -
 #[track_caller]
 fn assert_finds(report: &Value, part: &str) {
     let findings = report["findings"].as_array().unwrap();
-    assert!(findings.iter().any(|it| it.as_str().unwrap().contains(part)), "{findings:#?}");
+    assert!(
+        findings.iter().any(|finding| finding.as_str().unwrap().contains(part)),
+        "{findings:#?}"
+    );
 }

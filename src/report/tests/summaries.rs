@@ -135,7 +135,7 @@ fn requests_are_grouped_by_prompt_cache_and_label_and_a_mistyped_label_is_an_err
         ..stream("m", 1.0)
     };
     let options = |names: &[&str]| Options {
-        by: names.iter().map(|&it| it.into()).collect(),
+        by: names.iter().map(|&name| name.into()).collect(),
         ..Options::default()
     };
     let report =
