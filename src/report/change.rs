@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::periods::{Difference, MIN_SAMPLES, Periods, SIGNIFICANT};
-use super::row::{Ending, Number};
+use super::row::{Number, OutcomeKind};
 use super::workload::{Explanation, Workload};
 use crate::text;
 
@@ -19,7 +19,8 @@ const HIGHLY_SIGNIFICANT: f64 = 3.8;
 /// A tail that has changed by this much more than the median is the figure to give.
 const TAIL_PRECEDENCE: f64 = 2.0;
 
-const FAULTS: [Ending; 3] = [Ending::Failed, Ending::GivenUp, Ending::Cancelled];
+const FAULTS: [OutcomeKind; 3] =
+    [OutcomeKind::Failed, OutcomeKind::GivenUp, OutcomeKind::Cancelled];
 const SPEEDS: [Number; 6] = [
     Number::Ttft,
     Number::TimeToAnswer,
@@ -33,8 +34,8 @@ const SPEEDS: [Number; 6] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
 pub enum Subject {
-    /// The share of requests with this ending.
-    Share(Ending),
+    /// The share of requests with this kind of outcome.
+    Share(OutcomeKind),
     Number(Number),
 }
 
@@ -120,10 +121,10 @@ impl Tests {
     fn run(subject: Subject, periods: &Periods) -> Self {
         let differences = match subject {
             // A few requests can show an outage, though not that there was none.
-            Subject::Share(ending) => {
+            Subject::Share(kind) => {
                 let has_enough = periods.before.len().min(periods.after.len()) >= MIN_SAMPLES;
                 Vec::from_iter(
-                    periods.share(ending).filter(|difference| {
+                    periods.share(kind).filter(|difference| {
                         has_enough || difference.is_change(HIGHLY_SIGNIFICANT)
                     }),
                 )

@@ -10,7 +10,7 @@ use super::change::Comparison;
 use super::key::GroupKey;
 use super::options::Options;
 use super::periods::Periods;
-use super::row::{Ending, Number, Percentiles, Row};
+use super::row::{Number, OutcomeKind, Percentiles, Row};
 use super::thresholds::{ThresholdFinder, Thresholds};
 use crate::config::Slo;
 use crate::measure::{BufferingCause, Delivery};
@@ -91,7 +91,7 @@ impl GroupBuilder {
     pub fn add(&mut self, record: &RequestRecord, options: &Options) {
         let (counts, row) = (&mut self.counts, Row::of(record));
         counts.requests += 1;
-        counts.given_up += u64::from(row.ending == Ending::GivenUp);
+        counts.given_up += u64::from(row.outcome_kind == OutcomeKind::GivenUp);
         increment(&mut counts.outcomes, [record.outcome]);
         increment(&mut counts.slo_missed, record.slo_missed.iter().copied());
         increment(&mut counts.verdicts, record.delivery);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::row::{Ending, Row, sorted};
+use super::row::{OutcomeKind, Row, sorted};
 use super::significance::{self, Proportion};
 use crate::record::nearest_rank;
 
@@ -25,10 +25,10 @@ impl Periods {
         self.before.iter().chain(&self.after)
     }
 
-    /// The share of requests with this ending. `None` if a period has no request.
-    pub fn share(&self, ending: Ending) -> Option<Difference> {
+    /// The share of requests with this kind of outcome. `None` if a period has no request.
+    pub fn share(&self, kind: OutcomeKind) -> Option<Difference> {
         let [before, after] = [&self.before, &self.after].map(|rows| Proportion {
-            part: rows.iter().filter(|row| row.ending == ending).count(),
+            part: rows.iter().filter(|row| row.outcome_kind == kind).count(),
             whole: rows.len(),
         });
         (before.whole.min(after.whole) > 0).then(|| Difference {

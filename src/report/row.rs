@@ -74,7 +74,7 @@ impl Number {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub enum OutcomeKind {
     Ok,
     Failed,
     /// The client left before any output.
@@ -83,7 +83,7 @@ pub enum Ending {
     Cancelled,
 }
 
-impl Ending {
+impl OutcomeKind {
     pub fn of(record: &RequestRecord) -> Self {
         match record.outcome {
             Outcome::Ok => Self::Ok,
@@ -98,7 +98,7 @@ impl Ending {
 pub struct Row {
     /// Seconds since the Unix epoch.
     pub time: u32,
-    pub ending: Ending,
+    pub outcome_kind: OutcomeKind,
     /// How much of the prompt was cached.
     pub cached_percent: Option<u8>,
     numbers: EnumMap<Number, PackedNumber>,
@@ -112,7 +112,7 @@ impl Row {
         };
         Self {
             time: time.as_secs().try_into().unwrap_or(u32::MAX),
-            ending: Ending::of(record),
+            outcome_kind: OutcomeKind::of(record),
             cached_percent: record.cached_tokens.zip(record.input_tokens).map(percent),
             numbers: EnumMap::from_fn(|number: Number| PackedNumber::new(number.of(record))),
         }

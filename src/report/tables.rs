@@ -10,7 +10,7 @@ use super::change::{Change, Subject, Verdict};
 use super::group::{Group, describe_failure};
 use super::key::GroupBy;
 use super::periods::Statistic;
-use super::row::{Ending, Number, Percentiles};
+use super::row::{Number, OutcomeKind, Percentiles};
 use super::worst::{Ranking, first_token_wait};
 use crate::config::Slo;
 use crate::measure::Delivery;
@@ -234,8 +234,8 @@ fn change_columns() -> Vec<Column<'static, Group>> {
                 group.comparison.as_ref().map(|comparison| text::count(comparison.requests_after)),
             )
         }),
-        change("Failed", Subject::Share(Ending::Failed)),
-        change("Given up", Subject::Share(Ending::GivenUp)),
+        change("Failed", Subject::Share(OutcomeKind::Failed)),
+        change("Given up", Subject::Share(OutcomeKind::GivenUp)),
     ];
     let speeds =
         [Number::Ttft, Number::TimeToAnswer, Number::MaxGap, Number::Tpot, Number::Duration];
@@ -298,7 +298,7 @@ pub fn of_requests(report: &Report) -> Vec<Table> {
 
 fn outcome_cell(record: &RequestRecord) -> Cell {
     match describe_failure(record) {
-        None if Ending::of(record) == Ending::GivenUp => {
+        None if OutcomeKind::of(record) == OutcomeKind::GivenUp => {
             Cell::new(Tone::Bad, Some("given up".into()))
         }
         None => Cell::plain(text::name(record.outcome).to_owned()),

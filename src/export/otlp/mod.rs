@@ -25,7 +25,7 @@ use crate::metrics::{Metrics, SpanDropReason};
 use crate::net::Connector;
 use crate::record::{RequestRecord, SpanContext, TraceId};
 use queue::{QueuedSpan, SpanQueue};
-use sender::{Sender, Target};
+use sender::{BatchSender, Target};
 
 /// How long a stop waits for the collector.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -62,7 +62,7 @@ impl SpanExporter {
             (Some(target), None) => {
                 let (current, target) = watch::channel(target);
                 let (metrics, connector) = (self.metrics.clone(), self.connector.clone());
-                Sender::new(target, self.queue.clone(), metrics, connector).start()?;
+                BatchSender::new(target, self.queue.clone(), metrics, connector).start()?;
                 self.target.get_or_init(|| current);
             }
         }

@@ -47,7 +47,7 @@ pub struct Backoff {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Wait {
+pub struct RetryDelay {
     pub length: Duration,
     /// The part of it that the collector has asked for.
     pub requested: Duration,
@@ -60,7 +60,7 @@ impl Backoff {
 
     /// `jitter` is random, from 0 to 1, so that replicas do not all retry at once. `None` means that
     /// the error is not to be retried.
-    pub fn after(&mut self, error: &ExportError, jitter: f64) -> Option<Wait> {
+    pub fn after(&mut self, error: &ExportError, jitter: f64) -> Option<RetryDelay> {
         let requested = match error {
             ExportError::Rejected(_) => return None,
             ExportError::Busy { retry_after, .. } => retry_after.unwrap_or_default(),
@@ -68,7 +68,7 @@ impl Backoff {
         };
         let length = self.next.mul_f64(0.5 + jitter).max(requested);
         self.next = MAX_WAIT.min(2 * self.next);
-        Some(Wait { length, requested })
+        Some(RetryDelay { length, requested })
     }
 }
 

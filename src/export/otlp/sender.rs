@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::client::Client;
 use super::queue::SpanQueue;
-use super::retry::{Backoff, MAX_RETRY_TIME, Wait};
+use super::retry::{Backoff, MAX_RETRY_TIME, RetryDelay};
 use super::span::SpanEncoder;
 use crate::config::{Config, Otlp};
 use crate::metrics::{Metrics, SpanDropReason};
@@ -32,7 +32,7 @@ impl Target {
     }
 }
 
-pub struct Sender {
+pub struct BatchSender {
     target: watch::Receiver<Arc<Target>>,
     queue: Arc<SpanQueue>,
     metrics: Arc<Metrics>,
@@ -40,7 +40,7 @@ pub struct Sender {
     warnings: Throttle,
 }
 
-impl Sender {
+impl BatchSender {
     pub fn new(
         target: watch::Receiver<Arc<Target>>,
         queue: Arc<SpanQueue>,
@@ -77,7 +77,7 @@ impl Sender {
 
     async fn send(&mut self, batch: Bytes, spans: usize) {
         let (start, mut backoff) = (Instant::now(), Backoff::new());
-        let (otlp, last_wait) = loop {
+        let (otlp, last_delay) = loop {
             let otlp = self.current_target().otlp.clone();
             let error = match self.client.post(&otlp, batch.clone()).await {
                 Ok(rejected) => return self.on_accepted(&otlp, spans, rejected.min(spans)),
@@ -86,14 +86,14 @@ impl Sender {
             self.queue.set_collector_failing(true);
             self.warn(&otlp, &error);
             match backoff.after(&error, fastrand::f64()) {
-                Some(wait) if start.elapsed() < MAX_RETRY_TIME => self.wait(&otlp, wait).await,
-                Some(wait) => break (otlp, wait),
+                Some(delay) if start.elapsed() < MAX_RETRY_TIME => self.wait(&otlp, delay).await,
+                Some(delay) => break (otlp, delay),
                 None => return self.metrics.count_dropped_spans(SpanDropReason::Rejected, spans),
             }
         };
         self.metrics.count_dropped_spans(SpanDropReason::Unavailable, spans);
         // A `Retry-After` holds for the next batch too.
-        self.wait(&otlp, last_wait).await;
+        self.wait(&otlp, last_delay).await;
     }
 
     fn on_accepted(&self, otlp: &Otlp, spans: usize, rejected: usize) {
@@ -109,13 +109,13 @@ impl Sender {
 
     /// It ends early if a reload names another collector. A stop leaves only the part that the
     /// collector has asked for.
-    async fn wait(&mut self, otlp: &Otlp, wait: Wait) {
+    async fn wait(&mut self, otlp: &Otlp, delay: RetryDelay) {
         let stopping = async {
-            sleep(wait.requested).await;
+            sleep(delay.requested).await;
             self.queue.flush_begun().await;
         };
         tokio::select! {
-            () = sleep(wait.length) => {}
+            () = sleep(delay.length) => {}
             () = stopping => {}
             Ok(_) = self.target.wait_for(|target| target.otlp.url != otlp.url) => {}
         }

@@ -3,7 +3,7 @@
 use crate::report::change::{Change, Comparison, Subject, Verdict};
 use crate::report::group::Group;
 use crate::report::periods::{Difference, MIN_SAMPLES};
-use crate::report::row::{Ending, Number};
+use crate::report::row::{Number, OutcomeKind};
 use crate::report::workload::{Explanation, Factor, Workload};
 use crate::text;
 
@@ -46,12 +46,12 @@ fn describe_change(subject: Subject, difference: &Difference, verdict: Verdict) 
     let [before, after] = [difference.before, difference.after].map(|value| subject.format(value));
     let moved = if difference.is_increase() { "rose" } else { "fell" };
     match subject {
-        Subject::Share(ending) => {
-            let which = match ending {
-                Ending::Ok => "Successes",
-                Ending::Failed => "Failures",
-                Ending::GivenUp => "Requests whose client left before any output",
-                Ending::Cancelled => "Requests whose client left during the response",
+        Subject::Share(kind) => {
+            let which = match kind {
+                OutcomeKind::Ok => "Successes",
+                OutcomeKind::Failed => "Failures",
+                OutcomeKind::GivenUp => "Requests whose client left before any output",
+                OutcomeKind::Cancelled => "Requests whose client left during the response",
             };
             format!("{which} {moved} from {before} to {after}.")
         }

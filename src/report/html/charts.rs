@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::chart::{Chart, Mark, Series, round_step};
 use crate::report::builder::Report;
 use crate::report::group::Group;
-use crate::report::row::{Ending, Number, Percentiles, Row};
+use crate::report::row::{Number, OutcomeKind, Percentiles, Row};
 use crate::text;
 
 const MAX_TIME_BINS: u64 = 48;
@@ -99,9 +99,11 @@ fn requests_over_time(group: &Group, time: &TimeBins) -> Chart {
         mark: Mark::StackedBars,
         bins: time.names.clone(),
         series: vec![
-            series("failed", "bad", |row| row.ending == Ending::Failed),
-            series("given up", "warn", |row| row.ending == Ending::GivenUp),
-            series("others", "others", |row| matches!(row.ending, Ending::Ok | Ending::Cancelled)),
+            series("failed", "bad", |row| row.outcome_kind == OutcomeKind::Failed),
+            series("given up", "warn", |row| row.outcome_kind == OutcomeKind::GivenUp),
+            series("others", "others", |row| {
+                matches!(row.outcome_kind, OutcomeKind::Ok | OutcomeKind::Cancelled)
+            }),
         ],
         format: Box::new(text::amount),
         split: time.split,
