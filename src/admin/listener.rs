@@ -25,7 +25,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a new connection is safe from being replaced. Its request is usually there already.
 const NEW_GRACE: Duration = Duration::from_millis(50);
-/// The same, from the start of a request.
+/// How long a connection is safe from being replaced after a request has begun.
 const REQUEST_GRACE: Duration = Duration::from_millis(250);
 /// How often a full listener looks for a connection that has closed.
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);

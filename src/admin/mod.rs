@@ -136,7 +136,7 @@ impl Admin {
         }
     }
 
-    /// A request that leaves while it waits for its turn costs no work.
+    /// A request that leaves while it waits for the renderer costs no work.
     async fn run_blocking<T: Send + 'static>(
         self: Arc<Self>,
         work: impl FnOnce(&Self) -> anyhow::Result<T> + Send + 'static,

@@ -180,7 +180,9 @@ impl ClassEntry {
 }
 
 fn model_patterns(given: &[Text]) -> Result<Patterns, ValidationError> {
-    if given.is_empty() || given.iter().any(|it| it.is_empty() || it.len() > MAX_NAME_BYTES) {
+    if given.is_empty()
+        || given.iter().any(|pattern| pattern.is_empty() || pattern.len() > MAX_NAME_BYTES)
+    {
         let message = format!(
             "list names or patterns of 1 to {MAX_NAME_BYTES} bytes, like `[\"o3*\", gpt-5]`"
         );

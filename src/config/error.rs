@@ -39,7 +39,7 @@ impl ValidationError {
         Self::with_hint(error.to_string(), line.unwrap_or_default())
     }
 
-    /// The same for text that is not the user's own, whose line numbers would mislead.
+    /// This is for text that is not the user's own, whose line numbers would mislead.
     pub(super) fn from_generated_yaml(error: &serde_yaml::Error) -> Self {
         let mut message = error.to_string();
         message.truncate(message.rfind(" at line ").unwrap_or(message.len()));

@@ -163,7 +163,11 @@ mod tests {
     use super::*;
 
     fn environment(set: &[(&str, &str)]) -> impl Fn(&str) -> String {
-        move |name| String::from_iter(set.iter().filter(|it| it.0 == name).map(|it| it.1))
+        move |name| {
+            String::from_iter(
+                set.iter().filter(|variable| variable.0 == name).map(|variable| variable.1),
+            )
+        }
     }
 
     #[test]

@@ -232,7 +232,8 @@ fn a_class_gets_a_warning_only_if_earlier_ones_take_all_of_its_models() {
     ] {
         let classes = format!("[{{name: a, models: [{earlier}]}}, {{name: b, models: [{later}]}}]");
         let warnings = parse(&with_route(&format!("classes: {classes}"))).unwrap().warnings();
-        let is_warned = warnings.iter().any(|it| it.starts_with("routes[0].classes[1]: `b` can"));
+        let is_warned =
+            warnings.iter().any(|warning| warning.starts_with("routes[0].classes[1]: `b` can"));
         assert_eq!((is_warned, warnings.len() < 2), (is_unreachable, true), "{classes}");
     }
 }

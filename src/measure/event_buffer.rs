@@ -38,7 +38,7 @@ impl EventBuffer {
     /// Past a limit, this leaves the contents as they were.
     pub fn try_push(&mut self, chunk: &[u8]) -> Result<(), Unmeasured> {
         self.punctuation +=
-            chunk.iter().filter(|it| matches!(it, b',' | b'[' | b'{' | b'\\')).count();
+            chunk.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{' | b'\\')).count();
         self.reserve(self.bytes.len() + chunk.len())?;
         self.bytes.extend_from_slice(chunk);
         Ok(())

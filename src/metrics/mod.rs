@@ -82,7 +82,7 @@ impl Metrics {
     /// Creates the series that a config calls for. The counts of earlier configs stay.
     pub fn configure(&self, config: &Config) -> ConfiguredRoutes {
         let mut registry = self.registry.lock();
-        let labels = Vec::from_iter(config.labels.iter().filter(|it| !it.log_only).cloned());
+        let labels = Vec::from_iter(config.labels.iter().filter(|label| !label.log_only).cloned());
         let mut configure = |name: &str, classes: &[&Class], max_label_sets: Option<usize>| {
             let max_label_sets = max_label_sets.unwrap_or(config.max_label_sets);
             let settings = RouteSettings {

@@ -35,11 +35,13 @@ const HISTOGRAMS: [Histogram; 10] = [
 /// Creates the series that a model has even before its first request.
 pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
     for operation in [Operation::Generate, Operation::Embed] {
-        series
-            .create_counters(Outcome::VARIANTS.iter().map(|&it| Counter::Requests(operation, it)));
+        series.create_counters(
+            Outcome::VARIANTS.iter().map(|&outcome| Counter::Requests(operation, outcome)),
+        );
     }
-    series
-        .create_counters(SERVER_ERRORS.map(|it| Counter::Responses(Operation::Generate, Some(it))));
+    series.create_counters(
+        SERVER_ERRORS.map(|status| Counter::Responses(Operation::Generate, Some(status))),
+    );
     series.create_counters(CancelPhase::VARIANTS.iter().copied().map(Counter::Cancellations));
     series.create_counters(Delivery::VARIANTS.iter().copied().map(Counter::Streams));
     series.create_counters(UsageKind::VARIANTS.iter().copied().map(Counter::Tokens));
@@ -110,7 +112,8 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
         (Histogram::Tpot, tpot),
         (Histogram::Duration { streamed: record.streamed }, record.successful_duration_sample()),
     ] {
-        left_out += u64::from(sample.is_some_and(|it| !series.observe_if_reliable(histogram, it)));
+        left_out +=
+            u64::from(sample.is_some_and(|sample| !series.observe_if_reliable(histogram, sample)));
     }
     left_out
 }
@@ -152,7 +155,7 @@ pub fn set_exemplars(series: &mut SeriesGroup, record: &RequestRecord, trace_id:
 
 fn responses_counter(series: &SeriesGroup, operation: Operation, status: u16) -> Counter {
     let own = Counter::Responses(operation, Some(status));
-    let is_code = |key: &&Counter| matches!(key, Counter::Responses(it, _) if *it == operation);
+    let is_code = |key: &&Counter| matches!(key, Counter::Responses(own, _) if *own == operation);
     let codes = || series.counters.keys().filter(is_code).count();
     let has_room = series.counters.contains_key(&own) || codes() < MAX_STATUS_CODES;
     if has_room { own } else { Counter::Responses(operation, None) }

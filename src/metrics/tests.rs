@@ -203,8 +203,11 @@ fn the_phases_add_up_to_ttft_and_none_is_negative() {
     test.count(&lagged, None);
     let value = |kind, phase| test.lines(&[kind, phase])[0].rsplit(' ').next().unwrap().to_owned();
     let phases = ["connect", "queue", "prefill", "unexplained"];
-    assert_eq!(phases.map(|it| value("phase_seconds_sum", it)), ["0.25", "1", "0.875", "0.25"]);
-    assert_eq!(phases.map(|it| value("phase_seconds_count", it)), ["2", "1", "2", "2"]);
+    assert_eq!(
+        phases.map(|phase| value("phase_seconds_sum", phase)),
+        ["0.25", "1", "0.875", "0.25"]
+    );
+    assert_eq!(phases.map(|phase| value("phase_seconds_count", phase)), ["2", "1", "2", "2"]);
 }
 
 #[test]

@@ -105,14 +105,14 @@ impl<'a> ProbeDriver<'a> {
             deadline: now + timeout,
             timeout,
         };
-        driver.report(Event::RequestBodyChunk(body.as_bytes()));
-        driver.report(Event::RequestBodyClosed);
-        driver.report(Event::Connected { peer: None, is_reused: true });
-        driver.report(Event::UploadProgress { is_last: true });
+        driver.handle(Event::RequestBodyChunk(body.as_bytes()));
+        driver.handle(Event::RequestBodyClosed);
+        driver.handle(Event::Connected { peer: None, is_reused: true });
+        driver.handle(Event::UploadProgress { is_last: true });
         (driver, http::Request::from_parts(head, body))
     }
 
-    fn report(&mut self, event: Event) {
+    fn handle(&mut self, event: Event) {
         let now = self.lag_monitor.at(Instant::now());
         let mut on_update = |update: Update| {
             if let Update::FirstToken(_) | Update::Gap(_) = update {
@@ -140,9 +140,9 @@ impl<'a> ProbeDriver<'a> {
             }
             Err(_) => Err(timed_out.clone()),
         };
-        let response = response.map_err(|error| self.report(Event::Error(error))).ok()?;
+        let response = response.map_err(|error| self.handle(Event::Error(error))).ok()?;
         let (head, mut body) = response.into_parts();
-        self.report(Event::ResponseHead(&head));
+        self.handle(Event::ResponseHead(&head));
         self.deadline = Instant::now() + self.timeout;
 
         let mut body_start = Vec::new();
@@ -153,9 +153,9 @@ impl<'a> ProbeDriver<'a> {
                 Ok(None) => break Event::ResponseEnd,
                 Err(_) => break Event::Error(timed_out),
             };
-            self.report(Event::ResponseChunk(&chunk));
+            self.handle(Event::ResponseChunk(&chunk));
             while self.request.has_backlog() {
-                self.report(Event::Resume);
+                self.handle(Event::Resume);
             }
             body_start.extend(chunk.iter().take(MAX_BODY_BYTES - body_start.len()));
             if self.request.has_end_marker() {
@@ -166,7 +166,7 @@ impl<'a> ProbeDriver<'a> {
                 break Event::Error(timed_out);
             }
         };
-        self.report(last_event);
+        self.handle(last_event);
         Some((head, body_start))
     }
 }

@@ -82,7 +82,7 @@ async fn serve_http1(
                 let is_too_large = error.is_parse_too_large();
                 let cause =
                     if is_too_large { RequestError::HeadTooLarge } else { RequestError::BadHead };
-                handler.record_unparsed(Client::http1(connection.clone()), cause);
+                handler.record_unparsed(Client::current(connection.clone()), cause);
                 Box::pin(io.close()).await;
                 return Err(error.into());
             }
@@ -103,7 +103,8 @@ async fn serve_with_hyper(
     let service = service_fn(|request| {
         // Boxed, because hyper would reserve the future's memory for the connection's whole life.
         Box::pin(async move {
-            let (response, next) = handler.handle(Client::http1(connection.clone()), request).await;
+            let (response, next) =
+                handler.handle(Client::current(connection.clone()), request).await;
             if let Some(Takeover::Body(_)) = next {
                 capture.begin();
             }
@@ -131,7 +132,8 @@ async fn serve_with_hyper(
         Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
         Poll::Pending => match capture.take().and_then(|head| Some((takeover.take()?, head))) {
             Some((Takeover::Body(relay), head)) => Poll::Ready(Ok(HyperExit::Relay(relay, head))),
-            _ => connection.poll_idle(cx).map(|()| Ok(HyperExit::Idle)),
+            _ if connection.should_free_buffers() => Poll::Ready(Ok(HyperExit::Idle)),
+            _ => Poll::Pending,
         },
     })
     .await?;
@@ -152,7 +154,7 @@ async fn serve_http2(
     let service = service_fn(|request| {
         let (handler, connection) = (handler.clone(), connection.clone());
         async move {
-            let client = downstream::current_stream(connection.clone());
+            let client = Client::current(connection.clone());
             let (response, _) = handler.handle(client, request).await;
             let track = move |frame: Frame<_>| {
                 frame.map_data(|chunk| TrackedChunk::new(chunk, &connection))
@@ -160,12 +162,13 @@ async fn serve_http2(
             Ok::<_, Infallible>(response.map(|body| body.map_frame(track)))
         }
     });
-    let builder = downstream::http2_builder(connection.clone());
-    let mut serving = pin!(builder.serve_connection(TokioIo::new(io), service));
-    tokio::select! {
-        biased;
-        result = serving.as_mut() => return result,
-        () = poll_fn(|cx| connection.poll_graceful_shutdown(cx)) => serving.as_mut().graceful_shutdown(),
-    }
-    serving.await
+    let mut serving = pin!(downstream::http2_builder().serve_connection(TokioIo::new(io), service));
+    let mut is_shutting_down = false;
+    poll_fn(|cx| {
+        if connection.should_shut_down() && !std::mem::replace(&mut is_shutting_down, true) {
+            serving.as_mut().graceful_shutdown();
+        }
+        serving.as_mut().poll(cx)
+    })
+    .await
 }

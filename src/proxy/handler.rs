@@ -12,7 +12,7 @@ use http::{HeaderValue, Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Incoming};
 
-use super::body::{ChunkedRelay, HyperBody, Tunnel};
+use super::body::{BodySource, ChunkedReader, ChunkedRelay, HyperBody, Tunnel};
 use super::downstream::{Client, MAX_UNREAD_UPLOAD_BYTES};
 use super::driver::Admission;
 use super::error::error_response;
@@ -160,7 +160,7 @@ async fn forward(
     guard: RequestGuard,
 ) -> Handled {
     let is_websocket = headers::is_websocket_request(&head);
-    let accepts_chunks = head.version == Version::HTTP_11;
+    let (version, accepts_trailers) = (head.version, headers::accepts_trailers(&head.headers));
     let has_unsized_body = !body.is_end_stream() && body.size_hint().exact().is_none();
     let (host, keeps_host) =
         (&route.shared_route.config.host_header.value, route.keeps_host_of(&head));
@@ -180,29 +180,35 @@ async fn forward(
     }
     let (mut head, incoming) = response.into_parts();
     let is_uploaded = guard.tap.request().is_uploaded();
-    // The relay reads no trailers, where gRPC has its status. And once it has taken over, hyper can
-    // finish neither the upload nor an earlier response to this client.
-    let may_relay = accepts_chunks
-        && headers::is_plain_chunked(&head.headers)
+    // Only hyper reads trailers, where gRPC has its status, and only hyper can finish an upload.
+    let may_detach = headers::is_plain_chunked(&head.headers)
         && !upstream::is_grpc(&head.headers)
         && !incoming.is_end_stream()
         && is_uploaded
-        && !guard.connection.is_write_blocked();
-    let detached = if may_relay { connection.detach() } else { Err(connection) };
-    let path = if detached.is_ok() { "relay" } else { "hyper" };
-    tracing::debug!(route = route.shared_route.config.name, path, "Forwarding a response's body");
+        && match version {
+            // Once the relay has taken over, hyper cannot finish an earlier response to this client.
+            Version::HTTP_11 => !guard.connection.is_write_blocked(),
+            Version::HTTP_2 => !accepts_trailers,
+            _ => false,
+        };
+    let detached = if may_detach { connection.detach() } else { Err(connection) };
     headers::prepare_response(&mut head);
     guard.tap.notify(Event::ResponseHead(&head));
+    let is_sized = incoming.size_hint().exact().is_some();
+    let through_hyper = |source, guard| (Either::Left(HyperBody::new(source, guard)), None);
     let (body, takeover) = match detached {
-        Ok(upstream) => {
+        Ok(upstream) if version == Version::HTTP_11 => {
             let relay = Box::new(ChunkedRelay::new(upstream, guard));
             (Either::Right(RelayedBody), Some(Takeover::Body(relay)))
         }
+        Ok(upstream) => through_hyper(BodySource::Detached(ChunkedReader::new(upstream)), guard),
         Err(upstream) => {
-            let upstream = upstream.continue_upload(is_uploaded);
-            (Either::Left(HyperBody::new(incoming, upstream, guard)), None)
+            through_hyper(BodySource::Hyper(incoming, upstream.continue_upload(is_uploaded)), guard)
         }
     };
+    let path = if takeover.is_some() { "relay" } else { "hyper" };
+    let route = &route.shared_route.config.name;
+    tracing::debug!(route, path, is_sized, "Forwarding a response's body");
     (Response::from_parts(head, Either::Left(body)), takeover)
 }
 

@@ -19,7 +19,7 @@ pub fn prepare_request(
     keeps_host: bool,
     has_unsized_body: bool,
 ) {
-    let accepts_trailers = header_lists(&head.headers, TE, b"trailers");
+    let accepts_trailers = accepts_trailers(&head.headers);
     let is_websocket = is_websocket_request(head);
     let host = keeps_host.then(|| clients_host(head)).flatten();
     strip_hop_by_hop(&mut head.headers);
@@ -40,6 +40,10 @@ pub fn prepare_request(
     if has_unsized_body {
         head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
+}
+
+pub fn accepts_trailers(request: &HeaderMap) -> bool {
+    header_lists(request, TE, b"trailers")
 }
 
 /// An authority in the target overrides the header (RFC 9112, 3.2.2).

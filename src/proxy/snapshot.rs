@@ -15,10 +15,10 @@ pub struct ConfigSnapshot {
 }
 
 /// A request holds only its own route, so that a long one keeps no other route's tokenizer alive.
-pub type SharedRoute = Arc<DeferredDrop<RouteState>>;
+pub type SharedRoute = Arc<DeferredDrop<RouteSnapshot>>;
 
 /// The part of a route that all workers share.
-pub struct RouteState {
+pub struct RouteSnapshot {
     pub config: Route,
     pub metrics: Arc<RouteMetrics>,
     pub upstream_warning_throttle: Throttle,
@@ -29,7 +29,7 @@ impl ConfigSnapshot {
         let metrics = metrics.configure(&config);
         let routes = config.routes.iter().cloned().zip(metrics.routes);
         let routes = routes
-            .map(|(config, metrics)| RouteState {
+            .map(|(config, metrics)| RouteSnapshot {
                 config,
                 metrics,
                 upstream_warning_throttle: Throttle::default(),

@@ -3,8 +3,9 @@
 //! It also runs the ticks of its [`Scheduler`](super::scheduler::Scheduler), which check every deadline.
 
 use std::cell::RefCell;
-use std::future::poll_fn;
+use std::error::Error;
 use std::io;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -119,15 +120,29 @@ struct Worker {
     connections: RefCell<Slab<Rc<ClientConnection>>>,
 }
 
-/// A connection's place in its worker's table, which is freed even if its task panics.
-struct Registration<'a> {
-    worker: &'a Worker,
+/// A connection's place in its worker's table. It is freed, and the close is logged, even if the
+/// connection's task is cancelled or panics.
+struct Registration {
+    worker: Rc<Worker>,
     key: usize,
+    /// It is known only if the debug log is on.
+    client: Option<Box<SocketAddr>>,
+    error: Option<Box<dyn Error>>,
+    _guard: ConnectionGuard,
 }
 
-impl Drop for Registration<'_> {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.worker.connections.borrow_mut().remove(self.key);
+        let connection = self.worker.connections.borrow_mut().remove(self.key);
+        tracing::debug!(
+            client = self.client.as_ref().map(tracing::field::display),
+            reason = match (connection.close_reason(), &self.error) {
+                (Some(reason), _) => reason.to_string(),
+                (None, Some(error)) => describe_error(&**error),
+                (None, None) => "the client closed it, or its last response had ended".to_owned(),
+            },
+            "Closed a client connection"
+        );
     }
 }
 
@@ -153,7 +168,7 @@ async fn run(
             },
             Some((socket, permit, guard)) = incoming.recv() => {
                 if let Ok(socket) = TcpStream::from_std(socket) {
-                    tokio::task::spawn_local(worker.clone().serve(socket, permit, guard));
+                    worker.serve(socket, permit, guard);
                 }
             }
         }
@@ -170,8 +185,9 @@ impl Worker {
         }
     }
 
-    async fn serve(
-        self: Rc<Self>,
+    /// Starts a task for the connection.
+    fn serve(
+        self: &Rc<Self>,
         socket: TcpStream,
         permit: DescriptorPermit,
         _guard: ConnectionGuard,
@@ -180,21 +196,17 @@ impl Worker {
         let client = is_logged.then(|| socket.peer_addr().ok()).flatten().map(Box::new);
         let connection = Rc::new(ClientConnection::new());
         let key = self.connections.borrow_mut().insert(connection.clone());
-        let _registration = Registration { worker: &self, key };
-        let ending = tokio::select! {
-            biased;
-            result = connection::serve(&self.handler, &connection, socket, permit) => Ok(result),
-            reason = poll_fn(|cx| connection.poll_force_close(cx)) => Err(reason),
-        };
-        tracing::debug!(
-            client = client.map(tracing::field::display),
-            reason = match ending {
-                Ok(Ok(())) => "the client closed it, or its last response had ended".to_owned(),
-                Ok(Err(error)) => describe_error(&*error),
-                Err(reason) => reason.to_string(),
-            },
-            "Closed a client connection"
-        );
+        let mut registration =
+            Registration { worker: self.clone(), key, client, error: None, _guard };
+        let served = connection.clone();
+        let task = tokio::task::spawn_local(async move {
+            served.register_waker().await;
+            let result =
+                connection::serve(&registration.worker.handler, &served, socket, permit).await;
+            registration.error = result.err();
+            drop(registration);
+        });
+        connection.set_task(task.abort_handle());
     }
 
     async fn run_ticks(self: Rc<Self>, mut supervisor: Supervisor) {

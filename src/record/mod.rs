@@ -75,7 +75,7 @@ impl Outcome {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Transport {
+pub enum RequestTransport {
     #[default]
     Http,
     WebSocket,
@@ -98,7 +98,7 @@ pub struct RequestRecord {
     #[serde(default)]
     pub operation: Operation,
     #[serde(default)]
-    pub transport: Transport,
+    pub transport: RequestTransport,
     pub status: Option<u16>,
     pub outcome: Outcome,
     pub finish_reason: Option<String>,
@@ -277,7 +277,8 @@ impl RequestRecord {
     /// The duration, unless the request failed. A quick failure must not make responses look fast.
     /// Nor must a turn whose start or end may have been missed.
     pub fn successful_duration(&self) -> Option<Duration> {
-        let may_be_partial = self.transport == Transport::WebSocket && self.unmeasured.is_some();
+        let may_be_partial =
+            self.transport == RequestTransport::WebSocket && self.unmeasured.is_some();
         (self.outcome == Outcome::Ok && !may_be_partial).then_some(self.duration)
     }
 

@@ -102,7 +102,7 @@ impl Samples {
         self.difference(Statistic::P50, z_score, |values| quantile(values, 0.5))
     }
 
-    /// The same with the mean, which also moves when only a part of the requests has changed.
+    /// Compares the mean, which also moves when only a part of the requests has changed.
     pub fn mean(&self) -> Difference {
         let z_score = significance::shift(&self.before, &self.after);
         self.difference(Statistic::Mean, z_score, mean)

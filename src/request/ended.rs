@@ -17,8 +17,8 @@ use super::slo::SloEvaluator;
 use crate::config::Slo;
 use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource, truncate_name};
 use crate::record::{
-    LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, Timestamp, TraceParent, Transport,
-    UNKNOWN_MODEL,
+    LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, RequestTransport, Timestamp,
+    TraceParent, UNKNOWN_MODEL,
 };
 
 /// The record's fields that are known by the time of the response's head.
@@ -28,7 +28,7 @@ pub struct HeadFields {
     pub route: String,
     pub method: String,
     pub path: String,
-    pub transport: Transport,
+    pub transport: RequestTransport,
     pub trace_id: Option<String>,
     pub trace_parent: Option<Box<TraceParent>>,
     pub upstream_addr: Option<SocketAddr>,
@@ -94,7 +94,10 @@ impl EndedRequest {
         let max_gap = max_gap(&measurements, outcome, &analysis.slos);
         let ttft = measurements.ttft().map(|ttft| ttft.plus_lag(analysis.lag_before_sending));
         let (connect, tpot) = (timings.connect_duration, measurements.tpot());
-        let (value, lag) = (|it: Sample| it.value, |it: Option<Sample>| it.unwrap_or_default().lag);
+        let (value, lag) = (
+            |sample: Sample| sample.value,
+            |sample: Option<Sample>| sample.unwrap_or_default().lag,
+        );
         let model = info.model.or_else(|| measurements.response_model.clone());
         let stream_requested = info.stream_requested && !measurements.was_no_stream_due;
         let may_be_stream = stream_requested

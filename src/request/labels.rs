@@ -38,7 +38,7 @@ pub fn add_response(configured: &[Label], headers: &HeaderMap, labels: &mut Labe
 /// headers are gone, so a label that is new, or is read in another way, has no value.
 pub fn of_turn(configured: &[Label], earlier: &[Label], socket: &Labels) -> Labels {
     let value = |label: &Label| {
-        earlier.iter().find(|it| it.name == label.name && it.reads_as(label))?;
+        earlier.iter().find(|old| old.name == label.name && old.reads_as(label))?;
         socket.get(&label.name)?.clone()
     };
     configured.iter().map(|label| (label.name.clone(), value(label))).collect()

@@ -1,9 +1,9 @@
 //! One request as a state machine, with no I/O and no clock.
 //!
-//! A [`Request`] takes each [`Event`] with its time. It reports an [`Update`] when something is
+//! A [`Request`] takes each [`Event`] with its time. It emits an [`Update`] when something is
 //! known early, such as TTFT, and returns an [`EndedRequest`] exactly once. A proxied request's
 //! timeouts, its outcome, its reason for failing and its SLO results are all decided here. The proxy only
-//! reports what happened on its sockets, and sends [`Event::Tick`] so that deadlines are noticed.
+//! says what happened on its sockets, and sends [`Event::Tick`] so that deadlines are noticed.
 //!
 //! | Phase | Waits for | Next | Deadline | At the deadline |
 //! |---|---|---|---|---|
@@ -25,6 +25,7 @@
 
 mod analyzer;
 mod clock;
+mod emitter;
 mod ended;
 mod error;
 mod event;
@@ -34,7 +35,6 @@ mod lag;
 mod outcome;
 mod path;
 mod policy;
-mod reporter;
 mod slo;
 #[cfg(test)]
 mod tests;
@@ -151,14 +151,14 @@ impl Request {
         self.phase
     }
 
-    /// As far as it is known. An [`Update::Operation`] reports any change.
+    /// As far as it is known. An [`Update::Operation`] tells of any change.
     pub fn operation(&self) -> Operation {
         self.analyzer.operation()
     }
 
-    /// Reports what its head has said, if labels are configured. Call it before the first event.
-    pub fn report_labels(&self, emit: &mut impl FnMut(Update)) {
-        self.analyzer.report_labels(emit);
+    /// Emits what its head has said, if labels are configured. Call it before the first event.
+    pub fn emit_labels(&self, emit: &mut impl FnMut(Update)) {
+        self.analyzer.emit_labels(emit);
     }
 
     /// The error that ended the request, or that will once its body is discarded.
@@ -182,7 +182,7 @@ impl Request {
         self.analyzer.has_backlog()
     }
 
-    /// Whether the response's chunks may be reported a little late, if they keep their order and
+    /// Whether the response's chunks may be given to it a little late, if they keep their order and
     /// their times. TTFT and the operation must show at once, and a compressed chunk can leave a
     /// backlog.
     pub fn may_defer_chunks(&self) -> bool {
@@ -356,7 +356,7 @@ impl Request {
         }
     }
 
-    /// Reports a stall, and the SLO misses that are already certain.
+    /// Emits a stall, and the SLO misses that are already certain.
     fn check_slos(&mut self, now: Instant, emit: &mut impl FnMut(Update)) {
         let arrival = self.lag.arrival(self.clock.elapsed(now));
         self.analyzer.on_tick(self.is_waiting_for_upstream().then_some(arrival), emit);

@@ -18,7 +18,7 @@ use super::path::shown_target;
 use super::{Phase, Policy, Request, Update};
 use crate::measure::{RequestInfo, SocketReader, TurnEvent};
 use crate::now::Now;
-use crate::record::{Timestamp, Transport};
+use crate::record::{RequestTransport, Timestamp};
 
 impl Request {
     /// As [`Self::new`], for a request that asks for a WebSocket.
@@ -30,7 +30,7 @@ impl Request {
         wall_clock: SystemTime,
     ) -> Self {
         let fields = HeadFields {
-            transport: Transport::WebSocket,
+            transport: RequestTransport::WebSocket,
             ..HeadFields::new(&policy, head, wall_clock)
         };
         let target = shown_target(head, target);

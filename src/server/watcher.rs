@@ -22,8 +22,9 @@ impl Watcher {
 
     /// Also watches the files of a config that has failed to load, in place of any earlier one's.
     pub fn add_failed(&mut self, running: &[FileVersion], tried: &[FileVersion]) {
-        let is_in =
-            |files: &[FileVersion], it: &FileVersion| files.iter().any(|f| f.path == it.path);
+        let is_in = |files: &[FileVersion], wanted: &FileVersion| {
+            files.iter().any(|file| file.path == wanted.path)
+        };
         self.loaded.retain(|file| is_in(running, file) && !is_in(tried, file));
         self.loaded.extend_from_slice(tried);
     }

@@ -87,3 +87,22 @@ fn a_request_is_not_sent_to_the_proxy_itself() {
     assert_eq!(client.error_response(), (508, "loop_detected".into()));
     proxy.expect("requests_total", 1);
 }
+
+#[test]
+fn a_body_that_ends_with_its_tls_connection_is_whole_only_after_close_notify() {
+    let certificate = Certificates::new();
+    for (has_close_notify, outcome) in [(true, "ok"), (false, "truncated")] {
+        let (proxy, mut client, upstream) = call(&certificate, "");
+        let mut upstream = if has_close_notify {
+            certificate.serve_with_close_notify(upstream)
+        } else {
+            certificate.serve(upstream)
+        };
+        upstream.message();
+        upstream.send("HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n\r\nSome text");
+        client.head();
+        drop(upstream);
+        assert_eq!(client.chunks(), (b"Some text".into(), has_close_notify));
+        assert_eq!(proxy.record()["outcome"], outcome);
+    }
+}

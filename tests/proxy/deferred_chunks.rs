@@ -1,4 +1,4 @@
-//! The relay measures a flowing stream's chunks later than it forwards them. No number may show that.
+//! A flowing stream's chunks are measured later than they are forwarded. No number may show that.
 
 use std::collections::BTreeMap;
 use std::thread::sleep;
@@ -7,15 +7,16 @@ use std::time::Duration;
 use crate::rig::*;
 
 #[test]
-fn streams_that_share_a_queue_each_get_their_own_tokens_however_they_end() {
+fn streams_that_share_a_tick_each_get_their_own_tokens_however_they_end() {
     let rig = Rig::with("", "pool_idle_timeout: 1ms");
-    // A worker has 25 queues. In the second round, requests take the places of earlier ones.
+    // A round has 24 ticks. In the second round, requests take the places of earlier ones.
     for _ in 0..2 {
         let start = |index| rig.stream_for(&STREAM_BODY.replace("\"m\"", &format!("\"{index}\"")));
         let mut streams = Vec::from_iter((0..30 * cores().min(4)).map(start));
         let tokens = |index: usize| 2 + index % 7;
         for round in 0..8 {
-            let unfinished = streams.iter_mut().enumerate().filter(|(it, _)| round < tokens(*it));
+            let unfinished =
+                streams.iter_mut().enumerate().filter(|(index, _)| round < tokens(*index));
             unfinished.for_each(|(_, stream)| _ = stream.relay(WORD));
         }
         let mut expected = BTreeMap::new();

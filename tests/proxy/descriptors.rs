@@ -1,6 +1,8 @@
 //! Running out of file descriptors.
 
-use std::process::Command;
+use std::net::TcpStream;
+use std::thread::sleep;
+use std::time::Duration;
 
 use crate::rig::*;
 
@@ -11,10 +13,7 @@ fn limit() -> usize {
 /// Its upstream has a name, whose lookup needs descriptors too.
 fn limited_rig() -> (Rig, String) {
     let upstream = Upstream::new();
-    let mut limited = Command::new("sh");
-    limited
-        .args(["-c", &format!("ulimit -n {} && exec \"$@\"", limit()), "sh"])
-        .arg(command().get_program());
+    let limited = limited_command(&format!("-n {}", limit()));
     let config = upstream.route("pool_idle_timeout: 1h").replace("127.0.0.1", "localhost");
     (Rig { proxy: Proxy::launch(limited, &config), upstream }, config)
 }
@@ -76,4 +75,30 @@ fn stuck_admin_connections_keep_out_neither_a_health_check_nor_traffic() {
     }));
     rig.stream().finish();
     assert_eq!(rig.proxy.admin("/healthz").0, 200);
+}
+
+/// The eviction must run before the sockets are polled, so the pause begins at several points.
+#[test]
+fn a_request_that_came_while_the_proxy_was_paused_is_not_evicted_unread() {
+    let (rig, _) = limited_rig();
+    let request = "GET /.. HTTP/1.1\r\nHost: x\r\n\r\n";
+    for round in 0..10 {
+        let connect = |_| TcpStream::connect(rig.proxy.address).unwrap();
+        let sockets = Vec::from_iter((0..limit()).map(connect));
+        sleep(Duration::from_millis(30 + round));
+        rig.proxy.signal("STOP");
+        // On a slow machine, some have rightly been evicted by now.
+        let is_open = |socket: &TcpStream| {
+            socket.set_nonblocking(true).unwrap();
+            socket.peek(&mut [0]).is_err()
+        };
+        let mut clients =
+            Vec::from_iter(sockets.into_iter().filter(is_open).map(RawConnection::new));
+        clients.iter_mut().for_each(|client| client.send(request));
+        sleep(Duration::from_millis(600));
+        rig.proxy.signal("CONT");
+        for mut client in clients {
+            assert_eq!(client.error_response().0, 400);
+        }
+    }
 }

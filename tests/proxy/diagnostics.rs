@@ -20,7 +20,8 @@ fn after_a_failure(flags: &[&str]) -> Proxy {
 #[test]
 fn in_json_every_line_is_an_object_and_debug_says_why_things_ended() {
     let stderr = after_a_failure(&["--log-format", "json", "--log-level", "debug"]).file("stderr");
-    let lines = Vec::from_iter(stderr.lines().map(|it| serde_json::from_str::<Value>(it).unwrap()));
+    let lines =
+        Vec::from_iter(stderr.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()));
     assert!(lines.iter().all(|line| line["level"].is_string() && line["timestamp"].is_string()));
     for (message, reason) in [
         ("A request did not succeed", "may have run the request"),

@@ -1,6 +1,7 @@
 //! HTTP/2 on either side, with hyper as the peer.
 
 use std::convert::Infallible;
+use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -189,7 +190,10 @@ async fn all_four_pairings_stream_measure_and_end_alike_with_and_without_tls() {
             let (mut body, mut call) = pairing.send_request(client).await;
             relay(&mut call, &mut body, WORD).await;
             call.reply.abort(std::io::ErrorKind::Other.into());
-            assert!(body.collect().await.is_err());
+            let error = body.collect().await.unwrap_err();
+            let reset =
+                error.source().and_then(|cause| cause.downcast_ref::<h2::Error>()?.reason());
+            assert_eq!(reset, (client == Version::HTTP_2).then_some(h2::Reason::INTERNAL_ERROR));
             assert_eq!(pairing.proxy.record()["outcome"], "truncated");
 
             let (body, mut call) = pairing.send_request(client).await;

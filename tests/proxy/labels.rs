@@ -64,8 +64,10 @@ fn no_label_that_a_series_has_can_be_configured() {
     rig.proxy.expect("requests_total", 1);
     let text = rig.proxy.admin("/metrics").1;
     let series = text.lines().filter(|line| !line.contains("label_info"));
-    let pairs = series.filter_map(|line| line.split_once('{')).flat_map(|(_, it)| it.split(','));
-    let names = std::collections::BTreeSet::from_iter(pairs.filter_map(|it| it.split('=').next()));
+    let pairs =
+        series.filter_map(|line| line.split_once('{')).flat_map(|(_, labels)| labels.split(','));
+    let names =
+        std::collections::BTreeSet::from_iter(pairs.filter_map(|pair| pair.split('=').next()));
     assert!(names.len() > 15, "{names:?}");
     for name in names {
         let labels =

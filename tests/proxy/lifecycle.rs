@@ -1,8 +1,14 @@
 //! Draining on SIGTERM.
 
+use std::io::{BufRead, BufReader, Lines};
 use std::net::TcpStream;
+use std::process::{ChildStdout, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
 
 use crate::rig::*;
+
+const LOG_LINES: usize = 500;
 
 fn await_unready(proxy: &Proxy) {
     eventually("readiness to fail", || (proxy.admin("/readyz").0 == 503).then_some(()));
@@ -69,4 +75,48 @@ fn a_stream_that_starts_during_the_delay_is_its_connections_last() {
         stream.relay(WORD).finish();
         assert!(stream.client.is_closed());
     });
+}
+
+/// Makes far more lines than a pipe holds, and stops the proxy. Returns it and its log's pipe.
+fn stop_with_unread_log(config: &str) -> (Proxy, Lines<BufReader<ChildStdout>>) {
+    let mut command = command();
+    command.stdout(Stdio::piped());
+    let config =
+        format!("request_log: stdout\ndrain_delay: 0s\n{config}\n{}", Upstream::new().route(""));
+    let mut proxy = Proxy::launch(command, &config);
+    let mut client = proxy.connect();
+    for _ in 0..LOG_LINES {
+        client.send("GET /.. HTTP/1.1\r\nHost: x\r\n\r\n");
+        client.error_response();
+    }
+    drop(client);
+    proxy.signal("TERM");
+    let log = BufReader::new(proxy.take_stdout()).lines();
+    (proxy, log)
+}
+
+#[test]
+fn a_stop_waits_for_a_log_that_is_still_being_read() {
+    let (mut proxy, log) = stop_with_unread_log("");
+    assert_eq!(log.inspect(|_| sleep(Duration::from_millis(8))).count(), LOG_LINES);
+    proxy.expect_clean_exit();
+    assert!(!proxy.file("stderr").contains("the log lost"));
+}
+
+#[test]
+fn a_stop_says_how_many_lines_it_loses_at_the_deadline_or_to_a_reader_that_has_stopped() {
+    for (config, reads_slowly) in [("drain_timeout: 1s", true), ("", false)] {
+        let (mut proxy, log) = stop_with_unread_log(config);
+        if !reads_slowly {
+            proxy.expect_clean_exit();
+        }
+        let pause = Duration::from_millis(if reads_slowly { 15 } else { 0 });
+        let read = log.inspect(|_| sleep(pause)).count();
+        proxy.expect_clean_exit();
+        let messages = proxy.file("stderr");
+        let count = messages.split_once("the log lost ").unwrap().1.split(' ').next().unwrap();
+        // A write may complete between the count and the exit.
+        let lost = count.parse::<usize>().unwrap();
+        assert!((LOG_LINES..LOG_LINES + 20).contains(&(read + lost)), "{read} and {lost}");
+    }
 }

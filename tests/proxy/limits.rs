@@ -47,7 +47,7 @@ fn an_admin_connection_that_never_finishes_its_head_is_closed() {
 }
 
 #[test]
-fn bodies_that_take_many_turns_to_decode_pass_unchanged_and_are_measured_whole() {
+fn bodies_that_take_many_polls_to_decode_pass_unchanged_and_are_measured_whole() {
     let gzip = |text: String| {
         let mut compressed = Vec::new();
         let mut encoder = flate2::read::GzEncoder::new(text.as_bytes(), Default::default());
@@ -101,4 +101,16 @@ fn a_log_on_a_full_disk_drops_lines_and_no_request() {
     rig.proxy.reload(&rig.upstream.route(""), RELOADED);
     rig.stream().relay(WORD).finish();
     rig.proxy.expect("request_log_dropped_total", 1);
+}
+
+#[test]
+fn a_limit_on_the_logs_size_drops_lines_and_no_request() {
+    let upstream = Upstream::new();
+    let rig = Rig { proxy: Proxy::launch(limited_command("-f 8"), &upstream.route("")), upstream };
+    let mut open = rig.stream();
+    eventually("the log to reach its limit", || {
+        rig.stream().finish();
+        rig.proxy.metric("request_log_dropped_total").filter(|&dropped| dropped > 0.0)
+    });
+    open.relay(WORD).finish();
 }

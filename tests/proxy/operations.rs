@@ -33,7 +33,11 @@ fn errors_count_from_zero_and_only_for_inference() {
         client.message();
     }
     let records = [rig.proxy.record(), rig.proxy.record()];
-    assert!(records.iter().any(|it| it["operation"] == "embed" && it["error_type"] == "gone"));
+    assert!(
+        records
+            .iter()
+            .any(|record| record["operation"] == "embed" && record["error_type"] == "gone")
+    );
     rig.proxy.expect("errors_total route=r reason=auth", 1);
     rig.proxy.expect("responses_total code=401", 2);
 }

@@ -69,6 +69,25 @@ fn a_connection_is_reused_at_once_even_after_another_was_closed_with_notice() {
 }
 
 #[test]
+fn reuse_is_delayed_once_a_close_has_come_together_with_the_end_of_a_body() {
+    on_both_paths(|path| {
+        let mut pool_client = PoolClient::new();
+        let PoolClient { rig, client } = &mut pool_client;
+        client.send(post(CHAT, STREAM_BODY));
+        let mut upstream = rig.upstream.accept();
+        upstream.message();
+        upstream.send(path.head());
+        client.head();
+        rig.proxy.signal("STOP");
+        upstream.send_chunk(b"");
+        drop(upstream);
+        rig.proxy.signal("CONT");
+        assert_eq!(client.chunk(), Some(Vec::new()));
+        pool_client.expect_reuse_delay(EMPTY);
+    });
+}
+
+#[test]
 fn reuse_is_delayed_once_the_upstream_has_closed_one_without_notice() {
     let mut pool_client = PoolClient::new();
     for _ in 0..3 {

@@ -83,3 +83,43 @@ fn https_proxy_is_used_unless_no_proxy_lists_the_host() {
     serve(proxy.send(&post(CHAT, STREAM_BODY)), upstream.accept());
     assert!(!egress.has_new_connection());
 }
+
+#[test]
+fn a_request_with_any_transfer_coding_but_one_chunked_is_refused() {
+    let rig = Rig::new();
+    for codings in ["gzip, chunked", "chunked, chunked", "identity\r\nTransfer-Encoding: chunked"] {
+        let head =
+            format!("POST {CHAT} HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: {codings}\r\n\r\n");
+        let mut client = rig.proxy.send(&(head + "2\r\n{}\r\n0\r\n\r\n"));
+        assert_eq!(client.error_response(), (501, "bad_transfer_coding".into()));
+        assert_eq!(rig.proxy.record()["outcome"], "rejected");
+    }
+    assert!(!rig.upstream.has_new_connection());
+}
+
+#[test]
+fn a_responses_other_transfer_codings_stay_with_its_body() {
+    let rig = Rig::new();
+    for (codings, body) in [
+        ("gzip, chunked", "1\r\na\r\n0\r\n\r\n"),
+        ("gzip\r\nTransfer-Encoding: chunked", "1\r\na\r\n0\r\n\r\n"),
+        ("gzip", "a"),
+    ] {
+        let (mut client, mut upstream) = rig.send_request(STREAM_BODY);
+        upstream.send(format!(
+            "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: {codings}\r\n\r\n{body}"
+        ));
+        drop(upstream);
+        let head = client.head();
+        assert!(head.contains("Transfer-Encoding: gzip, chunked\r\n"), "{head}");
+        assert_eq!(client.chunks(), (b"a".into(), true));
+    }
+}
+
+#[test]
+fn the_proxys_own_errors_have_a_date() {
+    let rig = Rig::new();
+    let head = rig.proxy.send("GET /.. HTTP/1.1\r\nHost: x\r\n\r\n").head();
+    let date = head.lines().find_map(|line| line.strip_prefix("date: ")).unwrap();
+    assert!(httpdate::parse_http_date(date).unwrap().elapsed().unwrap().as_secs() < 60);
+}

@@ -1,7 +1,10 @@
 //! Clients that read a stream more slowly than it is sent.
 
+use std::net::TcpListener;
 use std::thread::{JoinHandle, sleep, spawn};
 use std::time::Duration;
+
+use socket2::{Domain, Socket, Type};
 
 use crate::rig::*;
 
@@ -55,4 +58,55 @@ fn a_client_that_leaves_with_bytes_unread_closes_the_upstream_connection() {
         sending.join().unwrap();
         assert_eq!(rig.proxy.record()["outcome"], "client_cancelled");
     });
+}
+
+#[test]
+fn a_last_response_is_whole_though_another_request_is_pipelined_behind_it() {
+    on_both_paths(|path| {
+        let rig = Rig::with("drain_delay: 5m", "");
+        rig.proxy.expect_message("Draining", || rig.proxy.signal("TERM"));
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_recv_buffer_size(8 << 10).unwrap();
+        socket.connect(&rig.proxy.address.into()).unwrap();
+        let mut client = RawConnection::new(socket.into());
+        client.send(post(CHAT, STREAM_BODY));
+        let mut upstream = rig.upstream.accept();
+        upstream.message();
+        let Stream { mut client, mut upstream } = Stream::begin_on(path, client, upstream);
+        client.send(post(CHAT, &"x".repeat(30_000)));
+
+        // This is more than the client's kernel takes, and less than the proxy's does.
+        let body = WORD.repeat(600) + END;
+        upstream.send_chunk(body.as_bytes());
+        upstream.send_chunk(b"");
+        assert_eq!(rig.proxy.record()["outcome"], "ok");
+        assert!(client.chunks() == (body.into_bytes(), true));
+    });
+}
+
+#[test]
+fn an_upload_goes_on_behind_a_large_response_that_its_client_reads_only_afterwards() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let proxy = Proxy::start(&format!("routes: [{{name: r, upstream: 'http://{address}'}}]"));
+    // Each is more than the kernel's buffers take.
+    let (upload, response) = (filler().repeat(48), filler().repeat(48));
+    let request = post("/echo", &upload);
+    let (start, rest) = request.split_at(1000);
+    let mut client = proxy.send(start);
+
+    let socket = listener.accept().unwrap().0;
+    let [mut reader, mut writer] = [socket.try_clone().unwrap(), socket].map(RawConnection::new);
+    let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", response.len());
+    let sent = head + &response;
+    let writing = spawn(move || writer.send(sent));
+    sleep(Duration::from_millis(500));
+    let rest = rest.to_owned();
+    let uploading = spawn(move || {
+        client.send(rest);
+        client
+    });
+    assert!(reader.message().1 == upload.as_bytes());
+    assert!(uploading.join().unwrap().message().1 == response.as_bytes());
+    writing.join().unwrap();
 }

@@ -59,7 +59,7 @@ fn attributes(pairs: &[KeyValue]) -> Map<String, Value> {
             Attribute::IntValue(count) => json!(count),
             Attribute::DoubleValue(number) => json!(number),
             Attribute::ArrayValue(list) => {
-                list.values.iter().map(|it| to_json(it.value.as_ref())).collect()
+                list.values.iter().map(|item| to_json(item.value.as_ref())).collect()
             }
             other => panic!("{other:?}"),
         }

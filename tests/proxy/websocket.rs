@@ -18,6 +18,13 @@ fn frame(first_byte: u8, payload: impl AsRef<[u8]>) -> Vec<u8> {
     [&[first_byte, 127], &(payload.len() as u64).to_be_bytes()[..], payload].concat()
 }
 
+fn compressed_frame(message: &str) -> Vec<u8> {
+    let mut payload = Vec::with_capacity(1 << 20);
+    let mut deflater = Compress::new(Compression::fast(), false);
+    deflater.compress_vec(message.as_bytes(), &mut payload, FlushCompress::Sync).unwrap();
+    frame(COMPRESSED_TEXT, &payload[..payload.len() - 4])
+}
+
 struct Socket {
     client: RawConnection,
     upstream: RawConnection,
@@ -153,15 +160,40 @@ fn bytes_that_cannot_be_read_pass_and_are_counted_at_once() {
 }
 
 #[test]
+fn a_turn_counts_towards_max_in_flight_and_passes_unread_beyond_it() {
+    let rig = Rig::with("max_in_flight: 3", "");
+    let [mut first, mut second] = [(); 2].map(|()| Socket::open(&rig, "/v1/responses"));
+    first.ask(CREATE);
+    rig.proxy.expect("in_flight operation=generate", 1);
+    assert_eq!(rig.proxy.send(&post(CHAT, STREAM_BODY)).error_response().1, "overloaded");
+    assert_eq!(rig.proxy.record()["outcome"], "rejected");
+    second.ask(CREATE).answer(DELTA).answer(DELTA).answer(COMPLETED);
+    rig.proxy.expect("unmeasured_total reason=memory_limit", 1);
+
+    first.answer(DELTA).answer(COMPLETED);
+    assert_eq!(expect_record(&rig, "generate", "ok")["token_events"], 1);
+    second.ask(CREATE).answer(DELTA).answer(DELTA).answer(DELTA).answer(COMPLETED);
+    assert_eq!(expect_record(&rig, "generate", "ok")["token_events"], 3);
+}
+
+#[test]
+fn near_max_memory_a_socket_that_needs_a_decoder_passes_unread() {
+    let rig = Rig::new();
+    let mut socket = Socket::open(&rig, "/v1/responses");
+    socket.ask(CREATE);
+    rig.proxy.expect("in_flight operation=generate", 1);
+    rig.proxy.reload(&format!("max_memory: 1MiB\n{}", rig.upstream.route("")), RELOADED);
+    relay(&mut socket.upstream, &mut socket.client, &compressed_frame(DELTA));
+    assert_eq!(rig.proxy.record()["unmeasured"], "memory_limit");
+    socket.answer(COMPLETED).ask(CREATE);
+}
+
+#[test]
 fn what_follows_a_message_that_takes_long_to_decode_is_measured_in_order() {
     let rig = Rig::new();
     let mut socket = Socket::open(&rig, "/v1/responses");
     let request = CREATE.replacen('{', &format!("{{\"input\":\"{}\",", "x".repeat(8 << 20)), 1);
-    let mut payload = Vec::with_capacity(1 << 20);
-    let mut deflater = Compress::new(Compression::fast(), false);
-    deflater.compress_vec(request.as_bytes(), &mut payload, FlushCompress::Sync).unwrap();
-    let wire = frame(COMPRESSED_TEXT, &payload[..payload.len() - 4]);
-    relay(&mut socket.client, &mut socket.upstream, &wire);
+    relay(&mut socket.client, &mut socket.upstream, &compressed_frame(&request));
     socket.answer(DELTA).answer(COMPLETED);
     drop(socket);
     let record = expect_record(&rig, "generate", "ok");

@@ -13,14 +13,14 @@ use crate::text;
 
 /// The share of requests that a fault must affect. It is the budget of the default objective.
 const MIN_FAULT_SHARE: f64 = 0.01;
-/// The same for what is common on a healthy route: bad requests, buffering, a hang among many.
+/// The share for what is common on a healthy route: bad requests, buffering, a hang among many.
 const MIN_COMMON_SHARE: f64 = 0.1;
 /// Clients that give up sooner on average have only changed their minds, as code completion does.
 const MIN_MEAN_HANG_SECONDS: f64 = 1.0;
 /// With no SLO, a wait for the first token is unusual at this multiple of the route's p99 TTFT.
 const UNUSUAL_WAIT_FACTOR: f64 = 3.0;
 
-/// The same in milliseconds, for a route that has had too few streams to have a p99.
+/// On a route that has had too few streams to have a p99, that wait is unusual from this length.
 const UNUSUAL_FIRST_WAIT_MS: f64 = 10_000.0;
 
 /// The worst comes first.

@@ -60,7 +60,9 @@ impl UpstreamTls {
             .with_custom_certificate_verifier(Arc::new(verifier));
         let client_chain = identity.as_ref().map(|identity| identity.cert.clone());
         let config = match identity {
-            Some(it) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(it))),
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+            }
             None => builder.with_no_client_auth(),
         };
         Ok(Self { config: config.into(), server_name, roots, ca_certificates, client_chain })

@@ -57,7 +57,10 @@ impl Client {
             return Err(ExportError::of_response(head.status, &head.headers, SystemTime::now()));
         }
         // A tracing backend's web page is often on the port next to its collector's.
-        if head.headers.get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"))
+        if head
+            .headers
+            .get(CONTENT_TYPE)
+            .is_some_and(|value| value.as_bytes().starts_with(b"text/html"))
         {
             return Err(ExportError::Rejected("with a web page, so it is no collector".into()));
         }

@@ -26,7 +26,7 @@ impl GenAiNames {
     pub fn of(dialect: Option<&str>, path: &str) -> Self {
         let by_path = for_path(path).map(|(dialect, _)| dialect).or_else(|| for_socket_path(path));
         let has_embed_path =
-            |it: &&Dialect| it.embed_suffixes.iter().any(|end| path.ends_with(end));
+            |dialect: &&Dialect| dialect.embed_suffixes.iter().any(|end| path.ends_with(end));
         let by_path = by_path.or_else(|| ALL.into_iter().find(has_embed_path));
         let by_name = candidates(by_path).find(|known| Some(known.name) == dialect);
         by_name.or(by_path).map_or(Dialect::DEFAULTS.gen_ai, |dialect| dialect.gen_ai)

@@ -87,14 +87,16 @@ impl<'a> EventKind<'a> {
     }
 
     fn has_no_output(self) -> bool {
-        [&PROGRESS_WORDS[..], &CLOSING_WORDS, &FAILURE_WORDS].iter().any(|it| self.ends_with(it))
+        [&PROGRESS_WORDS[..], &CLOSING_WORDS, &FAILURE_WORDS]
+            .iter()
+            .any(|words| self.ends_with(words))
             || (self.has(&["step"]) && !self.ends_with(&["delta"]))
     }
 
     /// Final usage shows the end too, unless it is only that of one step.
     fn ends_generation(self, has_usage: bool) -> bool {
         let is_whole =
-            || self.words().rev().skip(1).all(|it| is_among(it, &WHOLE_GENERATION_WORDS));
+            || self.words().rev().skip(1).all(|word| is_among(word, &WHOLE_GENERATION_WORDS));
         self.ends_with(&CLOSING_WORDS) && (is_whole() || (has_usage && !self.has(&["step"])))
     }
 }

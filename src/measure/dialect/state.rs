@@ -150,7 +150,7 @@ impl ParserState {
         self.count_parsed_output(kind, bytes);
     }
 
-    /// The same for an event that has been parsed already, so that its finish reason stands.
+    /// Like [`Self::count_output`], for an event that has been parsed already. Its finish reason stands.
     pub fn count_parsed_output(&mut self, kind: OutputKind, bytes: usize) {
         self.choices.add_output(kind, bytes);
         if kind == OutputKind::Answer {

@@ -55,7 +55,7 @@ impl BodyFormat {
         }
     }
 
-    /// The same for the answer to a request for speech. Raw samples have no type of their own.
+    /// Like [`Self::declared`], for the answer to a request for speech. Raw samples have no type of their own.
     pub fn declared_for_speech(headers: &HeaderMap) -> Self {
         match Self::declared(headers) {
             Self::Opaque if !has_top_level_type(media_type(headers), b"text/") => Self::Audio,

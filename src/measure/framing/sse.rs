@@ -13,7 +13,7 @@ use crate::measure::splitter::extend_up_to;
 
 /// Longer field and event names are truncated. No name that matters is near it.
 const MAX_NAME_BYTES: usize = 64;
-/// The same for the value of a field that the standard does not define.
+/// The value of a field that the standard does not define is truncated at this length.
 const MAX_UNKNOWN_VALUE_BYTES: usize = 4 << 10;
 
 /// What the rest of the current line is.

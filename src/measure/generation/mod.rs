@@ -273,7 +273,7 @@ impl Generation {
         if std::mem::take(&mut self.state.shows_progress) {
             self.last_progress = Some(arrival.at);
         }
-        self.report_model(observe);
+        self.observe_model(observe);
         self.end_event(arrival, observe);
     }
 
@@ -316,7 +316,7 @@ impl Generation {
             return self.detector.add_provisional_token(ProvisionalToken { arrival, kind, bytes });
         }
         self.confirm_provisional_tokens(observe);
-        self.report_model(observe);
+        self.observe_model(observe);
         if is_text {
             self.add_text(data);
         } else {
@@ -351,7 +351,7 @@ impl Generation {
     fn confirm_provisional_tokens(&mut self, observe: &mut impl FnMut(Observation)) {
         for ProvisionalToken { arrival, kind, bytes } in self.detector.take_provisional_tokens() {
             self.detector.has_foreign_content = true;
-            self.report_model(observe);
+            self.observe_model(observe);
             self.state.count_parsed_output(kind, bytes);
             self.end_event(arrival, observe);
         }
@@ -384,7 +384,7 @@ impl Generation {
         }
     }
 
-    fn report_model(&mut self, observe: &mut impl FnMut(Observation)) {
+    fn observe_model(&mut self, observe: &mut impl FnMut(Observation)) {
         if self.needs_model
             && let Some(model) = &self.state.model
         {

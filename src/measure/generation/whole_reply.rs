@@ -35,7 +35,7 @@ impl Generation {
         self.detector.detected =
             dialect::parse_document(fields, nested_finish_reason, suggested, &mut self.state);
         self.is_document = true;
-        self.report_model(observe);
+        self.observe_model(observe);
         // In an unknown API, an `error` with no message may be part of a good answer.
         let is_known_api = self.stream_requested || suggested.is_some();
         let has_error = error.has_content() && (is_known_api || error.get("message").has_content());

@@ -120,5 +120,7 @@ fn merge(
 
 fn ends_with_any(path: &str, suffixes: &[&str]) -> bool {
     // Comparing the last byte first spares most of them a call of `memcmp`.
-    suffixes.iter().any(|it| it.as_bytes().last() == path.as_bytes().last() && path.ends_with(it))
+    suffixes
+        .iter()
+        .any(|suffix| suffix.as_bytes().last() == path.as_bytes().last() && path.ends_with(suffix))
 }

@@ -32,7 +32,7 @@ fn each_providers_times_are_read_in_its_own_unit_from_a_stream_or_a_document() {
         for times in [in_stream, in_document].map(|read| read(path, &json).provider_times) {
             assert_eq!(
                 [times.queue, times.prefill],
-                [queue, prefill].map(|it| it.map(ms)),
+                [queue, prefill].map(|time| time.map(ms)),
                 "{json}"
             );
         }

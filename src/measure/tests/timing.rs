@@ -75,6 +75,28 @@ fn a_wait_for_the_client_is_no_gap_no_stall_and_no_burst() {
 }
 
 #[test]
+fn the_events_that_queued_behind_a_slow_client_add_no_gaps_until_the_pace_is_the_models_again() {
+    let mut response = TestResponse::chat();
+    response.paced(100.0, 10.0, 10, WORD).observer.add_client_wait(ms(4000.0));
+    // The backlog takes three round trips.
+    for at in [4200.0, 4230.0, 4260.0] {
+        response.paced(at, 0.01, 130, WORD);
+    }
+    let measured = response.paced(4280.0, 10.0, 28, WORD).done();
+    assert_eq!(response.gaps(), [ms(10.0); 9 + 20]);
+    assert!(measured.itl_p50.unwrap() > ms(9.0));
+}
+
+#[test]
+fn a_stall_just_after_a_slow_client_has_caught_up_is_still_the_longest_gap() {
+    let mut response = TestResponse::chat();
+    response.paced(100.0, 10.0, 10, WORD).observer.add_client_wait(ms(500.0));
+    let measured = response.read(700.0, WORD.repeat(50)).paced(2700.0, 1.0, 5, WORD).done();
+    assert_eq!(measured.max_gap.unwrap().length.value, ms(2000.0));
+    assert_eq!(response.gaps()[9..], [ms(1.0); 4]);
+}
+
+#[test]
 fn only_a_token_ends_a_gap_and_none_is_expected_after_the_end() {
     let mut response = TestResponse::chat();
     response.read(100.0, WORD).read(900.0, ": ping\n\n");

@@ -124,3 +124,17 @@ impl Decoder {
         Ok(total)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_decoder_takes_its_whole_size_from_the_budget_until_it_is_dropped() {
+        let budget = MemoryBudget::new(100 << 10);
+        let mut decoders = Vec::from_iter(std::iter::from_fn(|| Decoder::new(&budget).ok()));
+        assert_eq!(decoders.len(), 2);
+        decoders.pop();
+        assert!(Decoder::new(&budget).is_ok());
+    }
+}

@@ -79,7 +79,8 @@ impl FrameParser {
         if self.frame.is_none() {
             self.frame = self.read_header(input)?;
         }
-        let Some(frame) = self.frame.as_mut().filter(|it| it.remaining == 0 || !input.is_empty())
+        let Some(frame) =
+            self.frame.as_mut().filter(|frame| frame.remaining == 0 || !input.is_empty())
         else {
             return Ok(None);
         };

@@ -23,7 +23,7 @@ pub fn render_text(snapshot: &Snapshot) -> prometheus::Result<String> {
     TextEncoder::new().encode_to_string(&all)
 }
 
-/// The same series, with their exemplars.
+/// Renders the series with their exemplars.
 pub fn render_open_metrics(snapshot: &Snapshot) -> String {
     let process = process_families().into_iter().map(|family| (family, Exemplars::new()));
     OpenMetrics(process.chain(Families::of(snapshot).0.into_values()).collect()).to_string()
@@ -74,7 +74,8 @@ impl Families {
             (family, Exemplars::new())
         });
         let position = family.get_metric().len();
-        all_exemplars.extend(exemplars.into_iter().map(|(bucket, it)| ((position, bucket), it)));
+        all_exemplars
+            .extend(exemplars.into_iter().map(|(bucket, exemplar)| ((position, bucket), exemplar)));
         let mut all_labels: Vec<(&str, String)> = own_labels;
         all_labels.extend(labels.iter().map(|(name, value)| (name, value.to_owned())));
         all_labels.sort_unstable();

@@ -62,7 +62,10 @@ fn write_histogram<'a>(
     exemplar_of: impl Fn(usize) -> Option<&'a Exemplar>,
 ) -> fmt::Result {
     let histogram = metric.get_histogram();
-    let buckets = histogram.get_bucket().iter().map(|it| (it.upper_bound(), it.cumulative_count()));
+    let buckets = histogram
+        .get_bucket()
+        .iter()
+        .map(|bucket| (bucket.upper_bound(), bucket.cumulative_count()));
     let (count, comma) = (histogram.get_sample_count(), if labels.is_empty() { "" } else { "," });
     for (bucket, (bound, count)) in buckets.chain([(f64::INFINITY, count)]).enumerate() {
         write!(f, "{name}_bucket{{{labels}{comma}le=\"{}\"}} {count}", Bound(bound))?;

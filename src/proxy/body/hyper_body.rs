@@ -6,17 +6,46 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 
+use super::chunked::ChunkedReader;
 use crate::measure::Sender;
-use crate::proxy::downstream::{StreamAborted, poll_stream_aborted};
+use crate::proxy::downstream::{StreamReset, poll_stream_reset};
 use crate::proxy::open_requests::RequestGuard;
 use crate::proxy::tap::FrameTap;
-use crate::proxy::upstream::{PooledConnection, has_no_more_data};
+use crate::proxy::upstream::{BrokenBody, PooledConnection, has_no_more_data};
 use crate::request::Event;
 
-type Polled = Poll<Option<Result<Frame<Bytes>, StreamAborted>>>;
+type Polled = Poll<Option<Result<Frame<Bytes>, StreamReset>>>;
+
+/// Where the body's frames come from.
+pub enum BodySource {
+    Hyper(Incoming, PooledConnection),
+    Detached(ChunkedReader),
+}
+
+impl BodySource {
+    fn poll_frame(&mut self, cx: &mut Context) -> Poll<Option<Result<Frame<Bytes>, BrokenBody>>> {
+        match self {
+            Self::Hyper(incoming, upstream) => {
+                upstream.poll_frame(incoming, cx).map_err(|_| BrokenBody)
+            }
+            Self::Detached(reader) => reader.poll_frame(cx),
+        }
+    }
+
+    fn has_no_more_data(&self) -> bool {
+        matches!(self, Self::Hyper(incoming, _) if has_no_more_data(incoming))
+    }
+
+    fn release(self) {
+        match self {
+            Self::Hyper(_, upstream) => upstream.release(),
+            Self::Detached(reader) => reader.release(),
+        }
+    }
+}
 
 enum State {
-    Open(Incoming, PooledConnection),
+    Open(BodySource),
     /// The request has failed. The upstream's connection is closed, and the client's is about to be.
     Failed,
     Complete,
@@ -29,10 +58,10 @@ pub struct HyperBody {
 }
 
 impl HyperBody {
-    pub fn new(incoming: Incoming, upstream: PooledConnection, guard: RequestGuard) -> Self {
-        let is_empty = has_no_more_data(&incoming);
+    pub fn new(source: BodySource, guard: RequestGuard) -> Self {
+        let is_empty = source.has_no_more_data();
         let frames = FrameTap::new(guard.tap.clone(), Sender::Server);
-        let mut body = Self { state: State::Open(incoming, upstream), frames, guard };
+        let mut body = Self { state: State::Open(source), frames, guard };
         if is_empty {
             body.complete();
         }
@@ -41,42 +70,39 @@ impl HyperBody {
 
     fn complete(&mut self) {
         let is_uploaded = self.guard.tap.request().is_uploaded();
-        if let State::Open(_, upstream) = std::mem::replace(&mut self.state, State::Complete)
+        if let State::Open(source) = std::mem::replace(&mut self.state, State::Complete)
             && is_uploaded
         {
-            upstream.release();
+            source.release();
         }
         self.guard.tap.notify(Event::ResponseEnd);
     }
 
     /// The body stays pending until it is aborted, since an error would make hyper discard what it
     /// has yet to write.
-    fn fail(&mut self) -> Polled {
+    fn fail(&mut self, cx: &Context) -> Polled {
         self.guard.tap.notify(Event::ResponseBodyFailed);
         self.state = State::Failed;
-        poll_stream_aborted().map(|error| Some(Err(error)))
+        poll_stream_reset(cx).map(|error| Some(Err(error)))
     }
 }
 
 impl Body for HyperBody {
     type Data = Bytes;
-    type Error = StreamAborted;
+    type Error = StreamReset;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> Polled {
         let this = self.get_mut();
         let tap = &this.guard.tap;
         tap.on_client_ready();
-        let (incoming, upstream) = match &mut this.state {
-            State::Open(incoming, upstream) if tap.poll_ended(cx, Sender::Server).is_pending() => {
-                (incoming, upstream)
-            }
-            State::Open(..) | State::Failed => return this.fail(),
+        let source = match &mut this.state {
+            State::Open(source) if tap.poll_ended(cx, Sender::Server).is_pending() => source,
+            State::Open(_) | State::Failed => return this.fail(cx),
             State::Complete => return Poll::Ready(None),
         };
-        let frame = match ready!(this.frames.poll_frame(cx, |cx| upstream.poll_frame(incoming, cx)))
-        {
+        let frame = match ready!(this.frames.poll_frame(cx, |cx| source.poll_frame(cx))) {
             Some(Ok(frame)) => frame,
-            Some(Err(_)) => return this.fail(),
+            Some(Err(_)) => return this.fail(cx),
             None => {
                 this.complete();
                 return Poll::Ready(None);
@@ -86,7 +112,7 @@ impl Body for HyperBody {
             tap.notify(Event::ResponseTrailers(trailers));
         }
         // hyper drops a body that it knows to be over, without polling it again.
-        if frame.is_trailers() || has_no_more_data(incoming) {
+        if frame.is_trailers() || source.has_no_more_data() {
             this.complete();
         } else {
             tap.on_client_blocked();
@@ -100,8 +126,10 @@ impl Body for HyperBody {
 
     fn size_hint(&self) -> SizeHint {
         match &self.state {
-            State::Open(incoming, _) => self.frames.size_hint(incoming.size_hint()),
-            State::Failed => SizeHint::default(),
+            State::Open(BodySource::Hyper(incoming, _)) => {
+                self.frames.size_hint(incoming.size_hint())
+            }
+            State::Open(BodySource::Detached(_)) | State::Failed => SizeHint::default(),
             State::Complete => SizeHint::with_exact(0),
         }
     }

@@ -3,7 +3,7 @@
 //! | Path | Takes | A read is |
 //! |---|---|---|
 //! | [`ChunkedRelay`] | A chunked body between two HTTP/1.1 peers | Framed again, written, and then shown to the tap |
-//! | [`HyperBody`] | Any other body | Shown to the tap, and then given to hyper |
+//! | [`HyperBody`] | Any other body. For an HTTP/2 client, a [`ChunkedReader`] reads a chunked one | Shown to the tap, and then given to hyper |
 //! | [`Tunnel`] | Both directions of a WebSocket | Written, and then shown to the tap |
 //!
 //! Nothing here measures, keeps a timeout of a request, or aborts a response. Each path shows its
@@ -16,8 +16,8 @@ mod hyper_body;
 mod websocket;
 mod write;
 
-pub use chunked::ChunkedRelay;
-pub use hyper_body::HyperBody;
+pub use chunked::{ChunkedReader, ChunkedRelay};
+pub use hyper_body::{BodySource, HyperBody};
 pub use websocket::Tunnel;
 
 /// This is one TLS record. The buffer is on the stack, so all of a worker's streams share it.

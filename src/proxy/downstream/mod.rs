@@ -1,27 +1,26 @@
 //! The client's side: its connections, their sockets and their timeouts.
 
+mod abort;
 mod handshake;
 mod http2;
 mod io;
 mod timeouts;
 
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpStream;
+use tokio::task::AbortHandle;
 
+pub use abort::{Client, StreamReset, poll_stream_reset};
 pub use handshake::handshake;
-pub use http2::{
-    MAX_UNREAD_UPLOAD_BYTES, StreamAborted, TrackedChunk, current_stream, http2_builder,
-    poll_stream_aborted,
-};
+pub use http2::{MAX_UNREAD_UPLOAD_BYTES, TrackedChunk, http2_builder};
 pub use io::ClientIo;
 
 use crate::net::has_unread_bytes;
 use crate::usage::UseCount;
-use http2::StreamAbort;
 use timeouts::{Action, CloseReason, ConnectionTimeouts};
 
 /// The state of one client connection, which its socket, its requests and its worker share.
@@ -34,14 +33,14 @@ pub struct ClientConnection {
     /// Each [`TrackedChunk`] is a user. Only HTTP/2 has them.
     unsent_chunks: UseCount,
     close_reason: Cell<Option<CloseReason>>,
-    /// Present once an HTTP/1 response has been aborted. See [`Client::abort`].
-    abort_deadline: Cell<Option<Instant>>,
     is_chosen_for_eviction: Cell<bool>,
     is_shutdown_requested: Cell<bool>,
     should_free_buffers: Cell<bool>,
-    /// The connection's task, which is woken to close, shut down or free buffers. With a `Notify`
-    /// for each, every token would take a lock.
-    task: RefCell<Waker>,
+    /// Cancels the connection's task, which then need not check for a close at each token.
+    task: OnceCell<AbortHandle>,
+    /// Wakes that task to shut down, to free buffers or to be evicted. With a `Notify` for each,
+    /// every token would take a lock.
+    waker: RefCell<Waker>,
 }
 
 impl ClientConnection {
@@ -52,12 +51,21 @@ impl ClientConnection {
             is_closing: Cell::new(false),
             unsent_chunks: UseCount::default(),
             close_reason: Cell::new(None),
-            abort_deadline: Cell::new(None),
             is_chosen_for_eviction: Cell::new(false),
             is_shutdown_requested: Cell::new(false),
             should_free_buffers: Cell::new(false),
-            task: RefCell::new(Waker::noop().clone()),
+            task: OnceCell::new(),
+            waker: RefCell::new(Waker::noop().clone()),
         }
+    }
+
+    pub fn set_task(&self, task: AbortHandle) {
+        let _ = self.task.set(task);
+    }
+
+    /// Its task must call this once, before it serves the connection.
+    pub async fn register_waker(&self) {
+        self.waker.replace(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
     }
 
     pub fn is_http2(&self) -> bool {
@@ -98,7 +106,7 @@ impl ClientConnection {
 
     fn signal(&self, flag: &Cell<bool>) {
         if !flag.replace(true) {
-            self.task.borrow().wake_by_ref();
+            self.waker.borrow().wake_by_ref();
         }
     }
 
@@ -124,79 +132,27 @@ impl ClientConnection {
         }
     }
 
+    /// Cancels its task, which drops the socket and any request.
     fn close(&self, reason: CloseReason) {
         self.close_reason.set(Some(reason));
-        self.task.borrow().wake_by_ref();
+        self.task.get().into_iter().for_each(AbortHandle::abort);
     }
 
-    /// Ready when the connection is to be dropped. Poll this after whatever writes to it.
-    pub fn poll_force_close(&self, cx: &Context) -> Poll<CloseReason> {
-        if self.abort_deadline.get().is_some_and(|deadline| self.may_abort(deadline)) {
-            return Poll::Ready(CloseReason::Aborted);
-        }
-        self.close_reason.take().map_or_else(|| self.wait(cx), Poll::Ready)
+    /// Returns why the proxy has closed it, if it has.
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.close_reason.get()
     }
 
-    /// Whether the socket has taken all that was written, or has had until `deadline` to do so.
-    fn may_abort(&self, deadline: Instant) -> bool {
-        !self.is_write_blocked() || Instant::now() >= deadline
+    /// Whether an HTTP/2 or WebSocket client is to be told to start no more requests. The task is
+    /// woken when that becomes true.
+    pub fn should_shut_down(&self) -> bool {
+        self.is_shutdown_requested.get()
     }
 
-    /// Ready when an HTTP/2 or WebSocket client is to be told to start no more requests.
-    pub fn poll_graceful_shutdown(&self, cx: &Context) -> Poll<()> {
-        if self.is_shutdown_requested.get() { Poll::Ready(()) } else { self.wait(cx) }
-    }
-
-    /// Ready when an HTTP/1 connection has been idle for long enough to free its buffers.
-    pub fn poll_idle(&self, cx: &Context) -> Poll<()> {
-        if self.should_free_buffers.get()
+    /// Whether an HTTP/1 connection has been idle for long enough to free its buffers. The task is
+    /// woken when that becomes true.
+    pub fn should_free_buffers(&self) -> bool {
+        self.should_free_buffers.take()
             && self.timeouts.borrow().should_free_buffers(Instant::now())
-        {
-            Poll::Ready(())
-        } else {
-            self.should_free_buffers.set(false);
-            self.wait(cx)
-        }
-    }
-
-    fn wait<T>(&self, cx: &Context) -> Poll<T> {
-        self.task.borrow_mut().clone_from(cx.waker());
-        Poll::Pending
-    }
-}
-
-/// The client of one request.
-#[derive(Clone)]
-pub struct Client {
-    pub connection: Rc<ClientConnection>,
-    /// Present in HTTP/2.
-    stream: Option<Rc<StreamAbort>>,
-}
-
-impl Client {
-    pub fn http1(connection: Rc<ClientConnection>) -> Self {
-        Self { connection, stream: None }
-    }
-
-    /// While its socket is full, the last time that it took any bytes. `None` in HTTP/2, where
-    /// those may have been another stream's.
-    pub fn last_read_while_blocked(&self) -> Option<Instant> {
-        let timeouts = self.connection.timeouts.borrow();
-        timeouts.write_blocked_since().filter(|_| !timeouts.is_http2())
-    }
-
-    /// This is the only way to end a response so that its client can tell that it is incomplete. It
-    /// closes an HTTP/1 connection, and resets an HTTP/2 stream.
-    ///
-    /// The client first gets what has already been read, unless it has not taken that by `deadline`.
-    /// Call this again once that has passed.
-    pub fn abort(&self, deadline: Instant) {
-        match &self.stream {
-            Some(stream) => stream.begin(deadline),
-            None => {
-                self.connection.abort_deadline.set(Some(deadline));
-                self.connection.task.borrow().wake_by_ref();
-            }
-        }
     }
 }

@@ -294,8 +294,9 @@ mod tests {
     #[test]
     fn buffers_are_freed_after_50_ms_with_nothing_to_read_or_write() {
         let (mut connection, end) = after_a_request(false);
-        let should_free =
-            |it: &ConnectionTimeouts, ms| it.should_free_buffers(end + Duration::from_millis(ms));
+        let should_free = |timeouts: &ConnectionTimeouts, ms| {
+            timeouts.should_free_buffers(end + Duration::from_millis(ms))
+        };
         assert!(!should_free(&connection, 49) && should_free(&connection, 50));
         assert!(!should_free(&after_a_request(true).0, 1000));
         connection.on_write_blocked(end);

@@ -81,14 +81,17 @@ impl Driver {
     }
 
     pub fn on_tick(&mut self, now: Now) {
+        if self.has_ended() {
+            // Its client has still not taken the rest of the response.
+            if self.request().client_abort_time().is_some_and(|deadline| now.instant >= deadline) {
+                self.client.abort(now.instant);
+            }
+            return;
+        }
         if let Some(instant) = self.client.last_read_while_blocked() {
             self.handle(Event::ClientRead, Now { instant, ..now });
         }
         self.handle(Event::Tick, now);
-        // The request has ended, and its client has still not taken the rest of the response.
-        if self.request().client_abort_time().is_some_and(|deadline| now.instant >= deadline) {
-            self.client.abort(now.instant);
-        }
     }
 
     /// Measures a read, advances `bytes` past what it has taken, and charges the work to `budget`.
@@ -115,6 +118,8 @@ impl Driver {
     pub fn resume(&mut self, now: Now, budget: &mut usize) {
         if self.has_backlog() {
             self.own.handle(Event::Resume, now);
+        }
+        if self.has_backlog() {
             *budget = 0;
         }
     }

@@ -45,7 +45,7 @@ impl Drop for Admission {
 impl RequestDriver {
     pub fn new(request: Request, context: Rc<RouteContext>, admission: Option<Admission>) -> Self {
         let mut metrics = RequestMetrics::new(context.metrics.clone(), request.operation());
-        request.report_labels(&mut |update| metrics.apply(&update));
+        request.emit_labels(&mut |update| metrics.apply(&update));
         let resources = Some(Resources { context, metrics, token_count: None, admission });
         Self { request, resources }
     }

@@ -12,7 +12,8 @@
 //!    the first chunk, and moves the rest of the body.
 //! 6. The next request on either socket starts a new hyper connection on it.
 //!
-//! An idle connection is taken back in the same way, with no head to keep.
+//! For an HTTP/2 client, only the upstream's socket is taken, in steps 1 and 2. An idle connection
+//! on either side is taken back too, with no head to keep.
 //!
 //! # What we assume of hyper
 //!

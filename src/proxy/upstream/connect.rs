@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::http1::{Http1Connection, Http1Socket};
-use super::http2::{Health, Http2Connection, Http2Stream, Opened, Opening};
+use super::http2::{ConnectionHealth, Http2Connection, Http2Stream, Opened, Opening};
 use super::pool::{Connection, Pool};
 use crate::net::{ConnectError, Connected, describe_error};
 use crate::proxy::tap::Tap;
@@ -76,7 +76,8 @@ async fn negotiate(pool: &Rc<Pool>) -> Result<Opened, RequestError> {
         return Ok(Opened::Http1(Cell::new(Some(start_http1(connected).await?))));
     }
     let ping_interval = pool.settings.http2_ping_interval.filter(|_| pool.may_ping(Instant::now()));
-    let health = Health::new(ping_interval, pool.settings.connect_timeout, Instant::now());
+    let health =
+        ConnectionHealth::new(ping_interval, pool.settings.connect_timeout, Instant::now());
     let weak_pool = Rc::downgrade(pool);
     let stop_pings = move || {
         if let Some(pool) = weak_pool.upgrade().filter(|_| ping_interval.is_some())

@@ -45,6 +45,9 @@ enum SendError {
     Failed(hyper::Error),
 }
 
+/// A response's body has broken off, or has invalid framing.
+pub struct BrokenBody;
+
 /// A connection that is in use for one response. Dropping it and the body closes an HTTP/1.1
 /// connection, and resets an HTTP/2 stream.
 pub struct PooledConnection {

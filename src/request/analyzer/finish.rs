@@ -43,34 +43,34 @@ impl BodyAnalyzer {
         let mut ending =
             Ending::of_inference(transport_end, status, measurements.content_end, error);
         match ending.outcome {
-            Outcome::Ok => self.reporter.classify(OperationClassifier::on_success, emit),
+            Outcome::Ok => self.emitter.classify(OperationClassifier::on_success, emit),
             // An error event stands in the place of output. An application whose every stream
             // holds one would otherwise have no inference at all, and so no alert.
             Outcome::StreamError if measurements.streamed => {
-                self.reporter.classify(OperationClassifier::on_output, emit);
+                self.emitter.classify(OperationClassifier::on_output, emit);
             }
             _ => {}
         }
         let names_model = self.info.model.is_some();
-        self.reporter.classify(|classifier| classifier.on_end(ending.reason, names_model), emit);
-        self.report_model(emit);
+        self.emitter.classify(|classifier| classifier.on_end(ending.reason, names_model), emit);
+        self.emit_model(emit);
 
         let operation = self.operation();
         if !operation.is_inference() {
             ending = Ending::of_other(transport_end, status);
             (self.info, measurements) = Default::default();
-            self.reporter.class = Policy::DEFAULT_CLASS;
+            self.emitter.class = Policy::DEFAULT_CLASS;
             measurements.unmeasured = self.socket_unmeasured;
         } else if !measurements.is_buffered_or_cached {
             emit(Update::GapsConfirmed);
         }
-        if self.reporter.is_start_unknown {
+        if self.emitter.is_start_unknown {
             (measurements.first_token, measurements.first_answer) = (None, None);
             measurements.unmeasured.get_or_insert(Unmeasured::UnknownStart);
         }
         let (class, end) =
-            (&self.policy.classes[self.reporter.class], measurements.end.unwrap_or(end));
-        let lag_before_sending = self.reporter.lag_before_sending;
+            (&self.policy.classes[self.emitter.class], measurements.end.unwrap_or(end));
+        let lag_before_sending = self.emitter.lag_before_sending;
         BodyAnalysis {
             operation,
             ending,
@@ -82,7 +82,7 @@ impl BodyAnalyzer {
             labels: std::mem::take(&mut self.labels),
             slo_targets: class.slos,
             stall_after: class.stall_after,
-            slos: std::mem::take(&mut self.reporter.slos),
+            slos: std::mem::take(&mut self.emitter.slos),
         }
     }
 
@@ -96,10 +96,10 @@ impl BodyAnalyzer {
         let Some(observer) = &mut self.observer else {
             return Measurements::default();
         };
-        let class = &self.policy.classes[self.reporter.class];
+        let class = &self.policy.classes[self.emitter.class];
         let is_complete = *transport_end == TransportEnd::Complete;
         let measurements = observer
-            .finish(is_complete, end, &mut |found| self.reporter.report(found, class, emit));
+            .finish(is_complete, end, &mut |found| self.emitter.observe(found, class, emit));
         self.look_for_output(emit);
         // Frees its buffers now, since the request is kept until its client has read everything.
         self.observer = None;

@@ -14,10 +14,10 @@ use http::{request, response};
 
 pub use finish::BodyAnalysis;
 
+use super::emitter::Emitter;
 use super::event::Update;
 use super::labels;
 use super::policy::Policy;
-use super::reporter::Reporter;
 use super::wait::Wait;
 use crate::config::{Class, Slo};
 use crate::measure::{
@@ -38,7 +38,7 @@ pub struct BodyAnalyzer {
     is_accepted: bool,
     /// Why the first thing that could not be read in a WebSocket was skipped.
     socket_unmeasured: Option<Unmeasured>,
-    reporter: Reporter,
+    emitter: Emitter,
 }
 
 impl BodyAnalyzer {
@@ -63,7 +63,7 @@ impl BodyAnalyzer {
         classifier: OperationClassifier,
     ) -> Self {
         Self {
-            reporter: Reporter::new(classifier, policy.class_of(info.model.as_deref(), &labels)),
+            emitter: Emitter::new(classifier, policy.class_of(info.model.as_deref(), &labels)),
             policy,
             scanner: None,
             info,
@@ -75,7 +75,7 @@ impl BodyAnalyzer {
     }
 
     pub fn operation(&self) -> Operation {
-        self.reporter.operation()
+        self.emitter.operation()
     }
 
     /// As the request names it.
@@ -84,14 +84,14 @@ impl BodyAnalyzer {
     }
 
     pub fn class(&self) -> &Class {
-        &self.policy.classes[self.reporter.class]
+        &self.policy.classes[self.emitter.class]
     }
 
     pub fn labels(&self) -> &Labels {
         &self.labels
     }
 
-    pub fn report_labels(&self, emit: &mut impl FnMut(Update)) {
+    pub fn emit_labels(&self, emit: &mut impl FnMut(Update)) {
         if !self.policy.labels.is_empty() {
             let class = self.policy.class_of(None, &self.labels);
             emit(Update::Labels { class, labels: &self.labels });
@@ -115,7 +115,7 @@ impl BodyAnalyzer {
     }
 
     pub fn set_lag_before_sending(&mut self, lag: Duration) {
-        self.reporter.lag_before_sending = lag;
+        self.emitter.lag_before_sending = lag;
     }
 
     /// Takes a chunk of the request's body.
@@ -135,26 +135,26 @@ impl BodyAnalyzer {
         if let Some((scanner, target)) = self.scanner.as_deref() {
             let mut info = scanner.info(target.path(), target.query().unwrap_or_default());
             info.stream_requested |= self.policy.assume_stream;
-            self.reporter.has_request_model &= info.model == self.info.model;
+            self.emitter.has_request_model &= info.model == self.info.model;
             if info.is_json_rpc {
-                self.reporter.classify(OperationClassifier::on_json_rpc, emit);
+                self.emitter.classify(OperationClassifier::on_json_rpc, emit);
             } else if info.stream_requested {
-                self.reporter.classify(OperationClassifier::on_stream_request, emit);
+                self.emitter.classify(OperationClassifier::on_stream_request, emit);
             }
             self.info = info;
         }
-        self.report_model(emit);
+        self.emit_model(emit);
     }
 
-    /// Does nothing if the request's model has been reported already.
-    fn report_model(&mut self, emit: &mut impl FnMut(Update)) {
+    /// Does nothing if the request's model has been emitted already.
+    fn emit_model(&mut self, emit: &mut impl FnMut(Update)) {
         if let Some(model) = &self.info.model
-            && !self.reporter.has_request_model
+            && !self.emitter.has_request_model
             && self.operation().is_inference()
         {
-            self.reporter.class = self.policy.class_of(Some(model), &self.labels);
-            self.reporter.has_request_model = true;
-            emit(Update::Model { class: self.reporter.class, model });
+            self.emitter.class = self.policy.class_of(Some(model), &self.labels);
+            self.emitter.has_request_model = true;
+            emit(Update::Model { class: self.emitter.class, model });
             if self.is_accepted {
                 emit(Update::ModelAccepted(model));
             }
@@ -183,11 +183,11 @@ impl BodyAnalyzer {
         emit: &mut impl FnMut(Update),
     ) {
         if labels::add_response(&self.policy.labels, &head.headers, &mut self.labels) {
-            self.report_labels(emit);
+            self.emit_labels(emit);
         }
-        self.reporter.classify(|classifier| classifier.on_status(head.status), emit);
+        self.emitter.classify(|classifier| classifier.on_status(head.status), emit);
         self.update_info(emit);
-        if !self.reporter.may_be_inference() {
+        if !self.emitter.may_be_inference() {
             return;
         }
         let kind = match head.status.as_u16() {
@@ -197,10 +197,13 @@ impl BodyAnalyzer {
         };
         let (options, budget) = (self.measure_options(), self.policy.memory_budget.clone());
         let observer = ResponseObserver::new(&self.info, &head.headers, kind, options, budget);
-        self.reporter.classify(|it| it.on_response_head(&head.headers, observer.format()), emit);
+        self.emitter.classify(
+            |classifier| classifier.on_response_head(&head.headers, observer.format()),
+            emit,
+        );
         self.observer = Some(observer);
 
-        self.report_model(emit);
+        self.emit_model(emit);
         if head.status.is_success() {
             self.accept(emit);
         }
@@ -212,27 +215,27 @@ impl BodyAnalyzer {
         arrival: Arrival,
         emit: &mut impl FnMut(Update),
     ) {
-        if !self.reporter.may_be_inference() {
+        if !self.emitter.may_be_inference() {
             self.observer = None;
         }
         if let Some(observer) = &mut self.observer {
-            let class = &self.policy.classes[self.reporter.class];
-            observer.feed(chunk, arrival, &mut |found| self.reporter.report(found, class, emit));
+            let class = &self.policy.classes[self.emitter.class];
+            observer.feed(chunk, arrival, &mut |found| self.emitter.observe(found, class, emit));
         }
         self.look_for_output(emit);
     }
 
     /// Makes an undecided request a generation if its answer has shown output.
     fn look_for_output(&mut self, emit: &mut impl FnMut(Update)) {
-        if self.reporter.awaits_output()
+        if self.emitter.awaits_output()
             && self.observer.as_ref().is_some_and(ResponseObserver::shows_output)
         {
-            self.reporter.classify(OperationClassifier::on_output, emit);
+            self.emitter.classify(OperationClassifier::on_output, emit);
         }
-        if self.reporter.has_held_observations() && self.operation().is_inference() {
+        if self.emitter.has_held_observations() && self.operation().is_inference() {
             // The model comes first, since it selects the class whose SLOs apply.
-            self.report_model(emit);
-            self.reporter.report_held(&self.policy.classes[self.reporter.class], emit);
+            self.emit_model(emit);
+            self.emitter.emit_held(&self.policy.classes[self.emitter.class], emit);
         }
     }
 
@@ -247,8 +250,8 @@ impl BodyAnalyzer {
             scanner.resume();
         }
         if let Some(observer) = &mut self.observer {
-            let class = &self.policy.classes[self.reporter.class];
-            observer.resume(&mut |found| self.reporter.report(found, class, emit));
+            let class = &self.policy.classes[self.emitter.class];
+            observer.resume(&mut |found| self.emitter.observe(found, class, emit));
         }
         self.look_for_output(emit);
     }
@@ -259,7 +262,7 @@ impl BodyAnalyzer {
         }
     }
 
-    /// Reports a stall, and the SLO misses that are already certain. `now` is `None` while the
+    /// Emits a stall, and the SLO misses that are already certain. `now` is `None` while the
     /// request is waiting for anything but its upstream.
     pub fn on_tick(&mut self, now: Option<Arrival>, emit: &mut impl FnMut(Update)) {
         self.update_info(emit);
@@ -273,13 +276,13 @@ impl BodyAnalyzer {
         let is_open = !observer.is_some_and(ResponseObserver::has_generation_ended);
         // Anything may have arrived in the time that the proxy has yet to catch up on.
         let Some(now) = now.filter(|_| is_open).map(|now| now.at.saturating_sub(now.lag)) else {
-            return self.reporter.set_stalled(false, emit);
+            return self.emitter.set_stalled(false, emit);
         };
-        let (class, wait) = (&self.policy.classes[self.reporter.class], self.token_wait(now));
-        self.reporter.set_stalled(wait.is_some_and(|wait| wait.silence >= class.stall_after), emit);
+        let (class, wait) = (&self.policy.classes[self.emitter.class], self.token_wait(now));
+        self.emitter.set_stalled(wait.is_some_and(|wait| wait.silence >= class.stall_after), emit);
 
-        let from_head = |time: Duration| time.saturating_sub(self.reporter.lag_before_sending);
-        let first = wait.filter(|_| !self.reporter.is_start_unknown).map(|it| it.first_at_least);
+        let from_head = |time: Duration| time.saturating_sub(self.emitter.lag_before_sending);
+        let first = wait.filter(|_| !self.emitter.is_start_unknown).map(|wait| wait.first_at_least);
         let first = from_head(first.unwrap_or_default());
         let open_gap = wait.filter(|wait| wait.is_gap).map(|wait| wait.current);
         let max_gap = observer.map(ResponseObserver::max_gap_at_least).max(open_gap);
@@ -290,7 +293,7 @@ impl BodyAnalyzer {
             (Slo::MaxGap, max_gap.unwrap_or_default()),
             (Slo::Duration, from_head(now.saturating_sub(client_wait))),
         ] {
-            self.reporter.slos.on_lower_bound(&class.slos, slo, at_least, emit);
+            self.emitter.slos.on_lower_bound(&class.slos, slo, at_least, emit);
         }
     }
 

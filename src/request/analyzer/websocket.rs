@@ -33,7 +33,7 @@ impl BodyAnalyzer {
         let classifier = OperationClassifier::Final(Operation::Generate);
         let labels = labels::of_turn(&policy.labels, &self.policy.labels, &self.labels);
         let mut analyzer = Self::with_info(policy, info, labels, classifier);
-        analyzer.reporter.is_start_unknown = analyzer.info.is_start_unknown;
+        analyzer.emitter.is_start_unknown = analyzer.info.is_start_unknown;
         let (options, budget) = (analyzer.measure_options(), analyzer.policy.memory_budget.clone());
         analyzer.observer = Some(ResponseObserver::for_turn(&analyzer.info, options, budget));
         analyzer
@@ -44,7 +44,7 @@ impl BodyAnalyzer {
         SocketReader::new(&self.info, response, &self.policy.memory_budget)
     }
 
-    /// It is reported at once, since the socket may stay open for hours.
+    /// It is emitted at once, since the socket may stay open for hours.
     pub fn on_socket_unmeasured(&mut self, reason: Unmeasured, emit: &mut impl FnMut(Update)) {
         if self.socket_unmeasured.is_none() {
             self.socket_unmeasured = Some(reason);
@@ -53,7 +53,7 @@ impl BodyAnalyzer {
     }
 
     pub fn has_missed_slo(&self) -> bool {
-        self.reporter.slos.has_missed_any()
+        self.emitter.slos.has_missed_any()
     }
 
     pub fn on_turn_event(
@@ -62,15 +62,15 @@ impl BodyAnalyzer {
         arrival: Arrival,
         emit: &mut impl FnMut(Update),
     ) {
-        self.report_model(emit);
+        self.emit_model(emit);
         if matches!(event, TurnEvent::Message(_)) && !self.is_accepted {
             self.accept(emit);
         }
         match (event, &mut self.observer) {
             (TurnEvent::Message(message) | TurnEvent::Error(message), Some(observer)) => {
-                let class = &self.policy.classes[self.reporter.class];
+                let class = &self.policy.classes[self.emitter.class];
                 observer.feed_message(message, arrival, &mut |found| {
-                    self.reporter.report(found, class, emit)
+                    self.emitter.observe(found, class, emit)
                 });
             }
             (TurnEvent::Skipped(reason), Some(observer)) => observer.skip_message(reason),

@@ -89,7 +89,8 @@ fn any_events_give_one_record_one_result_at_most_for_each_slo_and_no_endless_wai
         prop_assert_eq!(test.records.len(), 1);
 
         let record = &test.records[0];
-        let is_miss = |result: Option<SloResult>| result.is_some_and(|it| it != SloResult::Met);
+        let is_miss =
+            |result: Option<SloResult>| result.is_some_and(|result| result != SloResult::Met);
         let missed = test.results.each.iter().filter(|(_, result)| is_miss(**result));
         prop_assert_eq!(&Vec::from_iter(missed.map(|(slo, _)| slo)), &record.slo_missed);
         if let Some((SloResult::Met, _)) = test.results.goodput {

@@ -39,8 +39,9 @@ impl Case {
 
     fn waits(mut self, until: u64) -> Self {
         for slo in [Slo::Ttft, Slo::TimeToAnswer] {
-            self.evaluator
-                .on_lower_bound(&self.targets, slo, ms(until), &mut |it| self.results.apply(&it));
+            self.evaluator.on_lower_bound(&self.targets, slo, ms(until), &mut |update| {
+                self.results.apply(&update)
+            });
         }
         self
     }

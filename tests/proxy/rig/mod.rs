@@ -1,5 +1,6 @@
 //! The proxy under test, an upstream for it, and the bytes that tests send through it.
 
+mod body_path;
 mod connection;
 mod frames;
 mod process;
@@ -8,9 +9,10 @@ mod tls;
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
+pub use body_path::{BodyPath, on_both_paths};
 pub use connection::RawConnection;
 pub use frames::{Frame, Http2Peer};
-pub use process::{Proxy, command, signal};
+pub use process::{Proxy, command, limited_command, signal};
 pub use tls::Certificates;
 
 /// How long anything may take before its test fails.
@@ -30,31 +32,6 @@ pub const EMPTY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
 pub const SWITCH: &str =
     "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n";
 pub const RELOADED: &str = "Reloaded the config";
-
-/// The two ways that a chunked body can take through the proxy.
-#[derive(Clone, Copy, Debug)]
-pub enum BodyPath {
-    Relay,
-    Hyper,
-}
-
-impl BodyPath {
-    /// The head of a stream that takes this path. One that announces trailers is left to hyper.
-    pub fn head(self) -> String {
-        match self {
-            Self::Relay => SSE_HEAD.to_owned(),
-            Self::Hyper => SSE_HEAD.replace("OK\r\n", "OK\r\nTrailer: unused\r\n"),
-        }
-    }
-}
-
-/// Runs a test once for each path. A failure's output ends with the path's name.
-pub fn on_both_paths(mut test: impl FnMut(BodyPath)) {
-    for path in [BodyPath::Relay, BodyPath::Hyper] {
-        println!("On the path {path:?}");
-        test(path);
-    }
-}
 
 /// The number of the proxy's workers.
 pub fn cores() -> usize {

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, Command};
+use std::process::{Child, ChildStdout, Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::body_path::{is_checking_paths, note_paths};
 use super::{RawConnection, eventually};
 
 /// The binary, with no egress proxy from the environment.
@@ -17,6 +18,15 @@ pub fn command() -> Command {
         command.env_remove(name).env_remove(name.to_lowercase());
     }
     command
+}
+
+/// The binary, under a limit such as `-n 100` from the shell's `ulimit`.
+pub fn limited_command(limit: &str) -> Command {
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"])
+        .arg(command().get_program());
+    limited
 }
 
 /// Sends a signal, such as `TERM`.
@@ -48,6 +58,9 @@ impl Proxy {
         write_config(&folder, config);
         let errors = folder.path().join("stderr");
         command.args(["serve", "--config"]).arg(folder.path().join("config.yaml")).args(flags);
+        if is_checking_paths() {
+            command.args(["--log-level", "debug"]);
+        }
         let mut child = command.stderr(File::create(&errors).unwrap()).spawn().unwrap();
         let leads = if flags.contains(&"json") {
             [r#""listen":""#, r#""admin_listen":""#]
@@ -62,6 +75,11 @@ impl Proxy {
             })
         });
         Self { address, folder, admin_address, child, records_read: Cell::new(0) }
+    }
+
+    /// The command must have been given a pipe for it.
+    pub fn take_stdout(&mut self) -> ChildStdout {
+        self.child.stdout.take().unwrap()
     }
 
     pub fn signal(&self, name: &str) {
@@ -158,13 +176,24 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
+        let has_paths_to_note = is_checking_paths() && !std::thread::panicking();
+        // A stop writes the debug log out, and its second signal skips the drain.
+        if has_paths_to_note && self.child.try_wait().unwrap().is_none() {
+            eventually("the proxy to stop", || {
+                self.signal("INT");
+                self.child.try_wait().unwrap()
+            });
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
+        if has_paths_to_note {
+            note_paths(&self.file("stderr"));
+        }
     }
 }
 
 fn write_config(folder: &TempDir, config: &str) {
-    let text =
-        format!("listen: 127.0.0.1:0\nadmin_listen: 127.0.0.1:0\nrequest_log: log\n{config}");
+    let log = if config.contains("request_log:") { "" } else { "request_log: log" };
+    let text = format!("listen: 127.0.0.1:0\nadmin_listen: 127.0.0.1:0\n{log}\n{config}");
     fs::write(folder.path().join("config.yaml"), text).unwrap();
 }

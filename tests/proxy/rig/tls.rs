@@ -1,5 +1,6 @@
 //! A fresh self-signed certificate, and both sides of a TLS connection that uses it.
 
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use rcgen::{CertificateParams, IsCa, KeyPair};
@@ -12,6 +13,7 @@ use rustls::{
 use tempfile::TempDir;
 
 use super::RawConnection;
+use super::connection::ReadWrite;
 
 pub struct Certificates {
     folder: TempDir,
@@ -75,7 +77,13 @@ impl Certificates {
         serve(self.server_config(), connection)
     }
 
-    /// The same, for a client that has this certificate and for no other.
+    /// Dropping the connection ends its TLS session properly, which it otherwise does not.
+    pub fn serve_with_close_notify(&self, connection: RawConnection) -> RawConnection {
+        let session = ServerConnection::new(self.server_config().into()).unwrap();
+        connection.wrap(|socket| NotifyOnDrop(StreamOwned::new(session, socket)))
+    }
+
+    /// Serves a client that has this certificate, and no other.
     pub fn serve_only(&self, client: &Self, connection: RawConnection) -> RawConnection {
         let provider = Arc::new(default_provider());
         let verifier =
@@ -92,4 +100,29 @@ impl Certificates {
 fn serve(config: ServerConfig, connection: RawConnection) -> RawConnection {
     let session = ServerConnection::new(Arc::new(config)).unwrap();
     connection.wrap(|socket| StreamOwned::new(session, socket))
+}
+
+struct NotifyOnDrop(StreamOwned<ServerConnection, Box<dyn ReadWrite>>);
+
+impl Read for NotifyOnDrop {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for NotifyOnDrop {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl Drop for NotifyOnDrop {
+    fn drop(&mut self) {
+        self.0.conn.send_close_notify();
+        let _ = self.0.flush();
+    }
 }

@@ -53,7 +53,7 @@ impl<'a> Json<'a> {
             .then_some(found)
     }
 
-    /// The same for Protobuf's JSON, in which a key in camel case may also be in snake case.
+    /// Like [`Self::try_fields`], for Protobuf's JSON. A key in camel case may also be in snake case.
     pub fn try_proto_fields<const N: usize>(self, names: [&str; N]) -> Option<[Self; N]> {
         let (keys, mut found) = (Keys::proto(&names), [Self::default(); N]);
         (self.is_object() && self.find_fields(&keys, &mut found).is_some()).then_some(found)
@@ -138,7 +138,7 @@ impl<'a> Json<'a> {
         let (mut rest, mut key) = (self.0, "");
         std::iter::from_fn(move || {
             loop {
-                rest = &rest[rest.find(|it: char| it == '"' || it.is_ascii_digit())?..];
+                rest = &rest[rest.find(|each: char| each == '"' || each.is_ascii_digit())?..];
                 let (scalar, after) = rest.split_at(scalar_length(rest)?);
                 rest = after;
                 if !rest.trim_ascii_start().starts_with(':') {
@@ -222,7 +222,7 @@ impl<'a> Json<'a> {
 /// The length of the string or the digits that `text` starts with. `None` if it never ends.
 fn scalar_length(text: &str) -> Option<usize> {
     let Some(string) = text.strip_prefix('"').map(str::as_bytes) else {
-        return text.find(|it: char| !it.is_ascii_digit());
+        return text.find(|each: char| !each.is_ascii_digit());
     };
     let is_unescaped = |&quote: &usize| {
         string[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0

@@ -3,11 +3,18 @@
 //! The upstream's framing is never passed on. Its data is framed again, as hyper would frame it. So
 //! whatever the upstream sends, the client gets whole, valid chunks of this one response.
 
+use std::cell::Cell;
+
 use super::decoder::ChunkDecoder;
 
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 /// How much longer than its read a batch can be: its first and last chunks may gain their framing.
 const MAX_ADDED_BYTES: usize = 16;
+
+thread_local! {
+    /// The memory of the thread's last batch. Unlike a new allocation, it is in the CPU's cache.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 /// How the body stands after a read.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +37,8 @@ pub struct Batch {
 impl Batch {
     /// `head` is empty, except for a response's first batch.
     pub fn new(head: Vec<u8>, decoder: &mut ChunkDecoder, mut read: &[u8]) -> Self {
-        let (head_length, mut bytes) = (head.len(), head);
+        let (head_length, mut bytes) =
+            (head.len(), if head.is_empty() { SPARE.take() } else { head });
         bytes.reserve_exact(read.len() + MAX_ADDED_BYTES);
         while let Some(data) = decoder.next_data(&mut read) {
             push_chunk(&mut bytes, data);
@@ -54,6 +62,13 @@ impl Batch {
     pub fn chunks(&self) -> impl Iterator<Item = &[u8]> {
         let (mut decoder, mut rest) = (ChunkDecoder::new(), &self.bytes[self.head_length..]);
         std::iter::from_fn(move || decoder.next_data(&mut rest))
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.bytes.clear();
+        SPARE.set(std::mem::take(&mut self.bytes));
     }
 }
 

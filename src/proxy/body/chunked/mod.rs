@@ -6,6 +6,7 @@
 
 mod batch;
 mod decoder;
+mod reader;
 
 use std::future::{pending, poll_fn};
 use std::io;
@@ -15,6 +16,8 @@ use std::task::{Context, Poll};
 use std::time::Instant;
 
 use tokio::io::{AsyncRead, ReadBuf};
+
+pub use reader::ChunkedReader;
 
 use super::READ_BYTES;
 use super::write::poll_write_all;

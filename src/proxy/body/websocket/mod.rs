@@ -47,7 +47,7 @@ impl Tunnel {
             if tap.poll_ended(cx, Sender::Server).is_ready() || (up.is_ready() && down.is_ready()) {
                 return Poll::Ready(false);
             }
-            let should_close = guard.connection.poll_graceful_shutdown(cx).is_ready()
+            let should_close = guard.connection.should_shut_down()
                 && to_upstream.is_idle()
                 && to_client.is_idle()
                 && tap.with_driver(|driver, _| driver.can_close_socket())

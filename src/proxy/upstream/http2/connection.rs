@@ -12,7 +12,7 @@ use std::time::Instant;
 use hyper::client::conn::http2::{Builder, Connection, SendRequest};
 use hyper_util::rt::{TokioIo, TokioTimer};
 
-use super::health::{Health, PING_TIMEOUT};
+use super::health::{ConnectionHealth, PING_TIMEOUT};
 use super::io::{Activity, Http2Io};
 use super::replay::ReplayBody;
 use crate::net::{Connected, MAX_BUFFER_BYTES};
@@ -40,7 +40,7 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
 pub struct Http2Connection {
     pub peer: Option<SocketAddr>,
     pub opened: Instant,
-    pub health: Health,
+    pub health: ConnectionHealth,
     pub(super) sender: SendRequest<ReplayBody>,
     open_streams: Cell<usize>,
     /// When its latest stream ended.
@@ -54,7 +54,7 @@ impl Http2Connection {
     /// `on_too_many_pings` is called if the upstream closes it with `ENHANCE_YOUR_CALM`.
     pub async fn handshake(
         Connected { transport, peer, .. }: Connected,
-        health: Health,
+        health: ConnectionHealth,
         on_too_many_pings: impl FnOnce() + 'static,
     ) -> hyper::Result<Rc<Self>> {
         let activity = Rc::new(Activity::default());

@@ -13,14 +13,14 @@ const PING_GRACE: Duration = Duration::from_secs(2);
 /// A server's settings take one round trip at most.
 const SETTINGS_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub struct Health {
+pub struct ConnectionHealth {
     pub(super) ping_interval: Option<Duration>,
     pub(super) settings_due: Instant,
     /// Why it is to take no further request.
     retired: Cell<Option<&'static str>>,
 }
 
-impl Health {
+impl ConnectionHealth {
     pub fn new(ping_interval: Option<Duration>, connect_timeout: Duration, now: Instant) -> Self {
         // The requests that wait for the settings must have time left for another connection.
         let settings_due = now + SETTINGS_TIMEOUT.min(connect_timeout / 2);
@@ -59,17 +59,17 @@ mod tests {
     fn silence_retires_a_connection_for_good_once_a_ping_is_two_seconds_overdue() {
         let start = Instant::now();
         let at = |ms| start + Duration::from_millis(ms);
-        let health = Health::new(Some(TEN_SECONDS), TEN_SECONDS, start);
+        let health = ConnectionHealth::new(Some(TEN_SECONDS), TEN_SECONDS, start);
         assert_eq!([11_999, 12_000].map(|now| health.check(Some(start), at(now))), [true, false]);
         assert!(!health.check(Some(at(13_000)), at(13_000)));
-        assert!(Health::new(None, TEN_SECONDS, start).check(Some(start), at(3_600_000)));
+        assert!(ConnectionHealth::new(None, TEN_SECONDS, start).check(Some(start), at(3_600_000)));
     }
 
     #[test]
     fn settings_are_due_in_a_second_or_in_half_of_the_connect_timeout() {
         let start = Instant::now();
         for (connect_timeout, due) in [(TEN_SECONDS, 1000), (Duration::from_secs(1), 500)] {
-            let health = Health::new(None, connect_timeout, start);
+            let health = ConnectionHealth::new(None, connect_timeout, start);
             let is_in_service = |ms| health.check(None, start + Duration::from_millis(ms));
             assert_eq!([due - 1, due].map(is_in_service), [true, false]);
         }

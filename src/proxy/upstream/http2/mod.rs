@@ -19,6 +19,6 @@ mod io;
 mod replay;
 
 pub use connection::Http2Connection;
-pub use health::Health;
+pub use health::ConnectionHealth;
 pub use pool::{Http2Pool, Opened, Opening};
 pub use stream::Http2Stream;

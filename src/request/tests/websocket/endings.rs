@@ -1,25 +1,30 @@
 //! How a socket's handshake fails, and how the socket and its open turns end.
 
 use super::*;
-use crate::record::Transport;
+use crate::record::RequestTransport;
 
 #[test]
 fn the_end_of_a_socket_decides_its_outcome_and_that_of_its_open_and_queued_turns() {
     use Outcome::*;
     type End = fn(&mut TestSocket) -> &mut TestSocket;
     let cases: [(End, _, _, _); 7] = [
-        (|it| it.close(200, Server, 1000, ""), Ok, Truncated, Some("incomplete_response")),
+        (|socket| socket.close(200, Server, 1000, ""), Ok, Truncated, Some("incomplete_response")),
         (
-            |it| it.read(200, Server, &[FINAL | CLOSE, 0]),
+            |socket| socket.read(200, Server, &[FINAL | CLOSE, 0]),
             Ok,
             Truncated,
             Some("incomplete_response"),
         ),
-        (|it| it.close(200, Server, 1011, "secret"), StreamError, StreamError, Some("close_1011")),
-        (|it| it.disconnect(200, Server, true), Truncated, Truncated, Some("reset")),
-        (|it| it.disconnect(200, Server, false), Truncated, Truncated, Some("reset")),
-        (|it| it.close(200, Client, 1011, ""), Ok, ClientCancelled, None),
-        (|it| it.disconnect(200, Client, false), ClientCancelled, ClientCancelled, None),
+        (
+            |socket| socket.close(200, Server, 1011, "secret"),
+            StreamError,
+            StreamError,
+            Some("close_1011"),
+        ),
+        (|socket| socket.disconnect(200, Server, true), Truncated, Truncated, Some("reset")),
+        (|socket| socket.disconnect(200, Server, false), Truncated, Truncated, Some("reset")),
+        (|socket| socket.close(200, Client, 1011, ""), Ok, ClientCancelled, None),
+        (|socket| socket.disconnect(200, Client, false), ClientCancelled, ClientCancelled, None),
     ];
     for (end, of_socket, of_turns, error_type) in cases {
         let mut socket = TestSocket::new(RESPONSES);
@@ -65,7 +70,7 @@ fn a_handshake_that_the_service_fails_is_a_failed_generation() {
         assert_eq!(record.operation.is_inference(), is_generation, "{target} {status}");
         assert_eq!(
             (record.model == "voice", record.transport),
-            (is_generation, Transport::WebSocket)
+            (is_generation, RequestTransport::WebSocket)
         );
     }
     let record = start(RESPONSES).end(900, Event::ClientDisconnected);

@@ -168,8 +168,8 @@ fn a_decompression_bomb_is_read_a_little_at_a_time_and_only_up_to_a_limit() {
     let (mut socket, mut calls) = (TestSocket::with(RESPONSES, TIGHT, EXTENSIONS[1]), 0);
     let mut input = &wire[..];
     while !input.is_empty() {
-        socket.reader.read(Client, &mut input, start_time(), &mut (64 << 10), &mut |it| {
-            socket.requests.report(0, it)
+        socket.reader.read(Client, &mut input, start_time(), &mut (64 << 10), &mut |event| {
+            socket.requests.handle(0, event)
         });
         calls += 1;
     }
@@ -201,5 +201,35 @@ fn a_socket_cannot_be_closed_in_the_middle_of_a_message() {
     for (sender, opcode) in [(Client, TEXT), (Server, TEXT)] {
         assert!(!socket.read(0, sender, &frame(sender, opcode, b"{")).reader.can_close_now());
         assert!(socket.read(0, sender, &frame(sender, FINAL, b"}")).reader.can_close_now());
+    }
+}
+
+#[test]
+fn a_message_may_refer_back_to_one_that_ended_with_a_final_block() {
+    // RFC 7692 has a zero byte after a final block, and some senders leave it out.
+    for ending in [&[0][..], &[]] {
+        let mut socket = TestSocket::with(RESPONSES, TIGHT, "permessage-deflate");
+        socket.client(0, create());
+        let mut earlier = Vec::new();
+        for message in [text_delta(), text_delta(), completed()].map(|message| message.to_string())
+        {
+            // A stream that begins with the earlier messages has them in its window.
+            let (mut stream, mut payload) =
+                (Compress::new(Compression::best(), false), Vec::with_capacity(1000));
+            deflate(&mut stream, &earlier);
+            stream.compress_vec(message.as_bytes(), &mut payload, FlushCompress::Finish).unwrap();
+            assert!(earlier != message.as_bytes() || payload.len() < message.len() / 2);
+            socket.read(
+                100,
+                Server,
+                &frame(Server, FINAL | COMPRESSED | TEXT, &[&payload, ending].concat()),
+            );
+            earlier.extend(message.bytes());
+        }
+        let record = &socket.records()[0];
+        assert_eq!(
+            (record.outcome, record.token_events, record.unmeasured),
+            (Outcome::Ok, Some(2), None)
+        );
     }
 }

@@ -97,7 +97,7 @@ struct Requests {
 }
 
 impl Requests {
-    fn report(&mut self, at: u64, event: SocketEvent) {
+    fn handle(&mut self, at: u64, event: SocketEvent) {
         let socket = &mut self.socket;
         match event {
             SocketEvent::TurnStarted(id, info) => {
@@ -130,8 +130,8 @@ impl TestSocket {
     fn read(&mut self, at: u64, sender: Sender, mut bytes: &[u8]) -> &mut Self {
         let Self { reader, requests } = self;
         let instant = requests.socket.start + ms(at);
-        reader.read(sender, &mut bytes, instant, &mut { usize::MAX }, &mut |it| {
-            requests.report(at, it)
+        reader.read(sender, &mut bytes, instant, &mut { usize::MAX }, &mut |event| {
+            requests.handle(at, event)
         });
         self
     }
@@ -150,7 +150,7 @@ impl TestSocket {
     }
 
     fn disconnect(&mut self, at: u64, sender: Sender, is_error: bool) -> &mut Self {
-        self.reader.on_disconnect(sender, is_error, &mut |event| self.requests.report(at, event));
+        self.reader.on_disconnect(sender, is_error, &mut |event| self.requests.handle(at, event));
         self
     }
 
@@ -159,7 +159,7 @@ impl TestSocket {
         for id in Vec::from_iter(self.requests.turns.keys().copied()) {
             let turn = self.requests.turns.get_mut(&id).unwrap();
             if turn.request.phase() != Phase::Done && !turn.on(at, Event::Tick).records.is_empty() {
-                self.reader.abandon(id, &mut |event| self.requests.report(at, event));
+                self.reader.abandon(id, &mut |event| self.requests.handle(at, event));
             }
         }
         self
@@ -178,7 +178,9 @@ impl TestSocket {
     #[track_caller]
     fn results(&self) -> Vec<(Outcome, Option<u64>)> {
         assert!(self.requests.turns.values().all(|turn| turn.request.phase() == Phase::Done));
-        let result = |it: &RequestRecord| (it.outcome, it.ttft.map(|ttft| ttft.as_millis() as u64));
+        let result = |record: &RequestRecord| {
+            (record.outcome, record.ttft.map(|ttft| ttft.as_millis() as u64))
+        };
         self.records().iter().map(result).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::measure::ErrorReason;
-use crate::record::Transport;
+use crate::record::RequestTransport;
 
 fn in_lane(lane: &str, message: Value) -> Value {
     with(message, "stream_id", lane)
@@ -26,7 +26,10 @@ fn a_turn_is_a_request_and_the_time_before_it_is_no_stall() {
     socket.server(100_400, completed()).tick(900_000);
 
     let [record] = &socket.records()[..] else { panic!() };
-    assert_eq!((record.operation, record.transport), (Operation::Generate, Transport::WebSocket));
+    assert_eq!(
+        (record.operation, record.transport),
+        (Operation::Generate, RequestTransport::WebSocket)
+    );
     assert_eq!((&*record.model, &*record.class, &*record.path), ("m", "c", RESPONSES));
     assert_eq!((record.dialect.as_deref(), record.status), (Some("openai-responses"), Some(101)));
     assert_eq!(

@@ -7,11 +7,11 @@ use super::slo::SloEvaluator;
 use crate::config::{Class, Slo};
 use crate::measure::{Observation, Operation, OperationClassifier};
 
-pub struct Reporter {
+pub struct Emitter {
     classifier: OperationClassifier,
     /// An index into the policy's classes.
     pub class: usize,
-    /// The model that the request names has been reported.
+    /// The model that the request names has been emitted.
     pub has_request_model: bool,
     /// It adds to every time that runs from the request's head.
     pub lag_before_sending: Duration,
@@ -24,7 +24,7 @@ pub struct Reporter {
     pub slos: SloEvaluator,
 }
 
-impl Reporter {
+impl Emitter {
     pub fn new(classifier: OperationClassifier, class: usize) -> Self {
         Self {
             classifier,
@@ -50,7 +50,7 @@ impl Reporter {
         self.classifier.awaits_output()
     }
 
-    /// Tells the classifier something, and reports the operation if that has changed it.
+    /// Tells the classifier something, and emits the operation if that has changed it.
     pub fn classify(
         &mut self,
         tell: impl FnOnce(&mut OperationClassifier),
@@ -64,14 +64,16 @@ impl Reporter {
         }
     }
 
-    pub fn report(
+    pub fn observe(
         &mut self,
         observation: Observation,
         class: &Class,
         emit: &mut impl FnMut(Update),
     ) {
         match observation {
-            Observation::Format(format) => self.classify(|it| it.on_response_format(format), emit),
+            Observation::Format(format) => {
+                self.classify(|classifier| classifier.on_response_format(format), emit)
+            }
             Observation::JsonRpc => self.classify(OperationClassifier::on_json_rpc, emit),
             Observation::UnfinishedJob => self.classify(OperationClassifier::on_deferral, emit),
             _ if !self.may_be_inference() => {}
@@ -111,10 +113,10 @@ impl Reporter {
         !self.held.is_empty()
     }
 
-    /// Reports what was observed before the request was known to be inference.
-    pub fn report_held(&mut self, class: &Class, emit: &mut impl FnMut(Update)) {
+    /// Emits what was observed before the request was known to be inference.
+    pub fn emit_held(&mut self, class: &Class, emit: &mut impl FnMut(Update)) {
         for observation in std::mem::take(&mut self.held) {
-            self.report(observation, class, emit);
+            self.observe(observation, class, emit);
         }
     }
 
