@@ -240,7 +240,7 @@ groups:
         annotations:
           summary: The proxy is refusing requests on route {{ $labels.route }}
           description: >-
-            It has reached max_in_flight, it has run out of file descriptors, or the route leads back to it.
+            It has reached max_in_flight or max_memory, it has run out of file descriptors, or the route leads back to it.
           runbook: docs/runbook.md#proxy-rejecting
 
       # A namespace whose pods are all gone has no `up`, so the last hour tells which should be there.

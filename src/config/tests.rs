@@ -84,6 +84,8 @@ fn each_error_names_the_key_and_the_fix() {
         (top("listen: 8484"), "listen", "localhost:8484"),
         (top("listen: localhost:9484"), "admin_listen", "its own port"),
         (top("max_in_flight: 0"), "max_in_flight", "1 or more"),
+        (top("max_memory: 512"), "max_memory", "`512MiB`"),
+        (top("admin_hosts: ['http://a.example']"), "admin_hosts", "`*.example.com`"),
         (top("client_timeout: 0s"), "client_timeout", "more than zero"),
         (top("drain_timeout: 30"), "drain_timeout", "`30s`"),
         (top("request_log: nowhere/log"), "request_log", "create it"),

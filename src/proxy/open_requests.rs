@@ -60,12 +60,15 @@ impl OpenRequests {
         }
     }
 
-    pub fn waiting(&self) -> WaitingRequests {
+    pub fn waiting(&self, now: Instant) -> WaitingRequests {
         let mut waiting = WaitingRequests::default();
         for (_, tap) in self.taps.borrow().iter() {
-            tap.with_driver(|driver, now| {
-                driver.requests().for_each(|request| waiting.add(request, now.instant));
-            });
+            // A deferred read can only end a wait, so the other taps need not measure theirs.
+            if tap.driver().requests().any(|request| request.wait(now).is_some()) {
+                tap.with_driver(|driver, _| {
+                    driver.requests().for_each(|request| waiting.add(request, now))
+                });
+            }
         }
         waiting
     }

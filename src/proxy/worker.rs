@@ -245,7 +245,7 @@ impl Worker {
 
     async fn answer_queries(self: Rc<Self>, mut queries: mpsc::Receiver<Query>) {
         while let Some(query) = queries.recv().await {
-            let _ = query.try_send(self.handler.requests.waiting());
+            let _ = query.try_send(self.handler.requests.waiting(Instant::now()));
         }
     }
 

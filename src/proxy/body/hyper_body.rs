@@ -53,6 +53,8 @@ enum State {
 
 pub struct HyperBody {
     state: State,
+    /// hyper has taken a chunk, and has not asked for the next.
+    has_queued_chunk: bool,
     frames: FrameTap,
     guard: RequestGuard,
 }
@@ -61,7 +63,7 @@ impl HyperBody {
     pub fn new(source: BodySource, guard: RequestGuard) -> Self {
         let is_empty = source.has_no_more_data();
         let frames = FrameTap::new(guard.tap.clone(), Sender::Server);
-        let mut body = Self { state: State::Open(source), frames, guard };
+        let mut body = Self { state: State::Open(source), has_queued_chunk: false, frames, guard };
         if is_empty {
             body.complete();
         }
@@ -94,7 +96,9 @@ impl Body for HyperBody {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> Polled {
         let this = self.get_mut();
         let tap = &this.guard.tap;
-        tap.on_client_ready();
+        if std::mem::take(&mut this.has_queued_chunk) {
+            tap.notify(Event::ClientReady);
+        }
         let source = match &mut this.state {
             State::Open(source) if tap.poll_ended(cx, Sender::Server).is_pending() => source,
             State::Open(_) | State::Failed => return this.fail(cx),
@@ -115,7 +119,8 @@ impl Body for HyperBody {
         if frame.is_trailers() || source.has_no_more_data() {
             this.complete();
         } else {
-            tap.on_client_blocked();
+            this.has_queued_chunk = true;
+            tap.notify(Event::ChunkQueued);
         }
         Poll::Ready(Some(Ok(frame)))
     }

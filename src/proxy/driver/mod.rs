@@ -88,7 +88,11 @@ impl Driver {
             }
             return;
         }
-        if let Some(instant) = self.client.last_read_while_blocked() {
+        let is_blocked =
+            |request: &Request| matches!(request.phase(), Phase::BlockedOnClient { .. });
+        if self.requests().any(is_blocked)
+            && let Some(instant) = self.client.last_read_while_blocked()
+        {
             self.handle(Event::ClientRead, Now { instant, ..now });
         }
         self.handle(Event::Tick, now);

@@ -1,5 +1,7 @@
 //! Shows the chunks of a body that goes through hyper to a tap.
 //!
+//! They are never deferred, because that saves too little on this path.
+//!
 //! hyper may not poll a body again once it has a chunk: the chunk may be the last, or its receiver
 //! may be slow. So a chunk that leaves a backlog is held back until that has been measured.
 
@@ -46,8 +48,9 @@ impl FrameTap {
                 Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
                 None => return Poll::Ready(None),
             };
-            self.tap.read(self.sender, &chunk, Instant::now());
-            if !self.tap.0.borrow().has_backlog {
+            let mut state = self.tap.0.borrow_mut();
+            state.measure(self.sender, &chunk, Instant::now());
+            if !state.has_backlog {
                 return Poll::Ready(Some(Ok(Frame::data(chunk))));
             }
             self.held = Some(Box::new(chunk));

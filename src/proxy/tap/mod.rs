@@ -5,11 +5,12 @@
 //! to the request's [`Driver`] in the order in which it happened. A read is measured in one of
 //! three ways, and no number depends on which:
 //!
-//! - **At once.** That is the usual case until the first token, and for large or rare reads.
+//! - **At once.** That is how every read is measured on hyper's path. On the others, it is so until
+//!   the first token, and for large or rare reads.
 //! - **Deferred.** A request's state has left the CPU's caches by the time of its next token, and
 //!   loading it again costs more than parsing the token. So the small reads of a flowing stream are
 //!   queued, and measured together before the next tick or any other event.
-//!   docs/performance.md has what this saves.
+//!   docs/performance.md has what this saves on each path.
 //! - **As a backlog.** A task may read and decode [`POLL_BUDGET_BYTES`] before it must yield to the
 //!   thread's other streams. A compressed read can be more work than that. Its rest then waits in
 //!   the same queue, and [`Tap::poll_ready`] allows no further read until it has been measured.
@@ -31,7 +32,7 @@ pub use frames::FrameTap;
 
 use super::driver::Driver;
 use super::scheduler::{ROUND_LENGTH, Scheduler};
-use crate::measure::{MIN_CLIENT_WAIT, POLL_BUDGET_BYTES, Sender};
+use crate::measure::{POLL_BUDGET_BYTES, Sender};
 use crate::net::poll_yield;
 use crate::now::Now;
 use crate::request::{Event, Request, RequestError};
@@ -46,9 +47,9 @@ impl Tap {
         Self(Rc::new(RefCell::new(TapState::new(driver, scheduler))))
     }
 
-    /// Takes bytes of a body or of a WebSocket, which were read at time `at`.
+    /// Takes bytes of a body or of a WebSocket, which were read at time `at`. It may defer them.
     pub fn read(&self, sender: Sender, bytes: &[u8], at: Instant) {
-        self.0.borrow_mut().read(sender, bytes, at);
+        self.0.borrow_mut().defer_or_measure(sender, bytes, at);
     }
 
     /// Ready once the task may read again. Until then, it measures the backlog and yields.
@@ -60,7 +61,8 @@ impl Tap {
         poll_fn(|cx| self.poll_ready(cx)).await;
     }
 
-    /// Takes an event that has just happened. One that ends a body must wait for [`Self::ready`].
+    /// Takes an event that has just happened. One that must follow the reads before it, such as the
+    /// end of a body, has to wait for [`Self::ready`].
     pub fn notify(&self, event: Event) {
         let mut state = self.0.borrow_mut();
         if !state.has_ended {
@@ -73,19 +75,10 @@ impl Tap {
         self.0.borrow_mut().update(Instant::now(), access)
     }
 
-    /// The upstream will not be read until the client has taken what it has been given.
-    pub fn on_client_blocked(&self) {
-        self.0.borrow_mut().on_client_blocked(Instant::now());
-    }
-
-    pub fn on_client_ready(&self) {
-        self.0.borrow_mut().on_client_ready(Instant::now());
-    }
-
     /// This runs in another task than the request's own, so a panic must end this request alone.
     pub fn on_tick(&self, due: Instant) {
         if catch_unwind(AssertUnwindSafe(|| self.0.borrow_mut().on_tick(due))).is_err() {
-            self.0.borrow().driver.client.abort(due);
+            self.driver().client.abort(due);
         }
     }
 
@@ -99,9 +92,13 @@ impl Tap {
         }
     }
 
-    /// The state machine, which may not yet have had the latest reads of its response.
+    /// Returns the driver as it stands, without any reads that are deferred.
+    pub fn driver(&self) -> Ref<'_, Driver> {
+        Ref::map(self.0.borrow(), |state| &*state.driver)
+    }
+
     pub fn request(&self) -> Ref<'_, Request> {
-        Ref::map(self.0.borrow(), |state| state.driver.request())
+        Ref::map(self.driver(), Driver::request)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -143,19 +140,9 @@ struct TapState {
     has_backlog: bool,
     /// `None` until there has been a backlog.
     backlog_lag: Option<Box<BacklogLag>>,
-    client_wait: ClientWait,
     has_ended: bool,
     /// The task that reads each [`Sender`].
     tasks: [Waker; 2],
-}
-
-/// hyper does not say whether a chunk had to wait for the client, so on its path every chunk begins
-/// a wait. The driver hears only of those that last, which keeps the others from loading its state.
-#[derive(Clone, Copy)]
-enum ClientWait {
-    None,
-    UnknownToDriver { since: Instant },
-    KnownToDriver,
 }
 
 impl TapState {
@@ -168,7 +155,6 @@ impl TapState {
             poll_budget: POLL_BUDGET_BYTES,
             has_backlog: false,
             backlog_lag: None,
-            client_wait: ClientWait::None,
             has_ended: false,
             tasks: [Waker::noop().clone(), Waker::noop().clone()],
         }
@@ -180,23 +166,29 @@ impl TapState {
         self.backlog_lag.as_ref().map_or(now, |backlogs| backlogs.add_to(now))
     }
 
-    fn read(&mut self, sender: Sender, mut bytes: &[u8], at: Instant) {
-        let now = self.with_lag(at);
+    fn defer_or_measure(&mut self, sender: Sender, bytes: &[u8], at: Instant) {
         let is_flowing = sender == Sender::Server && self.defer_until.is_some_and(|end| at < end);
         if is_flowing && self.queue.has_room_for(bytes) {
-            self.queue.push(sender, bytes, now);
+            self.queue.push(sender, bytes, self.with_lag(at));
             self.poll_budget = self.poll_budget.saturating_sub(bytes.len());
-            self.defer_until = Some(at + ROUND_LENGTH);
-            return;
+        } else {
+            self.measure(sender, bytes, at);
+            if self.has_backlog || !self.driver.may_defer() {
+                return;
+            }
         }
-        self.catch_up(at);
+        self.defer_until = Some(at + ROUND_LENGTH);
+    }
+
+    fn measure(&mut self, sender: Sender, mut bytes: &[u8], at: Instant) {
+        let now = self.with_lag(at);
+        self.measure_deferred(at);
         if !self.has_backlog {
             self.driver.measure(sender, &mut bytes, now, &mut self.poll_budget);
         }
         if !bytes.is_empty() {
             self.queue.push(sender, bytes, now);
         }
-        self.defer_until = Some(at + ROUND_LENGTH);
         self.refresh(at);
     }
 
@@ -214,7 +206,7 @@ impl TapState {
 
     /// Everything but a read reaches the driver through this.
     fn update<T>(&mut self, at: Instant, access: impl FnOnce(&mut Driver, Now) -> T) -> T {
-        self.catch_up(at);
+        self.measure_deferred(at);
         let now = self.with_lag(at);
         let result = access(&mut self.driver, now);
         self.refresh(at);
@@ -233,28 +225,9 @@ impl TapState {
         }
     }
 
-    fn on_client_blocked(&mut self, at: Instant) {
-        self.client_wait = ClientWait::UnknownToDriver { since: at };
-    }
-
-    fn on_client_ready(&mut self, at: Instant) {
-        match self.client_wait {
-            ClientWait::None => {}
-            ClientWait::UnknownToDriver { since } if at < since + MIN_CLIENT_WAIT => {}
-            _ => self.update(at, |driver, now| driver.handle(Event::ClientReady, now)),
-        }
-        self.client_wait = ClientWait::None;
-    }
-
-    /// Gives the driver what has been kept from it: the deferred reads, and then a client's wait.
-    fn catch_up(&mut self, at: Instant) {
+    fn measure_deferred(&mut self, at: Instant) {
         if !self.has_backlog && !self.queue.is_empty() {
             self.measure_queue(at);
-        }
-        if let ClientWait::UnknownToDriver { since } = self.client_wait {
-            self.client_wait = ClientWait::KnownToDriver;
-            let since = self.with_lag(since);
-            self.driver.handle(Event::ChunkQueued, since);
         }
     }
 
@@ -287,7 +260,7 @@ impl TapState {
             lag if self.has_backlog => *lag = Some(Box::new(BacklogLag::begin(at, lag.as_deref()))),
             _ => {}
         }
-        if self.has_backlog || !self.driver.may_defer() {
+        if self.defer_until.is_some() && (self.has_backlog || !self.driver.may_defer()) {
             self.defer_until = None;
         }
     }

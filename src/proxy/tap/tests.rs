@@ -145,7 +145,7 @@ impl TestTap {
     }
 
     fn read(&mut self, sender: Sender, bytes: impl AsRef<[u8]>) -> &mut Self {
-        self.state.read(sender, bytes.as_ref(), self.now);
+        self.state.defer_or_measure(sender, bytes.as_ref(), self.now);
         self
     }
 
@@ -190,11 +190,8 @@ fn play(seed: u64, is_socket: bool, may_defer: bool) -> (RequestRecord, usize) {
         match random.u8(..40) {
             0 => _ = tap.pause(random.u64(..300)),
             1 => _ = tap.run(random.u64(..1500)),
-            2..20 => {
-                tap.state.on_client_blocked(tap.now);
-                let wait = if random.u8(..20) == 0 { random.u64(20..600) } else { 0 };
-                tap.run(wait);
-                tap.state.on_client_ready(tap.now);
+            2 => {
+                _ = tap.notify(Event::ChunkQueued).run(random.u64(..600)).notify(Event::ClientReady)
             }
             _ => _ = tap.run(random.u64(..40)),
         }
@@ -284,9 +281,7 @@ fn a_tick_finds_no_stall_while_a_backlog_holds_the_token() {
 fn a_turn_that_was_queued_behind_a_slow_client_has_no_ttft_and_no_gaps() {
     let mut tap = TestTap::socket();
     tap.read(Client, text_frame(CREATE).repeat(2)).run(100).read(Server, text_frame(DELTA));
-    tap.state.on_client_blocked(tap.now);
-    tap.run(3000);
-    tap.state.on_client_ready(tap.now);
+    tap.notify(Event::ChunkQueued).run(3000).notify(Event::ClientReady);
     let turn = [text_frame(DELTA).repeat(50), text_frame(COMPLETED)].concat();
     let second = tap.read(Server, turn.repeat(2)).end();
     assert_eq!((second.token_events, second.ttft, second.itl_p50), (Some(50), None, None));

@@ -71,9 +71,9 @@ impl ChunkedRelay {
                 batch.chunks().for_each(|chunk| tap.read(Sender::Server, chunk, read_at));
                 tap.ready().await;
                 if written?.is_pending() {
-                    tap.on_client_blocked();
+                    tap.notify(Event::ChunkQueued);
                     send(client, unsent).await?;
-                    tap.on_client_ready();
+                    tap.notify(Event::ClientReady);
                 }
             }
         }

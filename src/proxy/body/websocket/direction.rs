@@ -30,6 +30,8 @@ pub struct Direction {
 
 enum State {
     Reading,
+    /// A write was not complete. The tap is told once it has measured the read.
+    Unsent(Bytes),
     /// The receiver has yet to take these bytes, or those that TLS holds.
     Blocked(Bytes),
     /// Either side has gone, and the receiver is being told.
@@ -72,10 +74,18 @@ impl Direction {
             }
             self.state = match &mut self.state {
                 State::Reading => ready!(self.poll_copy(cx, from, to, tap)),
+                State::Unsent(unsent) => {
+                    // An upstream that is slow to read is slow to answer, which its turns will show.
+                    if self.sender == Sender::Server {
+                        self.is_behind = true;
+                        tap.notify(Event::ChunkQueued);
+                    }
+                    State::Blocked(std::mem::take(unsent))
+                }
                 State::Blocked(unsent) => {
                     let result = ready!(poll_write_all(cx, to, unsent));
                     if self.sender == Sender::Server {
-                        tap.on_client_ready();
+                        tap.notify(Event::ClientReady);
                     }
                     state_after_write(&result)
                 }
@@ -116,14 +126,7 @@ impl Direction {
         self.last_read = read_at;
         Poll::Ready(match written {
             Poll::Ready(result) => state_after_write(&result),
-            Poll::Pending => {
-                // An upstream that is slow to read is slow to answer, which its turns will show.
-                if self.sender == Sender::Server {
-                    self.is_behind = true;
-                    tap.on_client_blocked();
-                }
-                State::Blocked(Bytes::copy_from_slice(unsent))
-            }
+            Poll::Pending => State::Unsent(Bytes::copy_from_slice(unsent)),
         })
     }
 }
