@@ -53,11 +53,14 @@ pub fn hide_keys(path: &str, is_credential: impl Fn(&str) -> bool) -> Cow<'_, st
         if segment.len() < MIN_CREDENTIAL_BYTES {
             return None;
         }
-        let decoded = percent_decode_str(segment).decode_utf8_lossy();
-        let has_prefix = KEY_PREFIXES.iter().any(|prefix| decoded.starts_with(prefix));
-        let name_length = segment.find(':').unwrap_or(segment.len());
-        (is_credential(&decoded).then_some(segment.len()))
-            .or((has_prefix && name_length >= MIN_KEY_BYTES).then_some(name_length))
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+        let is_method =
+            |(_, method): &(&str, &str)| method.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let name = segment.rsplit_once(':').filter(is_method).map_or(segment, |(name, _)| name);
+        let has_prefix = KEY_PREFIXES.iter().any(|prefix| decode(name).starts_with(prefix));
+        let is_own = |key| str::len(key) >= MIN_CREDENTIAL_BYTES && is_credential(&decode(key));
+        let is_key = (has_prefix && name.len() >= MIN_KEY_BYTES) || is_own(name);
+        is_own(segment).then_some(segment.len()).or(is_key.then_some(name.len()))
     };
     if path.split('/').all(|segment| key_end(segment).is_none()) {
         return Cow::Borrowed(path);
@@ -81,7 +84,8 @@ mod tests {
             ("/AIza0123456789abcdefghij/gsk_0123456789abcdefghij", "/…/…"),
             ("/%73k-0123456789abcdefghij", "/…"),
             ("/models/hf_0123456789abcdefghij:generateContent", "/models/…:generateContent"),
-            ("/0123456789%3Aabcdef/v1", "/…/v1"),
+            ("/0123456789%3Aabcdef/0123456789:abcdef:generateContent", "/…/…:generateContent"),
+            ("/sk-a:0123456789abcdefghij/v1", "/…/v1"),
         ] {
             assert_eq!(hide_keys(path, is_credential), shown);
         }

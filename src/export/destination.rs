@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use memchr::{memchr, memrchr};
+use socket2::SockRef;
 
 pub enum Destination {
     Stdout,
@@ -40,7 +42,7 @@ impl Destination {
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Stdout => io::stdout().write(first_lines(bytes)),
+            Self::Stdout => write_to_stdout(first_lines(bytes)),
             Self::Stderr => io::stderr().write(bytes),
             Self::File { file: Some(file), .. } => file.write(bytes),
             Self::File { path, file } => file.insert(open_without_blocking(path)?).write(bytes),
@@ -48,7 +50,19 @@ impl Destination {
     }
 }
 
-/// A write to stdout blocks until its reader has taken all of it. Short writes show that a slow
+/// Under systemd, stdout is a socket. A blocked write to one returns only once its reader has taken
+/// most of its buffer, which would hide a slow reader's progress.
+fn write_to_stdout(bytes: &[u8]) -> io::Result<usize> {
+    static IS_SOCKET: LazyLock<bool> =
+        LazyLock::new(|| SockRef::from(&io::stdout()).r#type().is_ok());
+    if *IS_SOCKET {
+        SockRef::from(&io::stdout()).send_with_flags(bytes, libc::MSG_DONTWAIT)
+    } else {
+        io::stdout().write(bytes)
+    }
+}
+
+/// A write to a pipe blocks until its reader has taken all of it. Short writes show that a slow
 /// reader is still making progress, and a pipe mixes no other output into them.
 fn first_lines(bytes: &[u8]) -> &[u8] {
     let Some((start, rest)) = bytes.split_at_checked(libc::PIPE_BUF) else {

@@ -7,7 +7,7 @@
 //!
 //! | Share of the free memory that is used | Then |
 //! |---|---|
-//! | Three quarters, with the reservations | New requests are refused |
+//! | Three quarters, with the reservations | New requests are refused, and idle connections are closed |
 //! | Three quarters | Measuring gets no more memory for large events, decoders or turns |
 //! | Seven eighths | Connections are accepted slowly |
 //!
@@ -29,6 +29,8 @@ use crate::throttle::Throttle;
 const REQUEST_BYTES: usize = 48 << 10;
 /// For the copies of all requests that an HTTP/2 upstream has yet to accept.
 const REPLAY_BUDGET_BYTES: usize = 64 << 20;
+/// This is room for a few requests.
+const MIN_FREE_BYTES: usize = 1 << 20;
 const UNLIMITED: usize = usize::MAX;
 
 pub struct MemoryLimit {
@@ -75,6 +77,12 @@ impl MemoryLimit {
     pub fn set_limit(&self, limit: Option<usize>) {
         self.limit.store(limit.unwrap_or(UNLIMITED), Relaxed);
         self.update_budgets();
+        if self.exceeds(self.resident_at_start + MIN_FREE_BYTES, 6) {
+            tracing::warn!(
+                "max_memory leaves no room for requests, since the proxy takes {} MiB with none: raise it",
+                self.resident_at_start >> 20
+            );
+        }
     }
 
     /// Any worker may call this at any rate. It reads the resident size once in a tick's interval.
@@ -108,6 +116,11 @@ impl MemoryLimit {
             );
         }
         Err(RequestError::OutOfMemory)
+    }
+
+    /// Whether a new request might be refused.
+    pub fn is_full(&self) -> bool {
+        self.exceeds(self.resident.load(Relaxed) + self.reserved.load(Relaxed) + MIN_FREE_BYTES, 6)
     }
 
     pub fn is_short(&self) -> bool {
@@ -176,7 +189,7 @@ mod tests {
         let reserve = || memory.reserve(MIB - REQUEST_BYTES).ok();
         let mut permits = Vec::from_iter(std::iter::from_fn(reserve));
         assert_eq!(permits.len(), 59);
-        assert!(!memory.is_short());
+        assert!(memory.is_full() && !memory.is_short());
         permits.pop();
         assert!(reserve().is_some());
     }

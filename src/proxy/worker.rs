@@ -31,7 +31,7 @@ use crate::net::{DescriptorPermit, describe_error};
 
 /// Accepted connections that a worker has yet to pick up. Further ones wait in the kernel.
 const MAX_QUEUED_CONNECTIONS: usize = 1024;
-/// While descriptors are short, one in this many idle connections is closed at a time.
+/// While descriptors or memory are short, one in this many idle connections is closed at a time.
 const EVICTION_SHARE: usize = 8;
 /// The least time between two of those passes over all connections.
 const EVICTION_INTERVAL: Duration = Duration::from_millis(10);
@@ -235,6 +235,9 @@ impl Worker {
         let connections = self.connections.borrow();
         for connection in tick.keys(connections.capacity()).filter_map(|key| connections.get(key)) {
             connection.check_timeouts(tick.due, router.config().client_timeout, is_closing_idle);
+        }
+        if self.shared.memory.is_full() {
+            self.evict_idle_connections(tick.due);
         }
         if tick.starts_round() {
             router.pools().for_each(|pool| pool.remove_expired(tick.due));

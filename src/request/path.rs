@@ -23,8 +23,12 @@ pub fn shown_target(head: &Parts, target: PathAndQuery) -> PathAndQuery {
 
 fn is_own_credential(head: &Parts, segment: &str) -> bool {
     let is_in_header = head.headers.iter().any(|(name, value)| {
-        let mut words = value.as_bytes().split(|byte| b" ,".contains(byte));
-        words.any(|word| word == segment.as_bytes()) && carries_credential(name.as_str())
+        // A scheme, a cookie's name or a WebSocket's subprotocol may come before it.
+        let ends_word = |word: &[u8]| {
+            matches!(word.strip_suffix(segment.as_bytes()), Some([] | [.., b'=' | b'.']))
+        };
+        value.as_bytes().split(|byte| b" ,;".contains(byte)).any(ends_word)
+            && carries_credential(name.as_str())
     });
     let parameters = head.uri.query().unwrap_or_default().split('&');
     is_in_header

@@ -86,7 +86,7 @@ fn a_request_that_came_while_the_proxy_was_paused_is_not_evicted_unread() {
         let connect = |_| TcpStream::connect(rig.proxy.address).unwrap();
         let sockets = Vec::from_iter((0..limit()).map(connect));
         sleep(Duration::from_millis(30 + round));
-        rig.proxy.signal("STOP");
+        rig.proxy.pause();
         // On a slow machine, some have rightly been evicted by now.
         let is_open = |socket: &TcpStream| {
             socket.set_nonblocking(true).unwrap();

@@ -72,6 +72,11 @@ fn a_key_in_a_path_is_forwarded_and_is_shown_nowhere() {
             format!("Authorization: Bearer {SECRET}\r\n"),
             "/…/…/v1/chat/completions",
         ),
+        (
+            format!("/{SECRET}:predict"),
+            format!("Cookie: a=b; session={SECRET}\r\n"),
+            "/…/…:predict",
+        ),
         (format!("/{SECRET}{CHAT}?key={SECRET}"), String::new(), "/…/…/v1/chat/completions"),
         (
             format!("/v1/models/AIza{SECRET}:generateContent"),
@@ -88,7 +93,7 @@ fn a_key_in_a_path_is_forwarded_and_is_shown_nowhere() {
         assert_eq!(proxy.record()["path"], logged);
     }
     eventually("the debug log", || {
-        (proxy.file("stderr").matches("did not succeed").count() == 4).then_some(())
+        (proxy.file("stderr").matches("did not succeed").count() == 5).then_some(())
     });
     for shown in [
         proxy.file("log"),

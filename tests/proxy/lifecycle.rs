@@ -1,8 +1,11 @@
 //! Draining on SIGTERM.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
-use std::process::{ChildStdout, Stdio};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -77,13 +80,13 @@ fn a_stream_that_starts_during_the_delay_is_its_connections_last() {
     });
 }
 
-/// Makes far more lines than a pipe holds, and stops the proxy. Returns it and its log's pipe.
-fn stop_with_unread_log(config: &str) -> (Proxy, Lines<BufReader<ChildStdout>>) {
+/// Makes far more lines than a pipe holds, and stops the proxy.
+fn stop_with_unread_log(config: &str, log: impl Into<Stdio>) -> Proxy {
     let mut command = command();
-    command.stdout(Stdio::piped());
+    command.stdout(log);
     let config =
         format!("request_log: stdout\ndrain_delay: 0s\n{config}\n{}", Upstream::new().route(""));
-    let mut proxy = Proxy::launch(command, &config);
+    let proxy = Proxy::launch(command, &config);
     let mut client = proxy.connect();
     for _ in 0..LOG_LINES {
         client.send("GET /.. HTTP/1.1\r\nHost: x\r\n\r\n");
@@ -91,22 +94,31 @@ fn stop_with_unread_log(config: &str) -> (Proxy, Lines<BufReader<ChildStdout>>) 
     }
     drop(client);
     proxy.signal("TERM");
-    let log = BufReader::new(proxy.take_stdout()).lines();
-    (proxy, log)
+    proxy
 }
 
 #[test]
-fn a_stop_waits_for_a_log_that_is_still_being_read() {
-    let (mut proxy, log) = stop_with_unread_log("");
-    assert_eq!(log.inspect(|_| sleep(Duration::from_millis(8))).count(), LOG_LINES);
-    proxy.expect_clean_exit();
-    assert!(!proxy.file("stderr").contains("the log lost"));
+fn a_stop_waits_for_a_log_that_is_still_being_read_from_a_pipe_or_a_socket() {
+    let (pipe, socket) = (std::io::pipe().unwrap(), UnixStream::pair().unwrap());
+    let ends: [(OwnedFd, OwnedFd); 2] =
+        [(pipe.0.into(), pipe.1.into()), (socket.0.into(), socket.1.into())];
+    for (reader, writer) in ends {
+        let mut proxy = stop_with_unread_log("", writer);
+        // At this pace, it takes over 2 s to empty a socket's buffer.
+        let pause = |index| sleep(Duration::from_millis(if index < 100 { 30 } else { 0 }));
+        let lines = BufReader::new(File::from(reader)).lines().enumerate();
+        assert_eq!(lines.inspect(|&(index, _)| pause(index)).count(), LOG_LINES);
+        proxy.expect_clean_exit();
+        assert!(!proxy.file("stderr").contains("the log lost"));
+    }
 }
 
 #[test]
 fn a_stop_says_how_many_lines_it_loses_at_the_deadline_or_to_a_reader_that_has_stopped() {
     for (config, reads_slowly) in [("drain_timeout: 1s", true), ("", false)] {
-        let (mut proxy, log) = stop_with_unread_log(config);
+        let (reader, writer) = std::io::pipe().unwrap();
+        let (mut proxy, log) =
+            (stop_with_unread_log(config, writer), BufReader::new(reader).lines());
         if !reads_slowly {
             proxy.expect_clean_exit();
         }

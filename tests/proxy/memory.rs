@@ -39,6 +39,21 @@ fn near_max_memory_new_requests_are_refused_and_all_else_goes_on() {
     rig.stream().finish();
 }
 
+#[test]
+fn near_max_memory_idle_connections_are_closed_and_one_with_a_stream_is_not() {
+    let rig = Rig::new();
+    let (mut stream, mut idle) = (rig.stream(), rig.proxy.connect());
+    let mut http2 = Http2Peer::client(rig.proxy.connect());
+    assert_eq!(http2.frame().kind, Frame::SETTINGS);
+    rig.proxy.reload(
+        &format!("max_memory: 1MiB\n{}", rig.upstream.route("")),
+        "max_memory leaves no room",
+    );
+    assert!(idle.is_closed());
+    http2.wait_for_close();
+    stream.relay(WORD).finish();
+}
+
 #[tokio::test]
 #[cfg(target_os = "linux")]
 async fn a_burst_of_large_prompts_is_admitted_only_as_far_as_it_fits() {

@@ -11,7 +11,7 @@ fn a_gap_that_only_a_pause_of_the_proxy_caused_is_not_slow() {
         let rig = Rig::with("", "slo: {max_gap: 3s}");
         let mut stream = rig.stream_on(path);
         stream.relay(WORD).relay(WORD);
-        rig.proxy.signal("STOP");
+        rig.proxy.pause();
         stream.upstream.send_chunk(WORD.as_bytes());
         sleep(Duration::from_millis(3100));
         rig.proxy.signal("CONT");

@@ -78,7 +78,7 @@ fn reuse_is_delayed_once_a_close_has_come_together_with_the_end_of_a_body() {
         upstream.message();
         upstream.send(path.head());
         client.head();
-        rig.proxy.signal("STOP");
+        rig.proxy.pause();
         upstream.send_chunk(b"");
         drop(upstream);
         rig.proxy.signal("CONT");

@@ -1,4 +1,4 @@
-//! The client of one request, and the only way to abort its response.
+//! The client of one request, and the only way for that request to abort its response.
 //!
 //! hyper discards what it has yet to write when a body fails, and does not poll a body while its
 //! client is blocked. So a body cannot end its own response. An abort instead waits in a task of its

@@ -29,7 +29,7 @@ const SLOW_READ_RATE: f64 = 128.0 * 1024.0;
 /// The most time that it is given for that.
 const MAX_READ_ALLOWANCE: Duration = Duration::from_secs(15);
 
-/// When descriptors run out, a connection may be closed once it has been idle for this long.
+/// When descriptors or memory run out, a connection may be closed once it has been idle for this long.
 const EVICTION_IDLE_TIME: Duration = Duration::from_millis(20);
 /// A connection whose handshake, head or close is unfinished gets this long, for a few round trips.
 const EVICTION_WAIT_TIME: Duration = Duration::from_millis(500);
@@ -49,7 +49,7 @@ pub enum CloseReason {
     LingerTimeout,
     #[strum(to_string = "the proxy is stopping")]
     Drain,
-    #[strum(to_string = "its file descriptor was needed")]
+    #[strum(to_string = "its file descriptor or its memory was needed")]
     Evicted,
     #[strum(to_string = "its response was aborted")]
     Aborted,

@@ -78,6 +78,9 @@ impl Driver {
         if may_cut_response && let Some(deadline) = self.request().client_abort_time() {
             self.client.abort(deadline);
         }
+        if let Some(socket) = self.socket.as_mut().filter(|_| self.own.has_ended()) {
+            socket.handle(&Event::ClientDisconnected, now, &mut self.own);
+        }
     }
 
     pub fn on_tick(&mut self, now: Now) {

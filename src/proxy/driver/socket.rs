@@ -78,21 +78,16 @@ impl SocketDriver {
 
     /// Passes one of the socket's events on to its turns, if it concerns them.
     pub fn handle(&mut self, event: &Event, now: Now, socket: &mut RequestDriver) {
-        let event = match event {
-            Event::ChunkQueued => {
-                self.turns.blocked_since = Some(now.instant);
-                event
-            }
+        match event {
+            Event::ChunkQueued => self.turns.blocked_since = Some(now.instant),
             Event::ClientReady => {
                 let wait = self.turns.blocked_since.take().map(|since| now.instant - since);
                 let wait = wait.filter(|&wait| wait >= MIN_CLIENT_WAIT);
                 self.turns.client_backlog += wait.unwrap_or_default();
-                event
             }
-            Event::ClientRead | Event::Tick | Event::ClientDisconnected | Event::Shutdown => event,
-            Event::ResponseEnd => &Event::ClientDisconnected,
+            Event::ClientRead | Event::Tick | Event::ClientDisconnected | Event::Shutdown => {}
             _ => return,
-        };
+        }
         self.turns.open.iter_mut().for_each(|(_, turn)| turn.handle(event.clone(), now));
         if let Event::Tick = event {
             // A turn that has timed out may be holding up the next.

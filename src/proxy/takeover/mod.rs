@@ -27,6 +27,9 @@
 //! | The server states in the head that it will close the connection, whatever its reason | [`EncodedHead::closes_connection`] |
 //! | `into_parts` works in the middle of a message, and returns what was read and not parsed | Steps 2 and 5 |
 //! | The server writes all that a body has given it before it waits for more, and discards that if the body fails | `Client::abort` |
+//! | The server stops polling a body while its buffer is full | The waits for a client |
+//! | The server sends `100 Continue` only when the request's body is polled | `RequestBody::discard` |
+//! | The client drops a request's body once it has taken all of it | `MemoryPermit` |
 //! | A body that says that it is over is dropped, and not polled again | `HyperBody`, `FrameTap` |
 //! | When a client disconnects, the server drops the response's body | `RequestGuard` |
 //! | The HTTP/2 server runs a stream in a task from its executor, and resets it if that is dropped | `StreamExecutor` |

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
 use hyper::service::service_fn;
 use hyper::{client, server};
@@ -169,6 +170,47 @@ async fn the_server_writes_what_it_has_before_it_waits_and_discards_that_if_the_
     script.send(Step::Chunk("b".into())).unwrap();
     script.send(Step::Fail).unwrap();
     assert_eq!(received(&mut client).await, "");
+    assert!(script.is_closed());
+}
+
+#[tokio::test]
+async fn the_server_stops_polling_a_body_while_its_buffer_is_full() {
+    let (script, _client) = serve_script().await;
+    script.send(Step::Chunk(vec![0; 1 << 20].into())).unwrap();
+    script.send(Step::LastChunk).unwrap();
+    settle().await;
+    assert!(!script.is_closed());
+}
+
+#[tokio::test]
+async fn the_server_sends_100_continue_only_when_the_body_is_polled() {
+    let ((mut client, io), (bodies, mut received_bodies)) =
+        (duplex(1 << 16), mpsc::unbounded_channel());
+    let service = service_fn(move |request: Request<Incoming>| {
+        bodies.send(request.into_body()).unwrap();
+        std::future::pending::<Result<Response<RelayedBody>, Infallible>>()
+    });
+    tokio::spawn(server::conn::http1::Builder::new().serve_connection(TokioIo::new(io), service));
+    client
+        .write_all(b"POST / HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 1\r\n\r\n")
+        .await
+        .unwrap();
+    let mut body = received_bodies.recv().await.unwrap();
+    assert_eq!(received(&mut client).await, "");
+    assert!(poll_once(body.frame()).await.is_pending());
+    assert_eq!(received(&mut client).await, "HTTP/1.1 100 Continue\r\n\r\n");
+}
+
+#[tokio::test]
+async fn the_client_drops_a_requests_body_once_it_has_taken_all_of_it() {
+    let ((_upstream, io), (script, steps)) = (duplex(1 << 16), mpsc::unbounded_channel());
+    let (mut sender, connection) = client::conn::http1::handshake(TokioIo::new(io)).await.unwrap();
+    tokio::spawn(connection);
+    let _response = sender
+        .send_request(Request::post("/").body(ScriptedBody { steps, is_over: false }).unwrap());
+    settle().await;
+    script.send(Step::LastChunk).unwrap();
+    settle().await;
     assert!(script.is_closed());
 }
 

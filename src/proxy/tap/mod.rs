@@ -9,8 +9,8 @@
 //!   the first token, and for large or rare reads.
 //! - **Deferred.** A request's state has left the CPU's caches by the time of its next token, and
 //!   loading it again costs more than parsing the token. So the small reads of a flowing stream are
-//!   queued, and measured together before the next tick or any other event.
-//!   docs/performance.md has what this saves on each path.
+//!   queued, and measured together before any other event. That is at most 250 ms later, at the
+//!   request's next tick. docs/performance.md has what this saves on each path.
 //! - **As a backlog.** A task may read and decode [`POLL_BUDGET_BYTES`] before it must yield to the
 //!   thread's other streams. A compressed read can be more work than that. Its rest then waits in
 //!   the same queue, and [`Tap::poll_ready`] allows no further read until it has been measured.
@@ -182,7 +182,7 @@ impl TapState {
 
     fn measure(&mut self, sender: Sender, mut bytes: &[u8], at: Instant) {
         let now = self.with_lag(at);
-        self.measure_deferred(at);
+        self.measure_deferred(at, POLL_BUDGET_BYTES);
         if !self.has_backlog {
             self.driver.measure(sender, &mut bytes, now, &mut self.poll_budget);
         }
@@ -195,7 +195,7 @@ impl TapState {
     /// Returns false when the task must yield first. The clock is read only for a backlog.
     fn may_read(&mut self, clock: impl FnOnce() -> Instant) -> bool {
         if self.has_backlog && self.poll_budget > 0 {
-            self.measure_queue(clock());
+            self.measure_queue(clock(), POLL_BUDGET_BYTES);
         }
         let may_read = !self.has_backlog && self.poll_budget > 0;
         if !may_read {
@@ -204,9 +204,10 @@ impl TapState {
         may_read
     }
 
-    /// Everything but a read reaches the driver through this.
+    /// Everything but a read reaches the driver through this. An event cannot wait in the queue, so
+    /// the deferred reads are measured whole first. They are few, and expand to 4 MB at most.
     fn update<T>(&mut self, at: Instant, access: impl FnOnce(&mut Driver, Now) -> T) -> T {
-        self.measure_deferred(at);
+        self.measure_deferred(at, usize::MAX);
         let now = self.with_lag(at);
         let result = access(&mut self.driver, now);
         self.refresh(at);
@@ -215,7 +216,7 @@ impl TapState {
 
     fn on_tick(&mut self, due: Instant) {
         self.queue.free_if_unused();
-        self.measure_queue(due);
+        self.measure_queue(due, POLL_BUDGET_BYTES);
         // The backlog may hold the very tokens that a tick would find missing.
         if !self.has_backlog {
             self.update(due, Driver::on_tick);
@@ -225,22 +226,22 @@ impl TapState {
         }
     }
 
-    fn measure_deferred(&mut self, at: Instant) {
+    fn measure_deferred(&mut self, at: Instant, limit: usize) {
         if !self.has_backlog && !self.queue.is_empty() {
-            self.measure_queue(at);
+            self.measure_queue(at, limit);
         }
     }
 
-    /// Measures the queued reads, oldest first, for one poll budget at most.
-    fn measure_queue(&mut self, at: Instant) {
-        let (now, mut budget) = (self.with_lag(at), POLL_BUDGET_BYTES);
+    /// Measures the queued reads, oldest first, until `limit` bytes have been read or decoded.
+    fn measure_queue(&mut self, at: Instant, limit: usize) {
+        let (now, mut budget) = (self.with_lag(at), limit);
         self.driver.resume(now, &mut budget);
         while budget > 0 && !self.queue.is_empty() {
             self.queue.consume_first(|sender, bytes, read_at| {
                 self.driver.measure(sender, bytes, read_at, &mut budget);
             });
         }
-        self.poll_budget = self.poll_budget.saturating_sub(POLL_BUDGET_BYTES - budget);
+        self.poll_budget = self.poll_budget.saturating_sub(limit - budget);
         self.refresh(at);
     }
 

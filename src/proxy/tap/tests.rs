@@ -43,9 +43,10 @@ fn text_frame(message: &str) -> Vec<u8> {
     frame(0x81, message.as_bytes())
 }
 
-/// It is four megabytes long when decoded, which is many poll budgets.
-fn expanding_frame(message: &str) -> Vec<u8> {
-    let padded = message.replacen('{', &format!("{{\"pad\":\"{}\",", "x".repeat(4 << 20)), 1);
+/// A mebibyte takes a kilobyte on the wire, and several poll budgets to decode.
+fn expanding_frame(message: &str, mebibytes: usize) -> Vec<u8> {
+    let padded =
+        message.replacen('{', &format!("{{\"pad\":\"{}\",", "x".repeat(mebibytes << 20)), 1);
     let (mut deflater, mut payload) =
         (Compress::new(Compression::best(), false), Vec::with_capacity(1 << 16));
     deflater.compress_vec(padded.as_bytes(), &mut payload, FlushCompress::Sync).unwrap();
@@ -260,16 +261,35 @@ fn a_backlog_in_the_requests_body_is_lag_for_every_time_from_its_head() {
 fn a_read_in_a_websockets_backlog_keeps_its_time_and_its_lag() {
     let mut tap = TestTap::socket();
     tap.read(Client, text_frame(CREATE)).pause(800);
-    tap.read(Server, [expanding_frame(DELTA), text_frame(COMPLETED)].concat());
+    tap.read(Server, [expanding_frame(DELTA, 4), text_frame(COMPLETED)].concat());
     assert!(tap.measure_backlog() > ms(50));
     let record = tap.end();
     assert_eq!((record.ttft, record.lags.ttft), (Some(ms(800)), ms(800)));
 }
 
 #[test]
+fn a_disconnect_does_not_overtake_a_deferred_read_that_expands() {
+    let mut tap = TestTap::socket();
+    tap.read(Client, text_frame(CREATE)).read(Server, text_frame(DELTA));
+    tap.read(Server, [expanding_frame(DELTA, 1), text_frame(COMPLETED)].concat());
+    assert!(!tap.state.queue.is_empty() && !tap.state.has_backlog);
+    tap.state.update(tap.now, |driver, now| driver.on_disconnect(Server, false, now));
+    let record = tap.end();
+    assert_eq!((record.outcome, record.token_events), (Outcome::Ok, Some(2)));
+}
+
+#[test]
+fn a_turn_is_logged_even_if_a_timeout_ends_its_socket() {
+    let mut tap = TestTap::socket();
+    tap.read(Client, text_frame(CREATE)).notify(Event::TunnelHalfClosed).run(30_500);
+    assert!(tap.state.has_ended);
+    assert_eq!(tap.end().outcome, Outcome::ClientCancelled);
+}
+
+#[test]
 fn a_tick_finds_no_stall_while_a_backlog_holds_the_token() {
     let mut tap = TestTap::socket();
-    tap.read(Client, text_frame(CREATE)).run(100).read(Server, expanding_frame(DELTA));
+    tap.read(Client, text_frame(CREATE)).run(100).read(Server, expanding_frame(DELTA, 4));
     let ticks = tap.ticks;
     assert!(tap.run(1200).state.has_backlog && tap.ticks > ticks + 4);
     tap.measure_backlog();

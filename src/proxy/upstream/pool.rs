@@ -171,7 +171,7 @@ impl Pool {
 
     /// Closes one in `share` of the idle HTTP/1.1 connections, and any idle HTTP/2 ones.
     pub fn evict_idle(&self, share: usize) {
-        const REASON: &str = "its file descriptor was needed";
+        const REASON: &str = "its file descriptor or its memory was needed";
         let count = self.http1.borrow().len().div_ceil(share);
         self.close_longest_idle(count, REASON);
         self.http2.close_idle(REASON);

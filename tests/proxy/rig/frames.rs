@@ -85,6 +85,14 @@ impl Http2Peer {
         self.send(Frame::HEADERS, END_HEADERS | END_STREAM, stream, &[NO_CONTENT]);
     }
 
+    /// Reads without answering anything.
+    #[track_caller]
+    pub fn wait_for_close(&mut self) {
+        while !self.0.is_closed() {
+            self.0.take(1);
+        }
+    }
+
     pub fn respond_to_all(mut self) {
         while !self.0.is_closed() {
             let Frame { kind, flags, stream, .. } = self.frame();

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, ChildStdout, Command};
+use std::process::{Child, Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -77,13 +77,17 @@ impl Proxy {
         Self { address, folder, admin_address, child, records_read: Cell::new(0) }
     }
 
-    /// The command must have been given a pipe for it.
-    pub fn take_stdout(&mut self) -> ChildStdout {
-        self.child.stdout.take().unwrap()
-    }
-
     pub fn signal(&self, name: &str) {
         signal(&self.child, name);
+    }
+
+    /// Stops it until the signal `CONT`. Its workers go on running until one thread has taken the signal.
+    pub fn pause(&self) {
+        self.signal("STOP");
+        let status = || fs::read_to_string(format!("/proc/{}/status", self.child.id()));
+        eventually("the proxy to stop", || {
+            status().ok().is_none_or(|text| text.contains("(stopped)")).then_some(())
+        });
     }
 
     /// Replaces the config, and waits for the reload to say `outcome`.

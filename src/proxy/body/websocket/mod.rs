@@ -50,8 +50,8 @@ impl Tunnel {
             let should_close = guard.connection.should_shut_down()
                 && to_upstream.is_idle()
                 && to_client.is_idle()
-                && tap.with_driver(|driver, _| driver.can_close_socket())
-                && tap.poll_ready(cx).is_ready();
+                && tap.poll_ready(cx).is_ready()
+                && tap.with_driver(|driver, _| driver.can_close_socket());
             if should_close { Poll::Ready(true) } else { Poll::Pending }
         })
         .await;
