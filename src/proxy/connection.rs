@@ -21,7 +21,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
 use super::body::{ChunkedRelay, Tunnel};
-use super::downstream::{self, Client, ClientConnection, ClientIo, TrackedChunk};
+use super::downstream::{self, Client, ClientConnection, ClientIo, TrackedChunk, UnstartedStream};
 use super::handler::{Handler, Takeover};
 use super::takeover::{CapturingIo, EncodedHead, HeadCapture};
 use crate::net::{DescriptorPermit, MAX_BUFFER_BYTES};
@@ -153,7 +153,9 @@ async fn serve_http2(
 ) -> hyper::Result<()> {
     let service = service_fn(|request| {
         let (handler, connection) = (handler.clone(), connection.clone());
+        let unstarted = UnstartedStream::new();
         async move {
+            drop(unstarted);
             let client = Client::current(connection.clone());
             let (response, _) = handler.handle(client, request).await;
             let track = move |frame: Frame<_>| {

@@ -91,9 +91,15 @@ impl Handler {
                 forward(&route, head, target, body, guard).await
             }
             Err(error) => {
-                connection.is_closing.set(error == RequestError::OutOfMemory);
+                let is_out_of_memory = error == RequestError::OutOfMemory;
+                connection.is_closing.set(is_out_of_memory);
                 guard.tap.notify(Event::Error(error));
-                Box::pin(body.discard()).await;
+                // Waiting for the rest of the body would hold memory that is not reserved.
+                tokio::select! {
+                    biased;
+                    () = Box::pin(body.discard()) => {}
+                    () = std::future::ready(()), if is_out_of_memory => {}
+                }
                 respond_with_error(&guard.tap.failed().await)
             }
         };

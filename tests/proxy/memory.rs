@@ -80,6 +80,27 @@ async fn a_burst_of_large_prompts_is_admitted_only_as_far_as_it_fits() {
     assert!(proxy.metric("in_flight").unwrap() > 50.0);
 }
 
+/// All of the requests are in the kernel before the proxy reads any, which is the worst case.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_burst_on_many_connections_is_refused_before_it_has_taken_the_memory() {
+    let proxy = Proxy::start(&Upstream::new().route(""));
+    let limit = proxy.peak_resident_bytes() + (40 << 20) + cores() * (4 << 20);
+    let (port, _full) = full_upstream();
+    let route =
+        format!("routes: [{{name: r, upstream: 'http://127.0.0.1:{port}', connect_timeout: 1h}}]");
+    proxy.reload(&format!("request_log: off\nmax_memory: {}KiB\n{route}", limit >> 10), RELOADED);
+    let mut clients = Vec::from_iter((0..200).map(|_| Http2Peer::client(proxy.connect())));
+    clients.iter_mut().for_each(|client| _ = client.frame());
+    proxy.pause();
+    clients.iter_mut().for_each(|client| client.start_uploads(100));
+    proxy.signal("CONT");
+    eventually("every request to be admitted or refused", || {
+        (proxy.metric("in_flight")? + proxy.metric("requests_total")? == 20_000.0).then_some(())
+    });
+    assert!(proxy.peak_resident_bytes() < limit, "{} of {limit}", proxy.peak_resident_bytes());
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn only_a_short_body_is_read_while_its_request_waits_for_a_connection() {

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
-use super::ClientConnection;
+use super::{ClientConnection, UnstartedStream};
 use crate::net::Transport;
 
 pub struct ClientIo {
@@ -86,6 +86,11 @@ impl AsyncRead for ClientIo {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
+        if UnstartedStream::are_too_many() && self.connection.is_http2() {
+            // This puts the task behind theirs, and ahead of the connections that become ready later.
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let polled = Pin::new(&mut self.transport).poll_read(cx, buffer);
         match polled {
             Poll::Ready(_) => self.connection.timeouts.borrow_mut().on_read(Instant::now()),

@@ -16,7 +16,7 @@ use tokio::task::AbortHandle;
 
 pub use abort::{Client, StreamReset, poll_stream_reset};
 pub use handshake::handshake;
-pub use http2::{MAX_UNREAD_UPLOAD_BYTES, TrackedChunk, http2_builder};
+pub use http2::{MAX_UNREAD_UPLOAD_BYTES, TrackedChunk, UnstartedStream, http2_builder};
 pub use io::ClientIo;
 
 use crate::net::has_unread_bytes;
@@ -63,7 +63,7 @@ impl ClientConnection {
         let _ = self.task.set(task);
     }
 
-    /// Its task must call this once, before it serves the connection.
+    /// The connection's task must call this once, before it does anything else.
     pub async fn register_waker(&self) {
         self.waker.replace(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
     }

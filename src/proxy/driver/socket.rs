@@ -14,7 +14,7 @@ use crate::request::{Event, Request};
 /// Finds a route by its name under the latest config, since a socket may outlast many reloads.
 pub type CurrentRoute = Box<dyn Fn(&str) -> Option<Rc<RouteContext>>>;
 
-/// Its methods take the request of the socket's handshake as `socket`.
+/// In each method, `socket` is the request of the socket's handshake.
 pub struct SocketDriver {
     reader: SocketReader,
     turns: OpenTurns,

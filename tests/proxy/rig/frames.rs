@@ -85,6 +85,14 @@ impl Http2Peer {
         self.send(Frame::HEADERS, END_HEADERS | END_STREAM, stream, &[NO_CONTENT]);
     }
 
+    /// Sends the heads of this many POSTs, and none of their bodies.
+    #[track_caller]
+    pub fn start_uploads(&mut self, count: u32) {
+        // From HPACK's static table: `POST`, `http` and `/`, and then the authority `x`.
+        let head = [0x83, 0x86, 0x84, 0x01, 1, b'x'];
+        (0..count).for_each(|index| self.send(Frame::HEADERS, END_HEADERS, 2 * index + 1, &head));
+    }
+
     /// Reads without answering anything.
     #[track_caller]
     pub fn wait_for_close(&mut self) {

@@ -90,6 +90,12 @@ impl Proxy {
         });
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn peak_resident_bytes(&self) -> usize {
+        let process = procfs::process::Process::new(self.child.id() as i32).unwrap();
+        process.status().unwrap().vmhwm.unwrap() as usize * 1024
+    }
+
     /// Replaces the config, and waits for the reload to say `outcome`.
     #[track_caller]
     pub fn reload(&self, config: &str, outcome: &str) {
