@@ -16,6 +16,7 @@ use crate::now::{MIN_LAG, Now};
 
 /// This is short enough to notice any pause in which a burst of tokens could queue up.
 pub const TICK_INTERVAL: Duration = Duration::from_millis(10);
+const OVERDUE_AFTER: Duration = TICK_INTERVAL.saturating_add(MIN_LAG);
 /// After a pause, a tick that is less late than this shows that the thread has caught up.
 const CAUGHT_UP: Duration = Duration::from_millis(3);
 
@@ -30,6 +31,8 @@ pub struct LagMonitor {
     /// When the last tick began. The next tick is due an interval after this, so a pause during a
     /// tick's own work makes the next one late.
     last_tick: Cell<Instant>,
+    /// From when that next tick is overdue. It is stored because every read is compared with it.
+    overdue_from: Cell<Instant>,
     /// The pause from which the thread may still be catching up.
     pause: Cell<Option<Pause>>,
     /// All pauses that have ended, added up.
@@ -38,7 +41,12 @@ pub struct LagMonitor {
 
 impl LagMonitor {
     pub fn new(now: Instant) -> Self {
-        Self { last_tick: Cell::new(now), pause: Cell::new(None), total_lag: Cell::default() }
+        Self {
+            last_tick: Cell::new(now),
+            overdue_from: Cell::new(now + OVERDUE_AFTER),
+            pause: Cell::new(None),
+            total_lag: Cell::default(),
+        }
     }
 
     /// Ticks by itself, for a thread that has no scheduler.
@@ -53,7 +61,7 @@ impl LagMonitor {
     pub fn on_tick(&self, now: Instant) {
         let lateness = now.saturating_duration_since(self.next_tick());
         let new_pause = self.overdue_since(now).map(|start| Pause { start, end: now });
-        self.last_tick.set(now);
+        self.set_last_tick(now);
         // A thread that takes longer to catch up than it was paused is overloaded instead.
         let is_catching_up =
             |pause: &Pause| lateness >= CAUGHT_UP && now - pause.end < pause.end - pause.start;
@@ -65,12 +73,16 @@ impl LagMonitor {
 
     /// The thread ticks again from now on. The time in which it did not was no pause.
     pub fn restart(&self, now: Instant) {
-        self.last_tick.set(now);
+        self.set_last_tick(now);
         self.pause.set(None);
     }
 
     /// Adds to an instant how long something that is read then may have waited for this thread.
+    #[inline]
     pub fn at(&self, instant: Instant) -> Now {
+        if self.pause.get().is_none() && instant < self.overdue_from.get() {
+            return Now { instant, lag: Duration::ZERO, total_lag: self.total_lag.get() };
+        }
         let until_now = |start: Option<Instant>| {
             start.map_or(Duration::ZERO, |start| instant.saturating_duration_since(start))
         };
@@ -82,14 +94,18 @@ impl LagMonitor {
         }
     }
 
+    fn set_last_tick(&self, now: Instant) {
+        self.last_tick.set(now);
+        self.overdue_from.set(now + OVERDUE_AFTER);
+    }
+
     fn next_tick(&self) -> Instant {
         self.last_tick.get() + TICK_INTERVAL
     }
 
     /// Returns when the thread last ran on time, if its next tick is overdue.
     fn overdue_since(&self, now: Instant) -> Option<Instant> {
-        let last_tick = self.last_tick.get();
-        (now >= last_tick + (TICK_INTERVAL + MIN_LAG)).then_some(last_tick)
+        (now >= self.overdue_from.get()).then(|| self.last_tick.get())
     }
 }
 

@@ -166,7 +166,8 @@ async fn forward(
     guard: RequestGuard,
 ) -> Handled {
     let is_websocket = headers::is_websocket_request(&head);
-    let (version, accepts_trailers) = (head.version, headers::accepts_trailers(&head.headers));
+    let version = head.version;
+    let wants_trailers = version == Version::HTTP_2 && headers::accepts_trailers(&head.headers);
     let has_unsized_body = !body.is_end_stream() && body.size_hint().exact().is_none();
     let (host, keeps_host) =
         (&route.shared_route.config.host_header.value, route.keeps_host_of(&head));
@@ -194,7 +195,7 @@ async fn forward(
         && match version {
             // Once the relay has taken over, hyper cannot finish an earlier response to this client.
             Version::HTTP_11 => !guard.connection.is_write_blocked(),
-            Version::HTTP_2 => !accepts_trailers,
+            Version::HTTP_2 => !wants_trailers,
             _ => false,
         };
     let detached = if may_detach { connection.detach() } else { Err(connection) };

@@ -1,8 +1,7 @@
 //! What a head says about its connection, and the only changes that the proxy makes to it.
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE, TRAILER,
-    TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
 };
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version, request, response};
@@ -11,6 +10,17 @@ use hyper::body::{Body, Incoming};
 use crate::measure::BodyFormat;
 
 const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "http2-settings",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
 
 pub fn prepare_request(
     head: &mut request::Parts,
@@ -142,8 +152,7 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) {
     let named: Vec<HeaderValue> = headers.get_all(CONNECTION).iter().cloned().collect();
     let is_chunked = headers.contains_key(TRANSFER_ENCODING);
     let is_hop_by_hop = |name: &HeaderName| {
-        [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE, PROXY_AUTHORIZATION, PROXY_AUTHENTICATE].contains(name)
-            || matches!(name.as_str(), "keep-alive" | "proxy-connection" | "http2-settings")
+        HOP_BY_HOP.contains(&name.as_str())
             // Chunking overrides a length, which would mislead the next hop.
             || (is_chunked && name == CONTENT_LENGTH)
             || named.iter().flat_map(tokens).any(|token| token.eq_ignore_ascii_case(name.as_ref()))

@@ -66,6 +66,10 @@ impl Tap {
     pub fn notify(&self, event: Event) {
         let mut state = self.0.borrow_mut();
         if !state.has_ended {
+            // The task has waited for this. The upload's work must not make it yield before a token.
+            if let Event::ResponseHead(_) = event {
+                state.poll_budget = POLL_BUDGET_BYTES;
+            }
             state.update(Instant::now(), |driver, now| driver.handle(event, now));
         }
     }
@@ -94,7 +98,7 @@ impl Tap {
 
     /// Returns the driver as it stands, without any reads that are deferred.
     pub fn driver(&self) -> Ref<'_, Driver> {
-        Ref::map(self.0.borrow(), |state| &*state.driver)
+        Ref::map(self.0.borrow(), |state| &state.driver)
     }
 
     pub fn request(&self) -> Ref<'_, Request> {
@@ -126,9 +130,10 @@ impl Tap {
     }
 }
 
-/// It reads no clock. A deferred read touches only these fields, and nothing of the driver.
+/// It reads no clock. A deferred read touches only the fields before the driver, and `repr(C)` keeps
+/// those together in a few cache lines.
+#[repr(C)]
 struct TapState {
-    driver: Box<Driver>,
     scheduler: Rc<Scheduler>,
     queue: ReadQueue,
     /// The server's reads before this time are deferred. A slower stream would have one read for
@@ -138,17 +143,18 @@ struct TapState {
     poll_budget: usize,
     /// Something is unmeasured because it was too much work, and not because it was deferred.
     has_backlog: bool,
+    has_ended: bool,
     /// `None` until there has been a backlog.
     backlog_lag: Option<Box<BacklogLag>>,
-    has_ended: bool,
     /// The task that reads each [`Sender`].
     tasks: [Waker; 2],
+    driver: Driver,
 }
 
 impl TapState {
     fn new(driver: Driver, scheduler: Rc<Scheduler>) -> Self {
         Self {
-            driver: Box::new(driver),
+            driver,
             scheduler,
             queue: ReadQueue::default(),
             defer_until: None,

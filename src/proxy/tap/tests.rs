@@ -235,6 +235,15 @@ fn a_task_yields_after_each_poll_budget_even_if_its_reads_are_deferred() {
 }
 
 #[test]
+fn an_upload_that_uses_the_poll_budget_up_does_not_make_the_response_yield() {
+    let mut upload = TestTap::post("identity");
+    upload.read(Client, " ".repeat(POLL_BUDGET_BYTES));
+    let tap = Tap(Rc::new(RefCell::new(upload.state)));
+    tap.notify(Event::ResponseHead(&http::Response::new(()).into_parts().0));
+    assert!(tap.0.borrow_mut().may_read(|| unreachable!()));
+}
+
+#[test]
 fn the_time_that_a_backlog_takes_is_lag_for_the_read_after_it_only() {
     let mut tap = TestTap::stream("gzip");
     let held = tap.run(100).read(Server, gzip(&WORD.repeat(40_000))).measure_backlog();
