@@ -57,8 +57,9 @@ pub struct TokenTime {
 pub struct Timeline {
     pub first_token: Option<TokenTime>,
     pub first_answer: Option<TokenTime>,
-    /// The first of the latest events that were [`OutputKind::Undecided`].
-    first_undecided: Option<TokenTime>,
+    /// The first of the latest events that were [`OutputKind::Undecided`]. Few streams have any, so it
+    /// is boxed.
+    first_undecided: Option<Box<TokenTime>>,
     last_token: Arrival,
     /// `last_token`, plus the waits for the client since then.
     waiting_since: Duration,
@@ -128,13 +129,13 @@ impl Timeline {
             self.add_gap(self.gap_until(arrival, ended_by), observe);
         }
         match kind {
-            OutputKind::Undecided => _ = self.first_undecided.get_or_insert(time),
+            OutputKind::Undecided => _ = self.first_undecided.get_or_insert_with(|| time.into()),
             OutputKind::Reasoning => {
                 self.first_undecided = None;
                 self.reasoning_events += 1;
             }
             OutputKind::Answer | OutputKind::Tool => {
-                self.start_answer(self.first_undecided.unwrap_or(time), observe);
+                self.start_answer(*self.first_undecided.as_deref().unwrap_or(&time), observe);
             }
         }
         self.arrivals.add(at);
@@ -198,7 +199,7 @@ impl Timeline {
     /// At the end of the stream, counts content that is still undecided as the answer.
     pub fn finish(&mut self, observe: &mut impl FnMut(Observation)) {
         if let Some(time) = self.first_undecided.take() {
-            self.start_answer(time, observe);
+            self.start_answer(*time, observe);
         }
     }
 

@@ -31,7 +31,7 @@ pub struct RequestMetrics {
     /// The ITL samples that are not yet confirmed. Collecting them also spares each token a lock.
     gaps: Option<BucketCounts>,
     /// How many more there were, which the proxy's lag had distorted.
-    lagged_gaps: u64,
+    lagged_gaps: u32,
 }
 
 /// What it takes to find a request's series again, when one of its labels has changed.
@@ -71,7 +71,7 @@ impl RequestMetrics {
                 let create = || BucketCounts::new(self.route.itl_bounds.clone());
                 self.gaps.get_or_insert_with(create).observe(gap.value.as_secs_f64());
             }
-            Update::Gap(_) => self.lagged_gaps += 1,
+            Update::Gap(_) => self.lagged_gaps = self.lagged_gaps.saturating_add(1),
             Update::GapsConfirmed => self.flush_gaps(),
             Update::Operation(operation) => self.set_operation(operation),
             Update::Labels { class, labels } => self.set_labels(class, labels),
@@ -185,7 +185,7 @@ impl RequestMetrics {
             self.counted_series().histogram_mut(Histogram::Itl).append(&mut gaps);
             self.gaps = Some(gaps);
         }
-        self.route.count_lagged_samples(std::mem::take(&mut self.lagged_gaps));
+        self.route.count_lagged_samples(std::mem::take(&mut self.lagged_gaps).into());
     }
 
     /// Takes the request out of the gauges. Its record may follow later.

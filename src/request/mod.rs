@@ -94,7 +94,7 @@ pub struct Request {
     last_progress: Instant,
     timings: Timings,
     /// The error that ended it, or that will once its body is discarded.
-    error: Option<RequestError>,
+    error: Option<Box<RequestError>>,
     is_uploaded: bool,
     has_upload_failed: bool,
     is_turn: bool,
@@ -163,7 +163,7 @@ impl Request {
 
     /// The error that ended the request, or that will once its body is discarded.
     pub fn error(&self) -> Option<&RequestError> {
-        self.error.as_ref()
+        self.error.as_deref()
     }
 
     /// Whether all of the request's body has gone to the upstream.
@@ -201,7 +201,7 @@ impl Request {
     /// likes.
     pub fn client_abort_time(&self) -> Option<Instant> {
         let ended = (self.phase == Phase::Done && !self.is_turn).then_some(self.last_progress)?;
-        let has_timed_out = self.error == Some(RequestError::ClientReadTimeout);
+        let has_timed_out = self.error() == Some(&RequestError::ClientReadTimeout);
         Some(if has_timed_out { ended } else { ended + self.policy.client_timeout })
     }
 
@@ -227,7 +227,7 @@ impl Request {
                 fails(last_read + client_timeout, RequestError::ClientReadTimeout)
             }
             (Phase::DiscardingBody { since }, _) => {
-                fails(since + DISCARD_BODY_TIMEOUT, self.error.clone()?)
+                fails(since + DISCARD_BODY_TIMEOUT, self.error().cloned()?)
             }
             (Phase::TunnelClosing { since }, _) => {
                 Some((since + TUNNEL_CLOSE_TIMEOUT, TransportEnd::Complete))
@@ -273,7 +273,7 @@ impl Request {
             (_, Event::RequestBodyChunk(chunk)) => self.analyzer.scan(chunk),
             (_, Event::Resume) => self.analyzer.resume(emit),
             (DiscardingBody { .. }, Event::RequestBodyClosed | Event::RequestBodyFailed) => {
-                return self.error.clone().map(TransportEnd::Error);
+                return self.error().cloned().map(TransportEnd::Error);
             }
             (DiscardingBody { .. }, _) => {}
             (_, Event::RequestBodyClosed) => self.analyzer.end_scan(emit),
@@ -341,7 +341,7 @@ impl Request {
     /// A request that was never sent ends only once its body has had time to name the model.
     fn fail(&mut self, error: RequestError, now: Instant) -> Option<TransportEnd> {
         if matches!(self.phase, Phase::Connecting { .. }) && self.analyzer.is_scanning() {
-            self.error = Some(error);
+            self.error = Some(error.into());
             self.phase = Phase::DiscardingBody { since: now };
             return None;
         }
@@ -446,13 +446,13 @@ impl Request {
             None if self.has_upload_failed => transport_end.after_failed_upload(),
             None => transport_end,
         };
-        self.error = transport_end.error().cloned();
+        self.error = transport_end.error().cloned().map(Box::new);
         EndedRequest {
             fields: std::mem::take(&mut *self.fields),
             analysis: self.analyzer.finish(&transport_end, &self.upstream_status, end, emit),
             timings: self.timings,
             upstream_status: self.upstream_status.http,
-            error: self.error.clone(),
+            error: self.error().cloned(),
         }
     }
 }

@@ -36,8 +36,8 @@ fn names_that_spell_the_same_together_keep_their_own_series() {
         upstream.message();
         Stream::begin(client, upstream).relay(WORD).finish();
     }
-    proxy.expect("ttft_seconds_count route=a model=bc", 1);
-    proxy.expect("ttft_seconds_count route=ab model=c", 1);
+    proxy.expect("requests_total route=a model=bc", 1);
+    proxy.expect("requests_total route=ab model=c", 1);
 }
 
 #[test]

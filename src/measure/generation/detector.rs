@@ -10,7 +10,7 @@ use crate::measure::dialect::{self, Dialect, StreamEvent};
 use crate::measure::timeline::OutputKind;
 
 /// After this many tokens in no dialect, the stream is taken to be in an unknown one.
-const MAX_UNKNOWN_TOKENS: usize = 8;
+const MAX_UNKNOWN_TOKENS: u8 = 8;
 
 #[derive(Clone, Copy)]
 pub struct ProvisionalToken {
@@ -25,7 +25,7 @@ pub struct DialectDetector {
     pub detected: Option<&'static Dialect>,
     /// There has been content that the suggested dialect would not send.
     pub has_foreign_content: bool,
-    unknown_tokens: usize,
+    unknown_tokens: u8,
     provisional_tokens: Vec<ProvisionalToken>,
 }
 
@@ -67,7 +67,7 @@ impl DialectDetector {
     }
 
     pub fn add_provisional_token(&mut self, token: ProvisionalToken) {
-        if self.provisional_tokens.len() < MAX_UNKNOWN_TOKENS {
+        if self.provisional_tokens.len() < usize::from(MAX_UNKNOWN_TOKENS) {
             self.provisional_tokens.push(token);
         }
     }

@@ -131,7 +131,8 @@ impl Tap {
 }
 
 /// It reads no clock. A deferred read touches only the fields before the driver, and `repr(C)` keeps
-/// those together in a few cache lines.
+/// those together in a few cache lines. With its `Rc`, it just fits one of the allocator's sizes, so
+/// one more field here or in a request costs each stream 512 bytes.
 #[repr(C)]
 struct TapState {
     scheduler: Rc<Scheduler>,
