@@ -81,7 +81,8 @@ fn stuck_admin_connections_keep_out_neither_a_health_check_nor_traffic() {
 #[test]
 fn a_request_that_came_while_the_proxy_was_paused_is_not_evicted_unread() {
     let (rig, _) = limited_rig();
-    let request = "GET /.. HTTP/1.1\r\nHost: x\r\n\r\n";
+    // Its error waits a moment for the body, so its connection must outlast the poll that reads it.
+    let request = "POST /../chat/completions HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\n\r\n";
     for round in 0..10 {
         let connect = |_| TcpStream::connect(rig.proxy.address).unwrap();
         let sockets = Vec::from_iter((0..limit()).map(connect));

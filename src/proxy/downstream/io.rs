@@ -36,8 +36,9 @@ impl ClientIo {
     /// Waits for the first bytes of a request. `false` if the client closes the connection instead.
     pub fn poll_has_request(&mut self, cx: &mut Context) -> Poll<io::Result<bool>> {
         let polled = self.transport.poll_has_bytes(cx);
-        if polled.is_pending() {
-            self.connection.on_read_pending(self.transport.socket());
+        match polled {
+            Poll::Ready(_) => self.connection.cancel_eviction(),
+            Poll::Pending => self.connection.on_read_pending(self.transport.socket()),
         }
         polled
     }
@@ -93,7 +94,10 @@ impl AsyncRead for ClientIo {
         }
         let polled = Pin::new(&mut self.transport).poll_read(cx, buffer);
         match polled {
-            Poll::Ready(_) => self.connection.timeouts.borrow_mut().on_read(Instant::now()),
+            Poll::Ready(_) => {
+                self.connection.cancel_eviction();
+                self.connection.timeouts.borrow_mut().on_read(Instant::now());
+            }
             Poll::Pending => self.connection.on_read_pending(self.transport.socket()),
         }
         polled

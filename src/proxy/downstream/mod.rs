@@ -116,9 +116,14 @@ impl ClientConnection {
         since.filter(|&since| since <= now && !self.unsent_chunks.is_in_use())
     }
 
-    /// Closes the connection the next time that a read finds nothing, if it is still idle then.
+    /// Closes the connection if its next read finds nothing, and it is still idle then.
     pub fn evict(&self) {
         self.signal(&self.is_chosen_for_eviction);
+    }
+
+    /// What has been read may be a whole request, which hyper starts only after it has read again.
+    fn cancel_eviction(&self) {
+        self.is_chosen_for_eviction.set(false);
     }
 
     /// The runtime's view of a socket is out of date after a pause, so an eviction asks the kernel
