@@ -1,120 +1,93 @@
-//! The body of an admin response, and the bound on those that wait for slow readers.
+//! The body of a scrape or of the live page's data, and the bound on those that wait for slow readers.
 
 use std::collections::VecDeque;
+use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hyper::body::{Body, Frame, SizeHint};
+use hyper::body::{Body, Frame};
 use parking_lot::Mutex;
+use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::net::poll_yield;
-
-/// The task yields to other connections after each. Compressing one takes under a millisecond.
-const CHUNK_BYTES: usize = 64 << 10;
-/// A scrape can be tens of megabytes. Beyond this many, the oldest is aborted.
+/// Each holds one metric's numbers, or the live page's data. Beyond this many, the oldest is aborted.
 const MAX_UNSENT_PAGES: usize = 8;
 
-/// `None` once the page has been sent, abandoned or aborted.
-type Page = Mutex<Option<Vec<u8>>>;
-
-#[derive(Debug, thiserror::Error)]
-#[error("too many newer pages are waiting to be read")]
-pub struct Aborted;
+type Chunk = io::Result<Vec<u8>>;
+/// The chunks that are still to be sent. Only the thread that renders locks them.
+type Page = Mutex<Box<dyn Iterator<Item = Chunk> + Send>>;
 
 #[derive(Default)]
-pub struct UnsentPages(Mutex<VecDeque<Arc<Page>>>);
+pub struct UnsentPages(Mutex<VecDeque<Weak<Page>>>);
 
 impl UnsentPages {
-    pub fn add(&self, page: Vec<u8>) -> PageBody {
-        let body = PageBody::new(page);
+    pub fn add(&self, chunks: impl Iterator<Item = Chunk> + Send + 'static) -> PageBody {
+        let page: Arc<Page> = Arc::new(Mutex::new(Box::new(chunks)));
         let mut pages = self.0.lock();
-        pages.retain(|page| page.lock().is_some());
+        pages.retain(|page| page.strong_count() > 0);
         if pages.len() == MAX_UNSENT_PAGES
-            && let Some(oldest) = pages.pop_front()
+            && let Some(oldest) = pages.pop_front().and_then(|oldest| oldest.upgrade())
         {
-            *oldest.lock() = None;
+            let aborted = || Err(io::Error::other("too many newer pages are waiting to be read"));
+            *oldest.lock() = Box::new(std::iter::once_with(aborted));
         }
-        pages.push_back(body.page.clone());
-        body
+        pages.push_back(Arc::downgrade(&page));
+        PageBody { page, next_chunk: None }
     }
 }
 
-#[derive(Default)]
+/// Each chunk is made on the thread that renders, once the client has room for it.
 pub struct PageBody {
     page: Arc<Page>,
-    sent: usize,
-    length: usize,
-    should_yield: bool,
-}
-
-impl PageBody {
-    fn new(page: Vec<u8>) -> Self {
-        Self {
-            length: page.len(),
-            page: Arc::new(Mutex::new(Some(page))),
-            sent: 0,
-            should_yield: false,
-        }
-    }
-}
-
-impl Drop for PageBody {
-    fn drop(&mut self) {
-        *self.page.lock() = None;
-    }
-}
-
-impl From<&str> for PageBody {
-    fn from(text: &str) -> Self {
-        Self::new(text.into())
-    }
+    next_chunk: Option<JoinHandle<Option<Chunk>>>,
 }
 
 impl Body for PageBody {
     type Data = Bytes;
-    type Error = Aborted;
+    type Error = io::Error;
 
     fn poll_frame(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, Aborted>>> {
-        if self.is_end_stream() {
-            return Poll::Ready(None);
-        }
-        if std::mem::take(&mut self.should_yield) {
-            ready!(poll_yield(cx));
-        }
-        let range = self.sent..self.length.min(self.sent + CHUNK_BYTES);
-        (self.sent, self.should_yield) = (range.end, true);
-        // A copy, since a slice would keep the whole page alive after an abort.
-        let chunk = self.page.lock().as_ref().map(|page| Bytes::copy_from_slice(&page[range]));
-        Poll::Ready(Some(chunk.map(Frame::data).ok_or(Aborted)))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.sent == self.length
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact((self.length - self.sent) as u64)
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Self { page, next_chunk } = self.get_mut();
+        let rendering = next_chunk.get_or_insert_with(|| {
+            let page = page.clone();
+            spawn_blocking(move || page.lock().next())
+        });
+        let chunk = ready!(Pin::new(rendering).poll(cx));
+        *next_chunk = None;
+        Poll::Ready(chunk?.map(|chunk| Ok(Frame::data(chunk?.into()))))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
     use http_body_util::BodyExt;
 
     use super::*;
 
     #[tokio::test]
     async fn only_the_oldest_page_is_aborted_when_too_many_are_unsent() {
-        let (pages, page) = (UnsentPages::default(), b"0123456789".repeat(20_000));
-        let mut bodies = Vec::from_iter((0..=MAX_UNSENT_PAGES).map(|_| pages.add(page.clone())));
+        let (pages, page) = (UnsentPages::default(), || (0..3).map(|byte| Ok(vec![byte])));
+        let mut bodies = Vec::from_iter((0..=MAX_UNSENT_PAGES).map(|_| pages.add(page())));
         assert!(bodies.remove(0).collect().await.is_err());
         for body in bodies {
-            assert_eq!(body.collect().await.unwrap().to_bytes(), page);
+            assert_eq!(body.collect().await.unwrap().to_bytes(), [0, 1, 2][..]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_chunk_is_made_only_when_it_is_asked_for() {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let endless = std::iter::repeat_with(|| Ok(vec![MADE.fetch_add(1, Relaxed) as u8]));
+        let mut body = UnsentPages::default().add(endless);
+        for asked in 1..=3 {
+            body.frame().await.unwrap().unwrap();
+            assert_eq!(MADE.load(Relaxed), asked);
         }
     }
 }

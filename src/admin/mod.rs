@@ -24,10 +24,10 @@ use wildmatch::WildMatch;
 
 use crate::config::{Config, Route};
 use crate::export::Sinks;
-use crate::metrics::{self, Metrics, Snapshot};
+use crate::metrics::{CHUNK_BYTES, Metrics, ScrapeFormat};
 use crate::net::{DescriptorBudget, is_local_name};
 use crate::proxy::{Heartbeat, WaitingRequests, WorkerQueries};
-use body::UnsentPages;
+use body::{PageBody, UnsentPages};
 use live::{Counts, Filter, LivePage, Sources};
 use window::{History, SNAPSHOT_INTERVAL};
 
@@ -81,7 +81,7 @@ impl Admin {
         workers: Vec<Heartbeat>,
         worker_queries: WorkerQueries,
     ) -> Self {
-        let history = History::new(Instant::now(), metrics.snapshot());
+        let history = History::new(Instant::now(), metrics.take_snapshot());
         Self {
             metrics,
             sinks,
@@ -129,7 +129,7 @@ impl Admin {
                 .run_blocking(|admin| {
                     let now = Instant::now();
                     admin.metrics.expire_labels(now);
-                    admin.history.lock().push(now, admin.metrics.snapshot());
+                    admin.history.lock().push(now, admin.metrics.take_snapshot());
                     Ok(())
                 })
                 .await;
@@ -149,20 +149,12 @@ impl Admin {
         .await?
     }
 
-    fn render_metrics(&self) -> anyhow::Result<Vec<u8>> {
-        Ok(metrics::render_text(&self.scrape())?.into())
-    }
-
-    fn render_open_metrics(&self) -> anyhow::Result<Vec<u8>> {
-        Ok(metrics::render_open_metrics(&self.scrape()).into())
-    }
-
-    fn scrape(&self) -> Snapshot {
+    fn scrape(&self, format: ScrapeFormat) -> PageBody {
         self.metrics.expire_labels(Instant::now());
-        self.metrics.snapshot()
+        self.unsent_pages.add(self.metrics.scrape(format))
     }
 
-    fn render_live(&self, filter: &Filter) -> anyhow::Result<Vec<u8>> {
+    fn render_live(&self, filter: &Filter) -> anyhow::Result<PageBody> {
         let (now, mut last_answer) = (Instant::now(), self.waiting.lock());
         last_answer.take_if(|(asked, _)| now >= *asked + WORKER_QUERY_INTERVAL);
         let (_, waiting) =
@@ -176,6 +168,8 @@ impl Admin {
             base_urls: &base_urls,
             is_draining: self.is_draining.load(Relaxed),
         };
-        Ok(serde_json::to_vec(&LivePage::new(&sources, filter))?)
+        let json = serde_json::to_vec(&LivePage::new(&sources, filter))?;
+        let chunks = Vec::from_iter(json.chunks(CHUNK_BYTES).map(|chunk| Ok(chunk.to_vec())));
+        Ok(self.unsent_pages.add(chunks.into_iter()))
     }
 }

@@ -1,17 +1,21 @@
 //! The admin listener's paths, and the tower-http layers around them.
 
 use std::convert::Infallible;
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use http::header::{
     ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use tower_http::CompressionLevel;
 use tower_http::compression::Compression;
@@ -29,8 +33,6 @@ const RENDER_TIMEOUT: Duration = Duration::from_secs(10);
 const SECURITY_POLICY: &str = "default-src 'self'; img-src data:; frame-ancestors 'none'";
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
@@ -51,6 +53,7 @@ const PAGE: [(&str, &str, &str); 13] = [
     ("/detail.js", SCRIPT, include_str!("page/detail.js")),
 ];
 
+type AdminBody = UnsyncBoxBody<Bytes, io::Error>;
 type WithHeader<S> = SetResponseHeader<S, HeaderValue>;
 pub type AdminService = Compression<WithHeader<WithHeader<WithHeader<Timeout<Endpoints>>>>>;
 
@@ -74,7 +77,7 @@ fn with_header<S>(service: S, name: HeaderName, value: &'static str) -> WithHead
 pub struct Endpoints(Arc<Admin>);
 
 impl Service<Request<Incoming>> for Endpoints {
-    type Response = Response<PageBody>;
+    type Response = Response<AdminBody>;
     type Error = Infallible;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
@@ -88,7 +91,7 @@ impl Service<Request<Incoming>> for Endpoints {
     }
 }
 
-async fn respond(admin: Arc<Admin>, request: Parts) -> Response<PageBody> {
+async fn respond(admin: Arc<Admin>, request: Parts) -> Response<AdminBody> {
     if !matches!(request.method, Method::GET | Method::HEAD | Method::OPTIONS) {
         let message = "this is the admin listener: send traffic to `listen`\n";
         let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, message);
@@ -109,49 +112,49 @@ async fn respond(admin: Arc<Admin>, request: Parts) -> Response<PageBody> {
             StatusCode::FORBIDDEN,
             "this listener is on loopback, and serves only local names: add this Host to `admin_hosts`\n",
         ),
-        "/metrics" if admin.metrics.has_exemplars() && accepts_open_metrics(&request.headers) => {
-            render(admin, OPEN_METRICS, Admin::render_open_metrics).await
+        "/metrics" => {
+            let lists = request.headers.get_all(ACCEPT).iter().flat_map(HeaderValue::to_str);
+            let format = admin.metrics.scrape_format(&Vec::from_iter(lists).join(","));
+            render(admin, format.content_type(), move |admin| Ok(admin.scrape(format))).await
         }
-        "/metrics" => render(admin, METRICS, Admin::render_metrics).await,
         "/live.json" => {
             let filter = Filter::parse(request.uri.query().unwrap_or_default());
             render(admin, "application/json", move |admin| admin.render_live(&filter)).await
         }
         _ => match PAGE.into_iter().find(|(known, ..)| *known == path) {
             Some((_, content_type, content)) => {
-                response(StatusCode::OK, content_type, content.into())
+                response(StatusCode::OK, content_type, fixed_body(content))
             }
             None => text(StatusCode::NOT_FOUND, "try /, /metrics, /healthz or /readyz\n"),
         },
     }
 }
 
-fn accepts_open_metrics(headers: &HeaderMap) -> bool {
-    let lists = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    lists.flat_map(|list| list.split(',')).any(|range| {
-        let mut parts = range.split(';').map(str::trim);
-        let is_refusal = |part: &str| part.strip_prefix("q=").is_some_and(|q| q.parse() == Ok(0.0));
-        parts.next().is_some_and(|name| name.eq_ignore_ascii_case("application/openmetrics-text"))
-            && !parts.any(is_refusal)
-    })
-}
-
 async fn render(
     admin: Arc<Admin>,
     content_type: &'static str,
-    page: impl FnOnce(&Admin) -> anyhow::Result<Vec<u8>> + Send + 'static,
-) -> Response<PageBody> {
-    match admin.clone().run_blocking(page).await {
-        Ok(page) => response(StatusCode::OK, content_type, admin.unsent_pages.add(page)),
+    page: impl FnOnce(&Admin) -> anyhow::Result<PageBody> + Send + 'static,
+) -> Response<AdminBody> {
+    match admin.run_blocking(page).await {
+        Ok(page) => response(StatusCode::OK, content_type, page.boxed_unsync()),
         Err(error) => text(StatusCode::INTERNAL_SERVER_ERROR, &format!("{error}\n")),
     }
 }
 
-fn text(status: StatusCode, message: &str) -> Response<PageBody> {
-    response(status, TEXT, message.into())
+fn text(status: StatusCode, message: &str) -> Response<AdminBody> {
+    response(status, TEXT, fixed_body(message.to_owned()))
 }
 
-fn response(status: StatusCode, content_type: &'static str, body: PageBody) -> Response<PageBody> {
+/// Unlike a page, it does not wait for the thread that renders.
+fn fixed_body(content: impl Into<Bytes>) -> AdminBody {
+    Full::new(content.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+fn response(
+    status: StatusCode,
+    content_type: &'static str,
+    body: AdminBody,
+) -> Response<AdminBody> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

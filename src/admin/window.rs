@@ -1,26 +1,23 @@
-//! What was counted in the last few minutes, from the difference between two snapshots.
+//! What was counted in the last few minutes.
 //!
-//! So the live page costs a request nothing, and agrees with what Prometheus would say.
+//! Counts are the difference between two snapshots, so they agree with what Prometheus would say.
+//! Each snapshot also has the samples that came since the one before, and those are added up.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::metrics::{Histogram, LabelSet, SeriesGroup, Snapshot};
+use crate::metrics::{LabelSet, SetSnapshot, Snapshot};
 
 pub const WINDOW: Duration = Duration::from_mins(5);
 /// The window's start moves in steps of this length.
 pub const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(15);
-
-/// The histograms that the page shows. Keeping the others would double the history's memory.
-const HISTOGRAMS: [Histogram; 5] =
-    [Histogram::Ttft, Histogram::Itl, Histogram::MaxGap, Histogram::Tpot, Histogram::AbandonedWait];
 
 /// The snapshots within the window, oldest first. There is always one.
 pub struct History(VecDeque<(Instant, Snapshot)>);
 
 /// What one label set has counted within the window.
 pub struct Windowed {
-    pub series: SeriesGroup,
+    pub series: SetSnapshot,
     /// Shorter than the window if the label set is newer than that.
     pub period: Duration,
 }
@@ -32,12 +29,11 @@ impl History {
         history
     }
 
-    pub fn push(&mut self, now: Instant, mut snapshot: Snapshot) {
-        snapshot.retain_counts(&HISTOGRAMS);
+    pub fn push(&mut self, now: Instant, snapshot: Snapshot) {
         self.0.retain(|(taken, _)| now.saturating_duration_since(*taken) < WINDOW);
         // If a label set that has expired comes back, it counts from zero again.
         for (_, earlier) in &mut self.0 {
-            earlier.retain_label_sets(|labels| snapshot.get(labels).is_some());
+            earlier.retain(|labels, _| snapshot.contains_key(labels));
         }
         self.0.push_back((now, snapshot));
     }
@@ -47,7 +43,7 @@ impl History {
     pub fn window(
         &self,
         labels: &LabelSet,
-        current: &SeriesGroup,
+        current: &SetSnapshot,
         now: Instant,
         length: Duration,
     ) -> Windowed {
@@ -61,10 +57,13 @@ impl History {
         let (taken, earlier) =
             start.map_or((now, Some(current)), |(taken, snapshot)| (*taken, snapshot.get(labels)));
         let mut series = current.clone();
-        series.retain_counts(&HISTOGRAMS);
         if let Some(earlier) = earlier {
-            series.subtract(earlier);
+            series.subtract_counts(earlier);
         }
+        let later = self.0.iter().filter(|(time, _)| *time > taken);
+        later
+            .filter_map(|(_, snapshot)| snapshot.get(labels))
+            .for_each(|set| series.add_samples(set));
         let period = now.saturating_duration_since(current.created.max(taken));
         Windowed { series, period }
     }
@@ -75,41 +74,43 @@ mod tests {
     use super::*;
     use crate::config::Config;
     use crate::measure::{Operation, Sample};
-    use crate::metrics::{Metrics, RequestMetrics};
+    use crate::metrics::{Histogram, Metrics, RequestMetrics};
     use crate::request::Update;
 
     #[test]
-    fn samples_leave_the_percentiles_once_they_are_older_than_the_window() {
-        let yaml =
-            b"{buckets: {ttft_seconds: [1, 2, 9]}, routes: [{name: r, upstream: 'http://a'}]}";
-        let config = Config::parse(yaml, "".as_ref()).unwrap();
+    fn percentiles_stay_within_the_samples_of_the_window() {
+        let config = Config::for_upstream("http://a".parse().unwrap(), None).unwrap();
         let metrics = Metrics::new(&config.buckets);
         let route = metrics.configure(&config).routes.remove(0);
-        let observe = |seconds| {
+        let observe = |seconds, times| {
             let ttft = Sample { value: Duration::from_secs_f64(seconds), ..Sample::default() };
-            RequestMetrics::new(route.clone(), Operation::Generate)
-                .apply(&Update::FirstToken(ttft));
+            let mut request = RequestMetrics::new(route.clone(), Operation::Generate);
+            (0..times).for_each(|_| request.apply(&Update::FirstToken(ttft)));
         };
         let start = Instant::now();
+        let labels = LabelSet::for_class("default", "default").with_model("unknown");
         let window = |history: &History, now| {
-            let labels = LabelSet::for_class("r", "default").with_model("unknown");
-            history.window(&labels, metrics.snapshot().get(&labels).unwrap(), start + now, WINDOW)
+            history.window(&labels, &metrics.snapshot()[&labels], start + now, WINDOW)
         };
-        let mut history = History::new(start, metrics.snapshot());
+        let percentiles = |history: &History, now| {
+            let series = window(history, now).series;
+            let ttft = series.samples(Histogram::Ttft)?;
+            Some([0.1, 0.99].map(|share| ttft.quantile(share).unwrap()))
+        };
+        let mut history = History::new(start, metrics.take_snapshot());
 
-        observe(8.0);
-        history.push(start + SNAPSHOT_INTERVAL, metrics.snapshot());
-        assert_eq!(
-            window(&history, SNAPSHOT_INTERVAL).series.statistics().ttft.quantile(1.0),
-            Some(9.0)
-        );
-        history.push(start + WINDOW, metrics.snapshot());
-        assert_eq!(window(&history, WINDOW).series.statistics().ttft.quantile(1.0), None);
-        observe(1.2);
-        let Windowed { series, period } = window(&history, WINDOW);
-        assert_eq!(
-            (series.statistics().ttft.median(), period),
-            (Some(1.5), WINDOW - SNAPSHOT_INTERVAL)
-        );
+        // All of these are in one bucket, whose middle is 0.411.
+        observe(0.405, 200);
+        history.push(start + SNAPSHOT_INTERVAL, metrics.take_snapshot());
+        assert_eq!(percentiles(&history, SNAPSHOT_INTERVAL), Some([0.405; 2]));
+        history.push(start + WINDOW, metrics.take_snapshot());
+        assert_eq!(percentiles(&history, WINDOW), None);
+        observe(0.42, 200);
+        assert_eq!(percentiles(&history, WINDOW), Some([0.42; 2]));
+        history.push(start + WINDOW + SNAPSHOT_INTERVAL / 2, metrics.take_snapshot());
+        observe(8.0, 3);
+        let [p10, p99] = percentiles(&history, WINDOW).unwrap();
+        assert!(p10 == 0.42 && (7.8..=8.0).contains(&p99), "{p10} {p99}");
+        assert_eq!(window(&history, WINDOW).period, WINDOW - SNAPSHOT_INTERVAL);
     }
 }

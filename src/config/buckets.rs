@@ -1,12 +1,14 @@
 //! Histogram bounds. The defaults are round, and independent of any SLO, so that replicas with
 //! different configs can still be summed.
 
+use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-use super::values::{Number, Parsed};
+use super::values::{Flag, Number, Parsed};
 
 const MAX_BOUNDS: usize = 64;
 
@@ -17,19 +19,22 @@ const TTFT: &[f64] = &[
     90.0, 120.0, 180.0, 300.0, 600.0,
 ];
 
+/// From 10 ms to 10 s neighbours differ by half at most.
 const ITL: &[f64] = &[
-    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5,
-    1.0, 2.5, 5.0, 15.0, 60.0,
+    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25,
+    0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 2.5, 3.5, 5.0, 7.5, 10.0, 15.0, 60.0,
 ];
 
+/// From 10 ms to 10 s neighbours differ by half at most.
 const MAX_GAP: &[f64] = &[
-    0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0,
-    20.0, 30.0, 60.0, 120.0, 300.0,
+    0.01, 0.015, 0.02, 0.025, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5,
+    2.0, 3.0, 4.0, 5.0, 7.5, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0,
 ];
 
+/// From 10 ms to 1 s neighbours differ by half at most.
 const TPOT: &[f64] = &[
-    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5,
-    1.0,
+    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25,
+    0.35, 0.5, 0.75, 1.0,
 ];
 
 const TOKENS_PER_SECOND: &[f64] = &[
@@ -82,7 +87,7 @@ pub struct Buckets {
 
 impl Default for Buckets {
     fn default() -> Self {
-        let bounds = |defaults: &[f64]| Bounds(defaults.into());
+        let bounds = Bounds::from;
         Self {
             ttft_seconds: bounds(TTFT),
             time_to_answer_seconds: bounds(TTFT),
@@ -101,32 +106,59 @@ impl Default for Buckets {
     }
 }
 
-/// The upper bounds of a histogram's buckets, in rising order. Cloning it is cheap.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Vec<Parsed<Number>>")]
+/// The upper bounds of a histogram's buckets, in rising order. There are none if the buckets are
+/// `off`. Cloning it is cheap.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Bounds(Arc<[f64]>);
 
-impl TryFrom<Vec<Parsed<Number>>> for Bounds {
-    type Error = String;
-
-    fn try_from(given: Vec<Parsed<Number>>) -> Result<Self, String> {
-        Vec::from_iter(given.into_iter().map(|Parsed(Number(bound))| bound)).try_into()
+impl From<&[f64]> for Bounds {
+    fn from(bounds: &[f64]) -> Self {
+        Self(bounds.into())
     }
 }
 
-impl TryFrom<Vec<f64>> for Bounds {
-    type Error = String;
+impl<'de> Deserialize<'de> for Bounds {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(BoundsVisitor)
+    }
+}
 
-    fn try_from(bounds: Vec<f64>) -> Result<Self, String> {
+struct BoundsVisitor;
+
+impl<'de> Visitor<'de> for BoundsVisitor {
+    type Value = Bounds;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list of bounds such as `[0.01, 0.1]`, or `off`")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<Bounds, S::Error> {
+        let mut bounds = Vec::new();
+        while let Some(Parsed(Number(bound))) = list.next_element()? {
+            bounds.push(bound);
+        }
         let is_valid = (1..=MAX_BOUNDS).contains(&bounds.len())
             && bounds.iter().all(|bound| bound.is_finite() && *bound > 0.0)
             && bounds.is_sorted_by(|lower, higher| lower < higher);
         if !is_valid {
-            return Err(format!(
-                "{bounds:?} cannot be bounds: list 1 to {MAX_BOUNDS} numbers above 0, in rising order"
-            ));
+            return Err(de::Error::custom(format!(
+                "{bounds:?} cannot be bounds: list 1 to {MAX_BOUNDS} numbers above 0, in rising \
+                 order, or write `off`"
+            )));
         }
-        Ok(Self(bounds.into()))
+        Ok(Bounds(bounds.into()))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Bounds, E> {
+        match Parsed::new(text) {
+            Ok(Parsed(Flag(false))) => Ok(Bounds(Arc::default())),
+            _ => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
+        }
+    }
+
+    /// Helm, which reads YAML 1.1, turns `off` into `false`.
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Bounds, E> {
+        self.visit_str(&flag.to_string())
     }
 }
 
@@ -135,5 +167,19 @@ impl Deref for Bounds {
 
     fn deref(&self) -> &[f64] {
         &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_differ_by_half_at_most_where_slos_are_set() {
+        for (bounds, highest) in [(ITL, 10.0), (MAX_GAP, 10.0), (TPOT, 1.0)] {
+            let close = bounds.array_windows().filter(|[low, _]| (0.01..highest).contains(low));
+            let widest = close.map(|[low, high]| high / low).reduce(f64::max).unwrap();
+            assert!(widest < 1.501 && bounds.contains(&0.01) && bounds.contains(&highest));
+        }
     }
 }

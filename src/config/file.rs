@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -40,6 +39,7 @@ pub struct ConfigFile {
     max_label_sets: Option<Parsed<Count<0>>>,
     otlp: Option<OtlpEntry>,
     exemplars: Option<Parsed<Flag>>,
+    native_histograms: Option<Parsed<Flag>>,
     buckets: Option<Buckets>,
     routes: Option<Vec<RouteEntry>>,
 }
@@ -103,9 +103,10 @@ impl ConfigFile {
             routes: routes(self.routes.unwrap_or_default(), &labels, sources)?,
             labels: labels.into(),
             max_label_sets: count_or(self.max_label_sets, 500),
-            lacks_otlp_endpoint: self.otlp.as_ref().is_some_and(|otlp| otlp.endpoint.is_none()),
-            otlp: self.otlp.unwrap_or_default().validate(sources)?.map(Arc::new),
+            lacks_otlp_endpoint: self.otlp.as_ref().is_some_and(OtlpEntry::lacks_endpoint),
+            otlp: self.otlp.unwrap_or_default().validate(sources)?,
             exemplars: flag_or(self.exemplars, false),
+            native_histograms: flag_or(self.native_histograms, false),
             watch_files: flag_or(self.watch_files, false),
             sources: sources.versions(),
         })

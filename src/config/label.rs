@@ -57,6 +57,8 @@ pub struct Label {
     pub header: HeaderName,
     pub hash: bool,
     pub log_only: bool,
+    /// Whether histograms have the label, besides counters and gauges.
+    pub histograms: bool,
     /// These always have series of their own, and do not count towards `max_values`.
     pub values: Vec<String>,
     pub max_values: usize,
@@ -102,6 +104,7 @@ pub struct LabelEntry {
     response_header: Option<Text>,
     hash: Option<Parsed<Flag>>,
     log_only: Option<Parsed<Flag>>,
+    histograms: Option<Parsed<Flag>>,
     values: Option<Vec<Text>>,
     max_values: Option<Parsed<Count<0>>>,
 }
@@ -176,6 +179,7 @@ impl LabelEntry {
             header,
             hash,
             log_only: flag_or(self.log_only, false),
+            histograms: flag_or(self.histograms, true),
             values,
             max_values: count_or(self.max_values, 50),
         };

@@ -38,7 +38,7 @@ pub use credentials::{carries_credential, hide_keys};
 pub use egress::EgressProxy;
 pub use error::{ConfigError, ValidationError};
 pub use label::{HASH_DIGITS, Label, LabelSource, UNKNOWN_VALUE};
-pub use otlp::{Otlp, OtlpEndpoint};
+pub use otlp::{Otlp, OtlpDestination, OtlpEndpoint, OtlpMetrics, OtlpSignal, Temporality};
 pub use paths::PathRules;
 pub use slo::{Slo, SloTargets};
 pub use sources::FileVersion;
@@ -70,11 +70,11 @@ pub struct Config {
     pub labels: Arc<[Label]>,
     /// For each route that has no limit of its own.
     pub max_label_sets: usize,
-    /// Present if spans are sent.
-    pub otlp: Option<Arc<Otlp>>,
-    /// There is an `otlp` key, but no endpoint in it.
+    pub otlp: Otlp,
+    /// The `otlp` key asks for something to be sent, and does not say where.
     lacks_otlp_endpoint: bool,
     pub exemplars: bool,
+    pub native_histograms: bool,
     pub buckets: Buckets,
     pub routes: Vec<Route>,
     pub watch_files: bool,

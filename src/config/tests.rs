@@ -105,6 +105,9 @@ fn each_error_names_the_key_and_the_fix() {
         (top("labels: {a: {request_header: x, values: ['a*']}}"), "labels.a.values", "list each"),
         (top("otlp: {endpoint: 'c:4318'}"), "otlp.endpoint", "`http://c:4318`"),
         (top("otlp: {endpoint: 'http://u:p@c'}"), "otlp.endpoint", "`otlp.headers`"),
+        (top("otlp: {temporality: deltas}"), "otlp.temporality", "`cumulative` or `delta`"),
+        (top("otlp: {metrics_endpoint: 'c'}"), "otlp.metrics_endpoint", "`http://c`"),
+        (top("buckets: {itl_seconds: on}"), "buckets.itl_seconds", "or `off`"),
         (top("otlp: {sample_ratio: 10}"), "otlp.sample_ratio", "`10%`"),
         (top("otlp: {endpoint: 'http://c', headers: {'a b': c}}"), "otlp.headers", "header's name"),
         (top("otlp: {endpoint: 'https://c', ca_file: none}"), "otlp.ca_file", "cannot read"),
@@ -276,17 +279,39 @@ fn a_header_that_carries_a_credential_is_refused_unless_it_is_hashed() {
 }
 
 #[test]
-fn export_is_on_only_with_an_endpoint_and_a_likely_mistake_gets_a_warning() {
-    for (top, is_on, warning) in [
-        ("otlp: {endpoint: 'http://c:4318', sample_ratio: 0}", true, ""),
-        ("otlp: {endpoint: '${STREAMGAUGE_UNSET:-}'}", false, ""),
-        ("otlp: {sample_ratio: 5%}", false, "otlp.endpoint"),
-        ("otlp: {endpoint: 'http://c:4317'}", true, "otlp.endpoint"),
-        ("labels: {service: {request_header: x}}", false, "labels.service"),
+fn a_signal_is_sent_only_with_an_endpoint_and_a_likely_mistake_gets_a_warning() {
+    for (otlp, urls, warning) in [
+        ("endpoint: 'http://c', sample_ratio: 0", "http://c/v1/traces", ""),
+        ("endpoint: 'http://c', metrics: true", "http://c/v1/traces http://c/v1/metrics", ""),
+        ("endpoint: 'http://c', metrics: on, traces: off", "http://c/v1/metrics", ""),
+        ("endpoint: 'http://c', metrics_endpoint: 'http://m/'", "http://c/v1/traces http://m/", ""),
+        ("endpoint: 'http://c', traces_endpoint: 'http://t/in'", "http://t/in", ""),
+        ("endpoint: 'http://c', traces_endpoint: ''", "http://c/v1/traces", ""),
+        ("metrics_endpoint: 'http://m/in', metrics: false", "", ""),
+        ("endpoint: '${STREAMGAUGE_UNSET:-}', metrics: true", "", ""),
+        ("sample_ratio: 5%", "", "otlp.endpoint"),
+        ("traces_endpoint: 'http://t/in', metrics: true", "http://t/in", "otlp.endpoint"),
+        ("endpoint: 'http://c:4317'", "http://c:4317/v1/traces", "otlp.endpoint"),
+        ("metrics_endpoint: 'http://c:4317'", "http://c:4317/", "otlp.metrics_endpoint"),
     ] {
-        let config = parse(&format!("{top}\n{}", with_route(""))).unwrap();
-        let warnings = config.warnings().concat();
-        assert_eq!((config.otlp.is_some(), warnings.split(':').next()), (is_on, Some(warning)));
+        let config = parse(&format!("otlp: {{{otlp}}}\n{}", with_route(""))).unwrap();
+        let sent_to = Vec::from_iter(config.otlp.destinations().map(|each| each.url.to_string()));
+        assert_eq!(sent_to.join(" "), urls);
+        assert_eq!(config.warnings().concat().split(':').next(), Some(warning), "{otlp}");
+    }
+}
+
+#[test]
+fn a_label_that_kubernetes_would_rename_gets_a_warning() {
+    let config = parse(&format!("labels: {{service: {{request_header: x}}}}\n{}", with_route("")));
+    assert!(config.unwrap().warnings().concat().starts_with("labels.service:"));
+}
+
+#[test]
+fn buckets_are_off_however_a_switch_is_written() {
+    for off in ["off", "Off", "false", "'no'", "'${STREAMGAUGE_UNSET:-off}'"] {
+        let config = parse(&format!("buckets: {{itl_seconds: {off}}}\n{}", with_route("")));
+        assert!(config.unwrap().buckets.itl_seconds.is_empty(), "{off}");
     }
 }
 

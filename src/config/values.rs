@@ -63,7 +63,7 @@ impl<T: FromStr<Err = String>> Visitor<'_> for ScalarVisitor<T> {
 }
 
 /// A string. Unlike a [`Parsed`], it keeps the spelling of what YAML takes for a number.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Text(pub String);
 
 impl<'de> Deserialize<'de> for Text {
@@ -88,7 +88,8 @@ impl Deref for Text {
     }
 }
 
-pub struct Flag(bool);
+#[derive(Clone, Copy)]
+pub struct Flag(pub bool);
 
 impl FromStr for Flag {
     type Err = String;

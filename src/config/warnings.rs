@@ -1,6 +1,6 @@
 //! Settings that are valid, but are probably mistakes.
 
-use super::{Config, Label, Otlp, Route, host_and_port};
+use super::{Config, Label, OtlpDestination, Route, host_and_port};
 
 /// The labels that the Prometheus Operator puts on every series that it scrapes.
 const TARGET_LABELS: [&str; 4] = ["container", "endpoint", "pod", "service"];
@@ -16,12 +16,12 @@ impl Config {
             warnings.into_iter().map(move |warning| format!("routes[{index}].{warning}"))
         };
         let no_endpoint = self.lacks_otlp_endpoint.then(|| {
-            "otlp.endpoint: is missing, so no spans are sent unless `--otlp-endpoint` is given"
+            "otlp.endpoint: is missing, so there is nowhere to send to unless `--otlp-endpoint` is given"
                 .into()
         });
         (self.routes.iter().enumerate().flat_map(of_route))
             .chain(self.labels.iter().filter_map(target_label))
-            .chain(self.otlp.as_deref().and_then(grpc_port))
+            .chain(self.otlp.destinations().find_map(grpc_port))
             .chain(no_endpoint)
             .collect()
     }
@@ -36,9 +36,11 @@ fn target_label(Label { name, log_only, .. }: &Label) -> Option<String> {
     })
 }
 
-fn grpc_port(otlp: &Otlp) -> Option<String> {
-    (host_and_port(&otlp.url.origin).1 == OTLP_GRPC_PORT).then(|| {
-        format!("otlp.endpoint: port {OTLP_GRPC_PORT} is for gRPC, and spans are sent over HTTP: try 4318")
+fn grpc_port(OtlpDestination { key, url, .. }: &OtlpDestination) -> Option<String> {
+    (host_and_port(&url.origin).1 == OTLP_GRPC_PORT).then(|| {
+        format!(
+            "{key}: port {OTLP_GRPC_PORT} is for gRPC, and streamgauge sends over HTTP: try 4318"
+        )
     })
 }
 

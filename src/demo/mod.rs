@@ -73,6 +73,7 @@ fn config(providers: SocketAddr, otlp_endpoint: Option<OtlpEndpoint>) -> anyhow:
         },
         "otlp": {"endpoint": endpoint},
         "exemplars": !endpoint.is_empty(),
+        "native_histograms": true,
         "routes": routes,
     });
     Ok(Config::parse(config.to_string().as_bytes(), Path::new(""))?)

@@ -1,4 +1,4 @@
-//! The sinks that take finished records, and diagnostics on stderr.
+//! The sinks that take finished records, the push of metrics, and diagnostics on stderr.
 //!
 //! A sink is called on a worker or on the tokenizer thread. So it must not block, and must bound
 //! what it holds: one that does I/O queues the work for a thread of its own, and counts what it
@@ -23,12 +23,12 @@ use crate::metrics::Metrics;
 use crate::net::Connector;
 use crate::record::RequestRecord;
 use buffering_warnings::BufferingWarnings;
-use otlp::{Sampling, SpanExporter};
+use otlp::{OtlpExporter, Sampling};
 use request_log::RequestLog;
 
 pub struct Sinks {
     pub request_log: RequestLog,
-    pub spans: SpanExporter,
+    pub otlp: OtlpExporter,
     pub recent: RecentRequests,
     buffering_warnings: BufferingWarnings,
 }
@@ -39,11 +39,11 @@ impl Sinks {
         metrics: &Arc<Metrics>,
         connector: Arc<Connector>,
     ) -> io::Result<Self> {
-        let spans = SpanExporter::new(metrics.clone(), connector);
-        spans.configure(config)?;
+        let otlp = OtlpExporter::new(metrics, &connector);
+        otlp.configure(config)?;
         Ok(Self {
             request_log: RequestLog::start(&config.request_log, metrics.clone())?,
-            spans,
+            otlp,
             recent: RecentRequests::default(),
             buffering_warnings: BufferingWarnings::default(),
         })
@@ -54,7 +54,7 @@ impl Sinks {
         let record = Arc::new(record);
         self.request_log.export(&record);
         if let Some(span) = sampling.span {
-            self.spans.export(&record, span);
+            self.otlp.spans.export(&record, span);
         }
         if record.operation.is_inference() {
             self.buffering_warnings.export(&record);
@@ -65,7 +65,7 @@ impl Sinks {
     /// Writes out what is queued, before the process exits. It waits a few seconds at most, except
     /// for a slow reader of the log while `may_wait` is true.
     pub fn flush(&self, may_wait: impl Fn() -> bool) {
-        self.spans.flush();
+        self.otlp.flush();
         self.request_log.flush(may_wait);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::arrivals::ArrivalHistogram;
-use super::sketch::QuantileSketch;
+use super::exponential::ExponentialHistogram;
 use super::{Arrival, Observation, Sample};
 
 /// A shorter wait for the client is ordinary scheduling, and not backpressure.
@@ -74,8 +74,8 @@ pub struct Timeline {
     /// With no lag in the proxy, the longest gap would have been between these two.
     max_gap_at_least: Duration,
     max_gap_at_most: Duration,
-    /// The gaps that the proxy's lag has not distorted.
-    gaps: QuantileSketch,
+    /// The gaps that the proxy's lag has not distorted, in seconds.
+    gaps: ExponentialHistogram,
 }
 
 /// The events that the upstream went on writing while a slow client held the proxy up. They then
@@ -160,7 +160,7 @@ impl Timeline {
         }
         let sample = Sample { value, lag: lag.max(self.last_token.lag) };
         if sample.is_reliable() {
-            self.gaps.add(value);
+            self.gaps.observe(value.as_secs_f64());
         }
         observe(Observation::Gap(sample));
     }
@@ -223,6 +223,6 @@ impl Timeline {
     }
 
     pub fn gap_quantile(&self, share: f64) -> Option<Duration> {
-        Some(self.gaps.quantile(share)?.min(self.max_gap?.length.value))
+        Duration::try_from_secs_f64(self.gaps.quantile(share)?).ok()
     }
 }

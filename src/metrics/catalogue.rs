@@ -3,8 +3,10 @@
 //! Each variant of [`Counter`], [`Gauge`] and [`Histogram`] is a metric. Its fields are the labels
 //! that it has besides those of its label set. All of these names are public API.
 
+use strum::{EnumDiscriminants, VariantArray};
+
 use super::label_values::{
-    CacheUse, CancelPhase, PromptLength, SpanDropReason, TokenPhase, TtftPhase, UsageKind,
+    CacheUse, CancelPhase, DropReason, PromptLength, TokenPhase, TtftPhase, UsageKind,
 };
 use crate::config::{Bounds, Buckets, Slo};
 use crate::measure::{BufferingCause, Delivery, ErrorReason, Operation, Unmeasured};
@@ -29,7 +31,26 @@ impl Descriptor {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A metric of any kind, with the values of its own labels.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Metric {
+    Counter(Counter),
+    Gauge(Gauge),
+    Histogram(Histogram),
+}
+
+impl Metric {
+    pub fn descriptor(self) -> Descriptor {
+        match self {
+            Self::Counter(counter) => counter.descriptor(),
+            Self::Gauge(gauge) => gauge.descriptor(),
+            Self::Histogram(histogram) => histogram.descriptor(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumDiscriminants)]
+#[strum_discriminants(name(CounterName), derive(VariantArray))]
 pub enum Counter {
     Requests(Operation, Outcome),
     /// `None` stands for all status codes that have no series of their own.
@@ -44,7 +65,8 @@ pub enum Counter {
     SloRequests(Option<Slo>, SloResult),
     GoodOutputTokens,
     RequestLogDropped,
-    SpansDropped(SpanDropReason),
+    SpansDropped(DropReason),
+    PointsDropped(DropReason),
     /// Counted in microseconds.
     Paused,
 }
@@ -113,6 +135,11 @@ impl Counter {
                 new("spans_dropped_total", "Spans that the collector did not get, by reason.")
                     .label("reason", reason)
             }
+            Self::PointsDropped(reason) => new(
+                "metric_points_dropped_total",
+                "Data points of pushed metrics that the collector did not get, by reason.",
+            )
+            .label("reason", reason),
             Self::Paused => new(
                 "paused_seconds_total",
                 "Time that the forwarding threads ran late, added up over all of them.",
@@ -121,7 +148,8 @@ impl Counter {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumDiscriminants)]
+#[strum_discriminants(name(GaugeName), derive(VariantArray))]
 pub enum Gauge {
     InFlight(Operation, TokenPhase),
     Stalled(TokenPhase),
@@ -134,6 +162,10 @@ pub enum Gauge {
 }
 
 impl Gauge {
+    pub fn describes_slo(self) -> bool {
+        matches!(self, Self::SloThreshold(_) | Self::SloObjective(_))
+    }
+
     pub fn descriptor(self) -> Descriptor {
         let new = Descriptor::new;
         match self {
@@ -163,13 +195,14 @@ impl Gauge {
             Self::BuildInfo => new("build_info", "Always 1, with the version as a label.")
                 .label("version", env!("CARGO_PKG_VERSION")),
             Self::LabelInfo => {
-                new("label_info", "Always 1, for each label that latencies can be broken down by.")
+                new("label_info", "Always 1, for each label that requests can be broken down by.")
             }
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumDiscriminants)]
+#[strum_discriminants(name(HistogramName), derive(VariantArray))]
 pub enum Histogram {
     Ttft,
     TimeToAnswer,

@@ -39,6 +39,11 @@ impl LabelSet {
         self
     }
 
+    pub(super) fn without(&self, names: &[String]) -> Self {
+        let is_kept = |label: &&(Cow<str>, String)| !names.iter().any(|name| *name == label.0);
+        Self(self.0.iter().filter(is_kept).cloned().collect())
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.iter().find_map(|(label, value)| (label == name).then_some(value))
     }

@@ -85,9 +85,11 @@ pub enum TtftPhase {
     Unexplained,
 }
 
+/// Why a collector did not get a span or a data point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum SpanDropReason {
+pub enum DropReason {
+    /// Only spans have a queue.
     QueueFull,
     /// The collector stayed unreachable or busy for as long as a batch is retried.
     Unavailable,

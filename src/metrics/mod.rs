@@ -2,20 +2,24 @@
 //!
 //! [`catalogue`] lists every series. Their values are in a [`store`], keyed by label set, and
 //! [`model_limiter`] and [`label_limiter`] bound the peers' text that becomes labels. Each request
-//! counts into the store through a [`RequestMetrics`]. Scrapes and the live page read only a
-//! [`Snapshot`] of it.
+//! counts into the store through a [`RequestMetrics`]. Scrapes and pushes read it a [`Family`] at a
+//! time, and the live page reads a [`Snapshot`].
 
 mod catalogue;
 mod concurrency;
 mod expiry;
 mod exposition;
+mod family;
 mod group;
+mod histograms;
 mod in_flight;
 mod label_limiter;
 mod label_set;
 mod label_values;
 mod model;
 mod model_limiter;
+#[cfg(target_os = "linux")]
+mod process;
 mod registry;
 mod request;
 mod route;
@@ -24,23 +28,26 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use strum::VariantArray;
 
 pub use catalogue::{Counter, Gauge, Histogram};
-pub use exposition::{render_open_metrics, render_text};
-pub use group::SeriesGroup;
+pub use exposition::{CHUNK_BYTES, ScrapeFormat};
+pub use family::{Family, Series, SeriesValue};
+pub use histograms::{Exemplar, HistogramValue};
 pub use label_set::{LabelSet, OTHER_VALUE};
-pub use label_values::{CacheUse, CancelPhase, PromptLength, SpanDropReason};
+pub use label_values::{CacheUse, CancelPhase, DropReason, PromptLength, UsageKind};
 pub use request::RequestMetrics;
 pub use route::RouteMetrics;
-pub use snapshot::Snapshot;
+pub use snapshot::{SetSnapshot, Snapshot};
 
-use crate::config::{Buckets, Class, Config, Label};
+use crate::config::{Buckets, Class, Config, Label, OtlpSignal};
+use exposition::Scrape;
+use group::{RecentSamples, SeriesGroup};
 use label_limiter::LabelLimits;
 use label_set::BUILT_IN_LABELS;
 use registry::RouteRegistry;
@@ -56,6 +63,7 @@ pub struct Metrics {
     global: SharedSeriesGroup,
     registry: Mutex<RouteRegistry>,
     has_exemplars: AtomicBool,
+    has_native_histograms: AtomicBool,
 }
 
 /// The metrics of each route of one config.
@@ -74,15 +82,17 @@ impl Metrics {
         series.set(Gauge::LastReloadSuccessful, 1.0);
         series.increment(Counter::RequestLogDropped, 0);
         series.increment(Counter::Paused, 0);
-        series.histogram_mut(Histogram::SchedulerLag);
+        series.create_histograms([Histogram::SchedulerLag]);
         drop(series);
-        Self { store, global, registry: Mutex::default(), has_exemplars: AtomicBool::new(false) }
+        let (registry, has_exemplars, has_native_histograms) = Default::default();
+        Self { store, global, registry, has_exemplars, has_native_histograms }
     }
 
     /// Creates the series that a config calls for. The counts of earlier configs stay.
     pub fn configure(&self, config: &Config) -> ConfiguredRoutes {
         let mut registry = self.registry.lock();
         let labels = Vec::from_iter(config.labels.iter().filter(|label| !label.log_only).cloned());
+        self.store.set_header_labels(&labels);
         let mut configure = |name: &str, classes: &[&Class], max_label_sets: Option<usize>| {
             let max_label_sets = max_label_sets.unwrap_or(config.max_label_sets);
             let settings = RouteSettings {
@@ -100,9 +110,7 @@ impl Metrics {
         route::set_slo_gauges(&self.store, config);
         self.set_label_info(&labels);
         self.has_exemplars.store(config.exemplars, Relaxed);
-        if config.otlp.is_some() {
-            SpanDropReason::VARIANTS.iter().for_each(|&reason| self.count_dropped_spans(reason, 0));
-        }
+        self.has_native_histograms.store(config.native_histograms, Relaxed);
         ConfiguredRoutes { routes, unmatched }
     }
 
@@ -118,12 +126,52 @@ impl Metrics {
         }
     }
 
-    pub fn has_exemplars(&self) -> bool {
-        self.has_exemplars.load(Relaxed)
+    /// The format for a scrape with this `Accept`. Each format but text changes the series that
+    /// Prometheus stores, so it is offered only if the config asks for what it adds.
+    pub fn scrape_format(&self, accept: &str) -> ScrapeFormat {
+        ScrapeFormat::negotiate(accept, |format| match format {
+            ScrapeFormat::Text => true,
+            ScrapeFormat::OpenMetrics => self.has_exemplars.load(Relaxed),
+            ScrapeFormat::Protobuf => self.has_native_histograms.load(Relaxed),
+        })
     }
 
+    /// The body of a scrape. Each chunk is encoded when the iterator reaches it.
+    pub fn scrape(
+        &self,
+        format: ScrapeFormat,
+    ) -> impl Iterator<Item = io::Result<Vec<u8>>> + Send + use<> {
+        Scrape::new(format, self.families())
+    }
+
+    /// Every metric. Each is read when the iterator reaches it.
+    pub fn families(&self) -> impl Iterator<Item = Family> + Send + use<> {
+        let families = family::read(&self.store, self.has_exemplars.load(Relaxed));
+        #[cfg(target_os = "linux")]
+        let families = {
+            let start = self.global.lock().start;
+            process::families(start).into_iter().chain(families)
+        };
+        families
+    }
+
+    /// Its samples are those since the last call of [`Self::take_snapshot`].
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::from_iter(self.store.copy_all())
+        self.snapshot_with(|series| series.recent.clone())
+    }
+
+    /// A snapshot that takes the samples with it, so that no later one has them.
+    pub fn take_snapshot(&self) -> Snapshot {
+        self.snapshot_with(|series| std::mem::take(&mut series.recent))
+    }
+
+    fn snapshot_with(&self, samples: fn(&mut SeriesGroup) -> RecentSamples) -> Snapshot {
+        let copy = |(labels, series): (_, SharedSeriesGroup)| {
+            let mut series = series.lock();
+            let samples = samples(&mut series);
+            (labels, SetSnapshot::new(&series, samples))
+        };
+        self.store.handles().into_iter().map(copy).collect()
     }
 
     /// Removes the series of unused models, and of removed routes and classes. Call it every few seconds.
@@ -147,8 +195,13 @@ impl Metrics {
         self.global.lock().increment(Counter::RequestLogDropped, lines);
     }
 
-    pub fn count_dropped_spans(&self, reason: SpanDropReason, spans: usize) {
-        self.global.lock().increment(Counter::SpansDropped(reason), spans as u64);
+    /// Counts spans or data points that a collector did not get.
+    pub fn count_dropped(&self, signal: OtlpSignal, reason: DropReason, items: usize) {
+        let counter = match signal {
+            OtlpSignal::Traces => Counter::SpansDropped(reason),
+            OtlpSignal::Metrics => Counter::PointsDropped(reason),
+        };
+        self.global.lock().increment(counter, items as u64);
     }
 
     pub fn set_last_reload_successful(&self, is_successful: bool) {

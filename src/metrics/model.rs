@@ -5,7 +5,8 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::catalogue::{Counter, Gauge, Histogram};
-use super::group::{Exemplar, SeriesGroup};
+use super::group::SeriesGroup;
+use super::histograms::Exemplar;
 use super::label_values::{CacheUse, CancelPhase, PromptLength, TokenPhase, TtftPhase, UsageKind};
 use crate::measure::{Delivery, Operation, Sample};
 use crate::record::{Outcome, RequestRecord, TraceId};
@@ -54,9 +55,7 @@ pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
 /// Histograms are nine tenths of a model's series, so they wait for its first request. They are
 /// then created together, so that `rate()` sees the first sample of one that is rarely used.
 pub fn create_histograms(series: &mut SeriesGroup) {
-    if series.histograms.is_empty() {
-        HISTOGRAMS.into_iter().for_each(|histogram| _ = series.histogram_mut(histogram));
-    }
+    series.create_histograms(HISTOGRAMS);
 }
 
 /// Counts a request that has ended.
@@ -148,7 +147,7 @@ pub fn set_exemplars(series: &mut SeriesGroup, record: &RequestRecord, trace_id:
     ] {
         if let Some(sample) = sample.filter(|sample| sample.is_reliable()) {
             let (value, time) = (sample.value.as_secs_f64(), record.end_time());
-            series.set_exemplar(histogram, Exemplar { trace_id, value, time });
+            series.histograms.lock(histogram).set_exemplar(Exemplar { trace_id, value, time });
         }
     }
 }

@@ -24,7 +24,7 @@ const RETENTION: Duration = Duration::from_mins(10);
 pub struct RouteRegistry {
     by_name: BTreeMap<String, Entry>,
     /// The label sets that are no longer live, and since when.
-    retired: BTreeMap<LabelSet, Instant>,
+    retired: BTreeMap<Arc<LabelSet>, Instant>,
 }
 
 struct Entry {
@@ -116,6 +116,7 @@ impl RouteRegistry {
             entry.label_limiters.values().for_each(|limiter| limiter.forget(&labels));
             store.remove(&labels);
         }
+        store.shrink();
         self.by_name.retain(|name, entry| {
             !entry.versions.is_empty()
                 || self.retired.keys().any(|labels| labels.get("route") == Some(name))
@@ -143,7 +144,7 @@ mod tests {
             metrics.expire_labels(start + now);
             let snapshot = metrics.snapshot();
             let old = snapshot.iter().filter(|(labels, _)| labels.get("route") == Some("old"));
-            Vec::from_iter(old.map(|(labels, _)| labels.clone()))
+            Vec::from_iter(old.map(|(labels, _)| LabelSet::clone(labels)))
         };
         let route = metrics.configure(&old).routes.remove(0);
         let mut request = RequestMetrics::new(route, Operation::Generate);

@@ -7,6 +7,7 @@ use parking_lot::MutexGuard;
 use super::catalogue::{Counter, Histogram};
 use super::concurrency::ConcurrencyGuard;
 use super::group::SeriesGroup;
+use super::histograms::HistogramValue;
 use super::in_flight::{InFlightGuard, InFlightState};
 use super::label_limiter::SetKind;
 use super::label_set::OTHER_VALUE;
@@ -15,7 +16,7 @@ use super::model;
 use super::route::RouteMetrics;
 use super::store::SharedSeriesGroup;
 use crate::measure::{Operation, Sample};
-use crate::record::{BucketCounts, Labels, Outcome, RequestRecord, TraceId, UNKNOWN_MODEL};
+use crate::record::{Labels, Outcome, RequestRecord, TraceId, UNKNOWN_MODEL};
 use crate::request::{SloResult, Update};
 use crate::usage::UseGuard;
 
@@ -29,7 +30,7 @@ pub struct RequestMetrics {
     in_flight: InFlightGuard,
     concurrency: ConcurrencyGuard,
     /// The ITL samples that are not yet confirmed. Collecting them also spares each token a lock.
-    gaps: Option<BucketCounts>,
+    gaps: Option<Box<HistogramValue>>,
     /// How many more there were, which the proxy's lag had distorted.
     lagged_gaps: u32,
 }
@@ -68,7 +69,7 @@ impl RequestMetrics {
         let state = self.in_flight.state;
         match *update {
             Update::Gap(gap) if gap.is_reliable() => {
-                let create = || BucketCounts::new(self.route.itl_bounds.clone());
+                let create = || Box::new(HistogramValue::new(self.route.itl_bounds.clone()));
                 self.gaps.get_or_insert_with(create).observe(gap.value.as_secs_f64());
             }
             Update::Gap(_) => self.lagged_gaps = self.lagged_gaps.saturating_add(1),
@@ -181,8 +182,8 @@ impl RequestMetrics {
 
     /// Makes the ITL samples so far visible to scrapes.
     fn flush_gaps(&mut self) {
-        if let Some(mut gaps) = self.gaps.take_if(|gaps| gaps.count() > 0) {
-            self.counted_series().histogram_mut(Histogram::Itl).append(&mut gaps);
+        if let Some(mut gaps) = self.gaps.take_if(|gaps| !gaps.exponential.is_empty()) {
+            self.counted_series().append(Histogram::Itl, &mut gaps);
             self.gaps = Some(gaps);
         }
         self.route.count_lagged_samples(std::mem::take(&mut self.lagged_gaps).into());

@@ -66,7 +66,7 @@ impl RouteMetrics {
         series.create_counters(BufferingCause::VARIANTS.iter().copied().map(Counter::Buffering));
         series.create_counters(Unmeasured::VARIANTS.iter().copied().map(Counter::Unmeasured));
         series.create_counters(ErrorReason::VARIANTS.iter().copied().map(Counter::Errors));
-        series.histogram_mut(Histogram::Connect);
+        series.create_histograms([Histogram::Connect]);
         drop(series);
 
         state.models.unpin_all();
@@ -80,7 +80,7 @@ impl RouteMetrics {
                 state.models.pin(&class_metrics[earlier.unwrap_or(listed_in)].model_labels, &model);
             }
         }
-        let itl_bounds = Histogram::Itl.bounds(store.buckets()).clone();
+        let itl_bounds = Histogram::Itl.bounds(&store.buckets()).clone();
         Self { series: handle, classes: class_metrics, itl_bounds, state, settings }
     }
 
@@ -202,9 +202,7 @@ pub(super) fn set_slo_gauges(store: &Store, config: &Config) {
         let class =
             route.and_then(|route| route.all_classes().find(|configured| configured.name == class));
         let mut series = series.lock();
-        series
-            .gauges
-            .retain(|gauge, _| !matches!(gauge, Gauge::SloThreshold(_) | Gauge::SloObjective(_)));
+        series.gauges.retain(|gauge, _| !gauge.describes_slo());
         for (slo, target) in class.map(|class| class.slos).unwrap_or_default() {
             if let Some(target) = target {
                 series.set(Gauge::SloThreshold(slo), target.threshold.as_secs_f64());

@@ -1,68 +1,80 @@
-//! A copy of every series, taken one label set at a time, for a scrape or the live page.
+//! A copy of what the live page reads from each label set.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
 
-use enum_map::EnumMap;
-
-use super::catalogue::{Counter, Histogram};
-use super::group::SeriesGroup;
+use super::catalogue::{Counter, Gauge, Histogram};
+use super::group::{RecentSamples, SeriesGroup};
 use super::label_set::LabelSet;
-use super::label_values::UsageKind;
-use crate::record::{Distribution, Statistics};
+use crate::measure::ExponentialHistogram;
 
-#[derive(Clone, Default)]
-pub struct Snapshot(BTreeMap<LabelSet, SeriesGroup>);
+pub type Snapshot = BTreeMap<Arc<LabelSet>, SetSnapshot>;
 
-impl FromIterator<(LabelSet, SeriesGroup)> for Snapshot {
-    fn from_iter<I: IntoIterator<Item = (LabelSet, SeriesGroup)>>(label_sets: I) -> Self {
-        Self(label_sets.into_iter().collect())
-    }
+#[derive(Clone)]
+pub struct SetSnapshot {
+    /// Those that are above 0.
+    counters: BTreeMap<Counter, u64>,
+    /// The thresholds and the objectives of SLOs.
+    slo_gauges: BTreeMap<Gauge, f64>,
+    samples: RecentSamples,
+    pub created: Instant,
+    /// The open inference requests.
+    pub in_flight: u64,
+    pub stalled: u64,
+    /// Streams that stalled, and have ended without failing.
+    pub past_stalls: u64,
 }
 
-impl Snapshot {
-    pub fn get(&self, labels: &LabelSet) -> Option<&SeriesGroup> {
-        self.0.get(labels)
+impl SetSnapshot {
+    pub(super) fn new(series: &SeriesGroup, samples: RecentSamples) -> Self {
+        let counters = series.counters.iter().filter(|(_, count)| **count > 0);
+        let slo_gauges = series.gauges.iter().filter(|(gauge, _)| gauge.describes_slo());
+        Self {
+            counters: counters.map(|(counter, count)| (*counter, *count)).collect(),
+            slo_gauges: slo_gauges.map(|(gauge, value)| (*gauge, *value)).collect(),
+            samples,
+            created: series.created,
+            in_flight: series.in_flight(),
+            stalled: series.stalled(),
+            past_stalls: series.past_stalls,
+        }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&LabelSet, &SeriesGroup)> {
-        self.0.iter()
+    /// Those that are above 0.
+    pub fn counters(&self) -> impl Iterator<Item = (Counter, u64)> {
+        self.counters.iter().map(|(counter, count)| (*counter, *count))
     }
 
-    pub fn retain_label_sets(&mut self, mut keep: impl FnMut(&LabelSet) -> bool) {
-        self.0.retain(|labels, _| keep(labels));
+    pub fn count(&self, counter: Counter) -> u64 {
+        self.counters.get(&counter).copied().unwrap_or(0)
     }
 
-    pub fn retain_counts(&mut self, keep: &[Histogram]) {
-        self.0.values_mut().for_each(|series| series.retain_counts(keep));
+    pub fn samples(&self, histogram: Histogram) -> Option<&ExponentialHistogram> {
+        self.samples.get(&histogram)
     }
-}
 
-impl SeriesGroup {
-    /// A model's statistics. `connect`, `duration` and `buffering_causes` are empty.
-    pub fn statistics(&self) -> Statistics {
-        let count = |counter| self.counters.get(&counter).copied().unwrap_or(0);
-        let distribution = |histogram| {
-            self.histograms.get(&histogram).cloned().map(Distribution::Buckets).unwrap_or_default()
-        };
-        Statistics {
-            requests: self
-                .counters
-                .iter()
-                .filter(
-                    |(counter, _)| matches!(counter, Counter::Requests(it, _) if it.is_inference()),
-                )
-                .map(|(_, count)| count)
-                .sum(),
-            ttft: distribution(Histogram::Ttft),
-            time_to_answer: distribution(Histogram::TimeToAnswer),
-            itl: distribution(Histogram::Itl),
-            max_gap: distribution(Histogram::MaxGap),
-            tpot: distribution(Histogram::Tpot),
-            tokens_per_second: distribution(Histogram::TokensPerSecond),
-            output_tokens: distribution(Histogram::OutputTokens),
-            total_output_tokens: count(Counter::Tokens(UsageKind::Output)),
-            verdicts: EnumMap::from_fn(|delivery| count(Counter::Streams(delivery))),
-            ..Statistics::default()
+    pub fn slo_gauge(&self, gauge: Gauge) -> Option<f64> {
+        self.slo_gauges.get(&gauge).copied()
+    }
+
+    pub fn slo_thresholds(&self) -> impl Iterator<Item = (&Gauge, &f64)> {
+        self.slo_gauges.iter().filter(|(gauge, _)| matches!(gauge, Gauge::SloThreshold(_)))
+    }
+
+    /// Removes what an earlier snapshot's counters had already counted.
+    pub fn subtract_counts(&mut self, earlier: &Self) {
+        self.past_stalls = self.past_stalls.saturating_sub(earlier.past_stalls);
+        self.counters.retain(|counter, count| {
+            *count = count.saturating_sub(earlier.count(*counter));
+            *count > 0
+        });
+    }
+
+    /// Adds the samples that an earlier snapshot took.
+    pub fn add_samples(&mut self, earlier: &Self) {
+        for (histogram, samples) in &earlier.samples {
+            self.samples.entry(*histogram).or_default().merge(samples);
         }
     }
 }

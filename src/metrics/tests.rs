@@ -3,7 +3,7 @@
 use super::expiry::EXPIRY;
 use super::*;
 use crate::measure::{Operation, Sample};
-use crate::record::{Labels, RequestRecord, TraceId};
+use crate::record::{Labels, Outcome, RequestRecord, TraceId};
 use crate::request::Update;
 
 const TEAM: &str = "team: {request_header: x-team}";
@@ -59,7 +59,7 @@ impl TestMetrics {
     }
 
     /// The header labels' values of each set in which `count` is above 0, with that count.
-    fn sets(&self, now: Duration, count: fn(&SeriesGroup) -> u64) -> Vec<String> {
+    fn sets(&self, now: Duration, count: fn(&SetSnapshot) -> u64) -> Vec<String> {
         self.metrics.expire_labels(self.start + now);
         let snapshot = self.metrics.snapshot();
         let sets =
@@ -71,12 +71,34 @@ impl TestMetrics {
     }
 
     fn requests(&self, now: Duration) -> Vec<String> {
-        self.sets(now, |series| series.statistics().requests)
+        self.sets(now, |series| series.count(Counter::Requests(Operation::Generate, Outcome::Ok)))
+    }
+
+    fn scrape(&self, format: ScrapeFormat) -> String {
+        String::from_utf8(self.metrics.scrape(format).flat_map(Result::unwrap).collect()).unwrap()
+    }
+
+    /// A whole request with these labels, and one sample of TTFT.
+    fn time(&self, all_labels: &str) {
+        let mut request = self.open(all_labels);
+        request.apply(&Update::ModelAccepted("m"));
+        request.apply(&Update::FirstToken(Sample::default()));
+        request.count_record(&RequestRecord::default(), None);
+    }
+
+    /// Each series of `ttft_seconds_count`, without the labels that all of them have.
+    fn ttft_counts(&self, now: Duration) -> Vec<String> {
+        self.metrics.expire_labels(self.start + now);
+        let common = ["streamgauge_ttft_seconds_count", "class=default", "model=m,route=r", ","];
+        let shorten = |line: String| {
+            common.iter().fold(line.replace('"', ""), |line, part| line.replace(part, ""))
+        };
+        self.lines(&common[..1]).into_iter().map(shorten).collect()
     }
 
     /// The lines of an OpenMetrics scrape that have all of these words.
     fn lines(&self, words: &[&str]) -> Vec<String> {
-        let text = render_open_metrics(&self.metrics.snapshot());
+        let text = self.scrape(ScrapeFormat::OpenMetrics);
         let lines = text.lines().filter(|line| words.iter().all(|word| line.contains(word)));
         lines.map(str::to_owned).collect()
     }
@@ -106,7 +128,7 @@ fn only_sets_that_count_something_take_up_the_routes_limit() {
     }
     assert_eq!(test.requests(Duration::ZERO), ["1/a 2", "1/b 1", "2/a 1", "other/other 2"]);
     let snapshot = test.metrics.snapshot();
-    let teams = snapshot.iter().filter_map(|(labels, _)| labels.get("team"));
+    let teams = snapshot.keys().filter_map(|labels| labels.get("team"));
     assert_eq!(Vec::from_iter(teams.filter(|team| team.len() == 1)), ["a", "b", "a"]);
 }
 
@@ -114,12 +136,12 @@ fn only_sets_that_count_something_take_up_the_routes_limit() {
 fn a_waiting_request_is_in_flight_under_its_caller_even_on_a_full_route() {
     let test = TestMetrics::new(&format!("{TWO}, max_label_sets: 1"));
     test.run("team=a backend=1");
-    assert_eq!(test.sets(Duration::ZERO, SeriesGroup::in_flight), [""; 0]);
+    assert_eq!(test.sets(Duration::ZERO, |series| series.in_flight), [""; 0]);
     let (mut request, new) = (test.open("team=a"), test.open("team=b"));
-    assert_eq!(test.sets(EXPIRY / 2, SeriesGroup::in_flight), ["other/other 1", "unknown/a 1"]);
+    assert_eq!(test.sets(EXPIRY / 2, |series| series.in_flight), ["other/other 1", "unknown/a 1"]);
     drop(new);
     request.apply(&Update::Labels { class: 0, labels: &labels("team=a backend=1") });
-    assert_eq!(test.sets(EXPIRY / 2, SeriesGroup::in_flight), ["1/a 1"]);
+    assert_eq!(test.sets(EXPIRY / 2, |series| series.in_flight), ["1/a 1"]);
 }
 
 #[test]
@@ -223,6 +245,8 @@ fn each_bucket_has_its_latest_traced_and_reliable_sample_as_its_exemplar() {
     test.count(&lagged, Some(TraceId(4)));
     test.reload("exemplars: false");
     test.count(&record(0.25), Some(TraceId(5)));
+    assert_eq!(test.lines(&["trace_id"]), [""; 0]);
+    test.reload("exemplars: true");
 
     let lines = test.lines(&["streamgauge_ttft_seconds_bucket"]);
     let exemplar = |trace: u8, value| format!(r#" # {{trace_id="{trace:032x}"}} {value} 0.000"#);
@@ -240,13 +264,91 @@ fn each_bucket_has_its_latest_traced_and_reliable_sample_as_its_exemplar() {
 fn both_formats_have_the_same_samples_but_for_the_spelling_of_bounds() {
     let test = TestMetrics::new(TWO);
     test.run("team=\"quo\\te\n backend=é");
-    let snapshot = test.metrics.snapshot();
     let samples = |text: String| {
         let own = text.lines().filter(|line| line.starts_with("streamgauge_"));
         Vec::from_iter(own.map(|line| line.replace(".0\"}", "\"}")))
     };
-    let open_metrics = render_open_metrics(&snapshot);
+    let open_metrics = test.scrape(ScrapeFormat::OpenMetrics);
     assert!(open_metrics.ends_with("\n# EOF\n"));
     assert!(open_metrics.contains("# TYPE streamgauge_requests counter\n"));
-    assert_eq!(samples(open_metrics), samples(render_text(&snapshot).unwrap()));
+    assert_eq!(samples(open_metrics), samples(test.scrape(ScrapeFormat::Text)));
+}
+
+#[test]
+fn a_scrape_comes_in_small_chunks_and_introduces_each_metric_once() {
+    let test = TestMetrics::new(&format!("labels: {{{TEAM}}}"));
+    (0..40).for_each(|team| test.time(&format!("team={team:0>200}")));
+    for format in [ScrapeFormat::Text, ScrapeFormat::OpenMetrics, ScrapeFormat::Protobuf] {
+        let sizes = Vec::from_iter(test.metrics.scrape(format).map(|chunk| chunk.unwrap().len()));
+        assert!(
+            sizes.len() > 5 && sizes.iter().all(|size| *size < CHUNK_BYTES * 5 / 4),
+            "{sizes:?}"
+        );
+    }
+    for text in [ScrapeFormat::Text, ScrapeFormat::OpenMetrics].map(|format| test.scrape(format)) {
+        let families = test.metrics.families().count();
+        assert_eq!(["# HELP ", "# TYPE "].map(|lead| text.matches(lead).count()), [families; 2]);
+    }
+}
+
+const COUNTED_TEAM: &str = "labels: {team: {request_header: x-team, histograms: false}, \
+                            backend: {response_header: x-backend}}";
+
+#[test]
+fn sets_that_differ_only_in_a_label_without_histograms_share_theirs() {
+    let test = TestMetrics::new(COUNTED_TEAM);
+    for labels in ["team=a backend=1", "team=b backend=1", "team=b backend=2", "backend=2"] {
+        test.time(labels);
+    }
+    assert_eq!(test.ttft_counts(Duration::ZERO), ["{backend=1} 2", "{backend=2} 2"]);
+    let each_set = ["1/a 1", "1/b 1", "2/b 1", "2/unknown 1"];
+    assert_eq!(test.requests(Duration::ZERO), each_set);
+    let live_samples =
+        |set: &SetSnapshot| set.samples(Histogram::Ttft).map_or(0, |ttft| ttft.count());
+    assert_eq!(test.sets(Duration::ZERO, live_samples), each_set);
+}
+
+#[test]
+fn a_shared_histogram_never_falls_and_goes_with_its_last_set() {
+    let test = TestMetrics::new(COUNTED_TEAM);
+    ["team=a backend=1", "team=b backend=1"].into_iter().for_each(|labels| test.time(labels));
+    test.ttft_counts(Duration::ZERO);
+    test.time("team=b backend=1");
+    test.ttft_counts(EXPIRY / 2);
+    assert_eq!(test.requests(EXPIRY), ["1/b 2"]);
+    assert_eq!(test.ttft_counts(EXPIRY), ["{backend=1} 3"]);
+    assert_eq!(test.ttft_counts(2 * EXPIRY), [""; 0]);
+    test.time("team=a backend=1");
+    assert_eq!(test.ttft_counts(2 * EXPIRY), ["{backend=1} 1"]);
+}
+
+#[test]
+fn a_reload_takes_a_label_off_the_histograms_at_once_even_for_an_open_request() {
+    let mut test = TestMetrics::new(TWO);
+    test.time("team=a backend=1");
+    let mut open = test.open("team=a backend=1");
+    test.reload(COUNTED_TEAM);
+    assert_eq!(test.ttft_counts(Duration::ZERO), [""; 0]);
+    open.apply(&Update::FirstToken(Sample::default()));
+    test.reload(COUNTED_TEAM);
+    test.time("team=b backend=1");
+    assert_eq!(test.ttft_counts(Duration::ZERO), ["{backend=1} 2"]);
+    assert_eq!(test.requests(Duration::ZERO), ["1/a 1", "1/b 1"]);
+
+    test.reload(TWO);
+    test.time("team=b backend=1");
+    assert_eq!(test.ttft_counts(Duration::ZERO), ["{backend=1team=b} 1"]);
+}
+
+#[test]
+fn a_histogram_whose_buckets_are_off_keeps_its_count_and_its_sum() {
+    let test = TestMetrics::new("buckets: {ttft_seconds: off}");
+    test.count(&RequestRecord { ttft: seconds(0.5), ..RequestRecord::default() }, None);
+    let labels = r#"class="default",model="unknown",route="r""#;
+    let expected =
+        format!("_bucket{{{labels},le=\"+Inf\"}} 1 _sum{{{labels}}} 0.5 _count{{{labels}}} 1");
+    for text in [ScrapeFormat::Text, ScrapeFormat::OpenMetrics].map(|format| test.scrape(format)) {
+        let lines = text.lines().filter_map(|line| line.strip_prefix("streamgauge_ttft_seconds"));
+        assert_eq!(Vec::from_iter(lines).join(" "), expected);
+    }
 }

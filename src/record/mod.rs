@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use distribution::{BucketCounts, Distribution, nearest_rank};
+pub use distribution::{Distribution, nearest_rank};
 pub use statistics::Statistics;
 pub use time::{Timestamp, as_millis};
 pub use trace::{SpanContext, TraceId, TraceParent};

@@ -1,4 +1,4 @@
-//! The figures for a group of requests, which `probe`, `demo` and the live page all show.
+//! The figures for a group of requests, which `probe` and `demo` show.
 
 use std::time::Duration;
 
@@ -8,17 +8,14 @@ use super::RequestRecord;
 use super::distribution::Distribution;
 use crate::measure::{BufferingCause, Delivery};
 
-/// It is made from records, or from the metrics that were counted from them. Times are in seconds.
+/// Times are in seconds.
 #[derive(Clone, Debug, Default)]
 pub struct Statistics {
     pub requests: u64,
     pub connect: Distribution,
     pub ttft: Distribution,
     pub time_to_answer: Distribution,
-    /// Records do not store individual gaps, so [`Self::from_records`] leaves this empty.
-    pub itl: Distribution,
     pub max_gap: Distribution,
-    pub tpot: Distribution,
     pub tokens_per_second: Distribution,
     /// Of the requests that succeeded.
     pub duration: Distribution,
@@ -42,9 +39,7 @@ impl Statistics {
             connect: seconds(|record| record.connect),
             ttft: seconds(|record| record.ttft),
             time_to_answer: seconds(|record| record.time_to_answer),
-            itl: Distribution::default(),
             max_gap: seconds(|record| record.max_gap),
-            tpot: seconds(|record| record.tpot),
             tokens_per_second: records().filter_map(|record| record.tokens_per_second).collect(),
             duration: seconds(RequestRecord::successful_duration),
             output_tokens: output_tokens.map(|tokens| tokens as f64).collect(),

@@ -3,12 +3,6 @@ use super::*;
 const VERSION_1_LOG: &str = include_str!("../../tests/data/compatibility/requests.jsonl");
 const VERSION_2_LOG: &str = include_str!("../../tests/data/compatibility/requests-2.jsonl");
 
-fn histogram(bounds: &[f64], samples: &[f64]) -> BucketCounts {
-    let mut histogram = BucketCounts::new(bounds.to_vec().try_into().unwrap());
-    samples.iter().for_each(|sample| histogram.observe(*sample));
-    histogram
-}
-
 #[test]
 fn a_log_of_each_version_is_read_with_nothing_lost() {
     let lines = VERSION_1_LOG.lines().chain(VERSION_2_LOG.lines());
@@ -57,14 +51,4 @@ fn quantiles_of_samples_are_by_nearest_rank_from_either_end() {
     let descending = [0.5, 0.9, 0.99].map(|share| samples.descending_quantile(share));
     assert_eq!(descending, [6.0, 2.0, 1.0].map(Some));
     assert_eq!(Distribution::default().median(), None);
-}
-
-#[test]
-fn a_bucket_includes_its_bound_and_quantiles_are_interpolated() {
-    let counts = histogram(&[1.0, 2.0, 4.0], &[1.0, 2.5, 3.0, 99.0]);
-    assert_eq!(Vec::from_iter(counts.cumulative()), [(1.0, 1), (2.0, 1), (4.0, 3)]);
-    assert_eq!((counts.count(), counts.sum()), (4, 105.5));
-    let buckets = Distribution::Buckets(counts);
-    assert_eq!((buckets.median(), buckets.quantile(0.99)), (Some(3.0), Some(4.0)));
-    assert_eq!(Distribution::Buckets(histogram(&[1.0], &[])).median(), None);
 }

@@ -45,7 +45,7 @@ impl DrainSchedule {
     }
 }
 
-/// Writes out the log and the spans. A slow reader of the log has until `deadline`, or a further signal.
+/// Writes out the log, the spans and the metrics. A slow reader of the log has until `deadline`, or a further signal.
 pub async fn flush(sinks: Arc<Sinks>, deadline: Instant, mut signals: StopSignals) {
     let is_interrupted = Arc::<AtomicBool>::default();
     let interrupt = is_interrupted.clone();

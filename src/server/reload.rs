@@ -75,7 +75,7 @@ impl Reloader {
         let load = self.source.load.clone();
         let config = run_blocking(move || load()).await?;
         self.open_log(config.request_log.clone()).await?;
-        self.sinks.spans.configure(&config)?;
+        self.sinks.otlp.configure(&config)?;
         Ok(config)
     }
 

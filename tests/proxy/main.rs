@@ -24,6 +24,7 @@ mod pauses;
 mod pool;
 mod probe;
 mod protocols;
+mod pushing;
 mod relay;
 mod reloading;
 mod report;

@@ -92,7 +92,7 @@ fn a_model_has_the_number_of_series_that_the_docs_state() {
     let series = text.lines().filter(|line| line.contains("model=\"m\"")).count();
     // One of them is for its one status code.
     let claim = format!("{} series", series - 1);
-    assert!(series < 280 && include_str!("../../docs/metrics.md").contains(&claim), "{claim}");
+    assert!(series < 300 && include_str!("../../docs/metrics.md").contains(&claim), "{claim}");
 }
 
 #[test]

@@ -8,11 +8,11 @@ use strum::VariantArray;
 
 use crate::admin::window::{History, Windowed};
 use crate::config::Slo;
-use crate::measure::{Delivery, ErrorReason};
+use crate::measure::{Delivery, ErrorReason, ExponentialHistogram};
 use crate::metrics::{
-    CancelPhase, Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SeriesGroup, Snapshot,
+    CancelPhase, Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SetSnapshot, Snapshot,
 };
-use crate::record::{BucketCounts, Outcome};
+use crate::record::Outcome;
 use crate::request::SloResult;
 
 /// Fewer samples do not show what is usual.
@@ -90,17 +90,17 @@ impl SloStatus {
 
 impl Traffic {
     /// From what a model's label set has counted.
-    pub fn of(series: &SeriesGroup) -> Self {
+    pub fn of(series: &SetSnapshot) -> Self {
         let mut traffic = Self {
-            in_flight: series.in_flight(),
-            stalled: series.stalled(),
+            in_flight: series.in_flight,
+            stalled: series.stalled,
             abandoned_wait: series
-                .histogram(Histogram::AbandonedWait)
-                .map_or(0.0, BucketCounts::sum),
+                .samples(Histogram::AbandonedWait)
+                .map_or(0.0, ExponentialHistogram::sum),
             past_stalls: series.past_stalls,
             ..Self::default()
         };
-        for (counter, count) in series.counters().filter(|(_, count)| *count > 0) {
+        for (counter, count) in series.counters() {
             match counter {
                 Counter::Requests(operation, outcome) if operation.is_inference() => {
                     traffic.requests += count;
@@ -148,7 +148,7 @@ impl Traffic {
 impl<'a> Counts<'a> {
     pub fn new(snapshot: &'a Snapshot, history: &'a History, now: Instant) -> Self {
         let models =
-            snapshot.iter().filter_map(|(labels, _)| labels.get("route").zip(labels.get("model")));
+            snapshot.keys().filter_map(|labels| labels.get("route").zip(labels.get("model")));
         Self { snapshot, history, now, models: models.collect() }
     }
 
@@ -161,9 +161,10 @@ impl<'a> Counts<'a> {
         &self,
         length: Duration,
     ) -> impl Iterator<Item = (&'a LabelSet, Windowed)> {
-        let window =
-            move |(labels, series)| (labels, self.history.window(labels, series, self.now, length));
-        self.snapshot.iter().map(window)
+        let sets = self.snapshot.iter().map(|(labels, series)| (&**labels, series));
+        sets.map(move |(labels, series)| {
+            (labels, self.history.window(labels, series, self.now, length))
+        })
     }
 
     pub(super) fn by_route(&self, length: Duration) -> BTreeMap<&'a str, RouteActivity> {
@@ -173,7 +174,7 @@ impl<'a> Counts<'a> {
             else {
                 continue;
             };
-            for (counter, count) in series.counters().filter(|(_, count)| *count > 0) {
+            for (counter, count) in series.counters() {
                 match counter {
                     Counter::Errors(reason) => _ = route.errors.insert(reason, count),
                     Counter::Requests(operation, _) if !operation.is_inference() => {
@@ -201,17 +202,14 @@ impl<'a> Counts<'a> {
     }
 }
 
-fn usual_ttft(series: &SeriesGroup) -> Option<f64> {
-    series
-        .histogram(Histogram::Ttft)
-        .filter(|ttft| ttft.count() >= MIN_USUAL_SAMPLES)?
-        .quantile(0.99)
+fn usual_ttft(series: &SetSnapshot) -> Option<f64> {
+    series.samples(Histogram::Ttft).filter(|ttft| ttft.count() >= MIN_USUAL_SAMPLES)?.quantile(0.99)
 }
 
-fn slo_statuses(class: &str, series: &SeriesGroup) -> impl Iterator<Item = SloStatus> {
+fn slo_statuses(class: &str, series: &SetSnapshot) -> impl Iterator<Item = SloStatus> {
     Slo::VARIANTS.iter().filter_map(move |&slo| {
         let results = series.counters().filter_map(|(counter, count)| match counter {
-            Counter::SloRequests(Some(counted_slo), result) if counted_slo == slo && count > 0 => {
+            Counter::SloRequests(Some(counted_slo), result) if counted_slo == slo => {
                 Some((result, count))
             }
             _ => None,
@@ -219,8 +217,8 @@ fn slo_statuses(class: &str, series: &SeriesGroup) -> impl Iterator<Item = SloSt
         let mut status = SloStatus {
             class: class.to_owned(),
             slo,
-            threshold_ms: series.gauge(Gauge::SloThreshold(slo))? * 1000.0,
-            objective: series.gauge(Gauge::SloObjective(slo))?,
+            threshold_ms: series.slo_gauge(Gauge::SloThreshold(slo))? * 1000.0,
+            objective: series.slo_gauge(Gauge::SloObjective(slo))?,
             results: results.collect(),
             is_met: None,
         };

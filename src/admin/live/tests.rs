@@ -51,7 +51,7 @@ impl TestPage {
     }
 
     fn wait(&mut self, seconds: u64) {
-        self.history.push(self.now, self.metrics.snapshot());
+        self.history.push(self.now, self.metrics.take_snapshot());
         self.now += Duration::from_secs(seconds);
     }
 
@@ -99,14 +99,14 @@ fn failed(model: &str, status: u16, reason: ErrorReason) -> RequestRecord {
 }
 
 #[test]
-fn slo_marks_come_from_the_counters_and_not_from_the_buckets() {
+fn a_fixed_ttft_reads_as_itself_and_slo_marks_come_from_the_counters() {
     let mut page = TestPage::new();
     let ttft = Sample { value: Duration::from_millis(770), ..Sample::default() };
     let (met, slow) =
         (Update::Slo(Slo::Ttft, SloResult::Met), Update::Slo(Slo::Duration, SloResult::Slow));
     page.end(10, &ok("a", "m"), &[Update::FirstToken(ttft), met, slow]);
     let json = page.json("");
-    assert!(json["models"][0]["ttft"]["p99"].as_f64() > Some(900.0));
+    assert_eq!(json["models"][0]["ttft"], json!({"p50": 770.0, "p99": 770.0}));
     let marks = json["routes"][0]["slos"]
         .as_array()
         .unwrap()

@@ -125,7 +125,7 @@ impl SystemRoots {
 }
 
 /// A certificate and its key, for the listener or for a client.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a `cert` and a `key`, each a PEM file")]
 pub struct IdentityEntry {
     cert: Text,

@@ -1,10 +1,16 @@
-//! Builds a list of OTLP attributes. One with no value is left out.
+//! The parts that spans and metrics have in common: attributes, the resource, the scope and times.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue};
+use opentelemetry_proto::tonic::common::v1::{
+    AnyValue, ArrayValue, InstrumentationScope, KeyValue,
+};
+use opentelemetry_proto::tonic::resource::v1::Resource;
 
+use crate::config::OtlpDestination;
+
+/// Builds a list of attributes. One with no value is left out.
 #[derive(Default)]
 pub struct Attributes(Vec<KeyValue>);
 
@@ -43,4 +49,23 @@ impl From<Attributes> for Vec<KeyValue> {
     fn from(attributes: Attributes) -> Self {
         attributes.0
     }
+}
+
+pub fn resource(destination: &OtlpDestination) -> Resource {
+    let mut attributes = Attributes::default();
+    destination.resource.iter().for_each(|(key, value)| attributes.text(key, Some(value)));
+    Resource { attributes: attributes.into(), ..Resource::default() }
+}
+
+pub fn scope() -> InstrumentationScope {
+    InstrumentationScope {
+        name: env!("CARGO_PKG_NAME").into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        ..InstrumentationScope::default()
+    }
+}
+
+pub fn unix_nanos(time: SystemTime) -> u64 {
+    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    since_epoch.as_nanos().try_into().unwrap_or(u64::MAX)
 }

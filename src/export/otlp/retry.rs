@@ -16,19 +16,26 @@ pub const MAX_RETRY_TIME: Duration = Duration::from_mins(1);
 pub enum ExportError {
     #[error("{0}")]
     Unreachable(String),
-    #[error("it answered {status}")]
-    Busy { status: StatusCode, retry_after: Option<Duration> },
+    #[error("it answered {answer}")]
+    Busy { answer: String, retry_after: Option<Duration> },
     /// A retry would get the same answer.
     #[error("it answered {0}")]
     Rejected(String),
 }
 
 impl ExportError {
-    /// For a response that is no success, and that came at time `now`.
-    pub fn of_response(status: StatusCode, headers: &HeaderMap, now: SystemTime) -> Self {
+    /// For a response that is no success, and that came at time `now`. `said` follows its status in
+    /// the message.
+    pub fn of_response(
+        status: StatusCode,
+        headers: &HeaderMap,
+        said: &str,
+        now: SystemTime,
+    ) -> Self {
+        let answer = format!("{status}{said}");
         match status.as_u16() {
-            429 | 502..=504 => Self::Busy { status, retry_after: retry_after(headers, now) },
-            _ => Self::Rejected(status.to_string()),
+            429 | 502..=504 => Self::Busy { answer, retry_after: retry_after(headers, now) },
+            _ => Self::Rejected(answer),
         }
     }
 }
@@ -79,8 +86,12 @@ mod tests {
     /// The first wait after such a response, in milliseconds.
     fn first_wait(status: u16, retry_after: &str) -> Option<u128> {
         let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after.parse().unwrap())]);
-        let error =
-            ExportError::of_response(status.try_into().unwrap(), &headers, SystemTime::UNIX_EPOCH);
+        let error = ExportError::of_response(
+            status.try_into().unwrap(),
+            &headers,
+            "",
+            SystemTime::UNIX_EPOCH,
+        );
         Some(Backoff::new().after(&error, 0.5)?.length.as_millis())
     }
 

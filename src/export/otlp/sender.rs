@@ -1,40 +1,57 @@
-//! The thread that takes batches from the queue, and sends each until it is accepted or given up on.
+//! Sends one signal's batches, each until the collector accepts it or the retries run out.
 
 use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use bytes::Bytes;
-use tokio::sync::watch;
+use strum::VariantArray;
+use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
 use super::client::Client;
-use super::queue::SpanQueue;
+use super::response::{self, PartialSuccess};
 use super::retry::{Backoff, MAX_RETRY_TIME, RetryDelay};
-use super::span::SpanEncoder;
-use crate::config::{Config, Otlp};
-use crate::metrics::{Metrics, SpanDropReason};
+use crate::config::{OtlpDestination, OtlpSignal};
+use crate::metrics::{DropReason, Metrics};
 use crate::net::Connector;
 use crate::throttle::Throttle;
 
-/// What one config says about export.
-pub struct Target {
-    pub otlp: Arc<Otlp>,
-    encoder: SpanEncoder,
+/// The body of one OTLP request.
+pub struct Batch {
+    pub body: Bytes,
+    /// How many spans or data points it holds.
+    pub items: usize,
 }
 
-impl Target {
-    /// `None` if export is off.
-    pub fn new(config: &Config) -> Option<Self> {
-        let otlp = config.otlp.clone()?;
-        Some(Self { encoder: SpanEncoder::new(&otlp.resource, &config.routes), otlp })
+/// What other threads share with a sender.
+pub struct SenderHandle {
+    destination: watch::Sender<Arc<OtlpDestination>>,
+    stop_begun: Notify,
+    is_failing: AtomicBool,
+}
+
+impl SenderHandle {
+    /// A batch that waits for a retry goes to the new destination too.
+    pub fn set_destination(&self, destination: Arc<OtlpDestination>) {
+        self.destination.send_replace(destination);
+    }
+
+    /// Cuts the next wait for a retry short, since a stop has little time.
+    pub fn begin_stop(&self) {
+        self.stop_begun.notify_one();
+    }
+
+    /// Whether the latest attempt to send has failed.
+    pub fn is_failing(&self) -> bool {
+        self.is_failing.load(Relaxed)
     }
 }
 
 pub struct BatchSender {
-    target: watch::Receiver<Arc<Target>>,
-    queue: Arc<SpanQueue>,
+    handle: Arc<SenderHandle>,
     metrics: Arc<Metrics>,
     client: Client,
     warnings: Throttle,
@@ -42,88 +59,102 @@ pub struct BatchSender {
 
 impl BatchSender {
     pub fn new(
-        target: watch::Receiver<Arc<Target>>,
-        queue: Arc<SpanQueue>,
+        destination: Arc<OtlpDestination>,
         metrics: Arc<Metrics>,
         connector: Arc<Connector>,
     ) -> Self {
-        Self {
-            target,
-            queue,
-            metrics,
-            client: Client::new(connector),
-            warnings: Throttle::default(),
+        let signal = destination.signal;
+        let can_occur = |reason: &&DropReason| {
+            signal == OtlpSignal::Traces || **reason != DropReason::QueueFull
+        };
+        for &reason in DropReason::VARIANTS.iter().filter(can_occur) {
+            metrics.count_dropped(signal, reason, 0);
         }
+        let (stop_begun, is_failing) = Default::default();
+        let handle =
+            SenderHandle { destination: watch::Sender::new(destination), stop_begun, is_failing };
+        let (client, warnings) = (Client::new(connector), Throttle::default());
+        Self { handle: Arc::new(handle), metrics, client, warnings }
     }
 
-    /// Its thread runs until the process exits.
-    pub fn start(self) -> io::Result<()> {
+    /// Starts a thread that gives this sender to `run`.
+    pub fn start(
+        self,
+        run: impl AsyncFnOnce(Self) + Send + 'static,
+    ) -> io::Result<Arc<SenderHandle>> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let thread = std::thread::Builder::new().name("spans".into());
-        thread.spawn(move || runtime.block_on(self.run())).map(drop)
+        let name = content_name(self.destination().signal);
+        let handle = self.handle.clone();
+        std::thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(run(self)))?;
+        Ok(handle)
     }
 
-    async fn run(mut self) {
-        loop {
-            let batch = self.queue.next_batch().await;
-            let (spans, encoded) = (batch.len(), self.current_target().encoder.encode(batch));
-            self.send(encoded.into(), spans).await;
-        }
+    pub fn destination(&self) -> Arc<OtlpDestination> {
+        self.handle.destination.borrow().clone()
     }
 
-    fn current_target(&self) -> Arc<Target> {
-        self.target.borrow().clone()
-    }
-
-    async fn send(&mut self, batch: Bytes, spans: usize) {
+    /// Each attempt sends the same bytes. What the collector does not get is counted as dropped.
+    pub async fn send(&mut self, batch: Batch) {
         let (start, mut backoff) = (Instant::now(), Backoff::new());
-        let (otlp, last_delay) = loop {
-            let otlp = self.current_target().otlp.clone();
-            let error = match self.client.post(&otlp, batch.clone()).await {
-                Ok(rejected) => return self.on_accepted(&otlp, spans, rejected.min(spans)),
+        loop {
+            let destination = self.destination();
+            let error = match self.client.post(&destination, batch.body.clone()).await {
+                Ok(answer) => return self.on_accepted(&destination, batch.items, &answer),
                 Err(error) => error,
             };
-            self.queue.set_collector_failing(true);
-            self.warn(&otlp, &error);
-            match backoff.after(&error, fastrand::f64()) {
-                Some(delay) if start.elapsed() < MAX_RETRY_TIME => self.wait(&otlp, delay).await,
-                Some(delay) => break (otlp, delay),
-                None => return self.metrics.count_dropped_spans(SpanDropReason::Rejected, spans),
+            self.handle.is_failing.store(true, Relaxed);
+            self.warn(&destination, &error);
+            let count =
+                |reason| self.metrics.count_dropped(destination.signal, reason, batch.items);
+            let Some(delay) = backoff.after(&error, fastrand::f64()) else {
+                return count(DropReason::Rejected);
+            };
+            if start.elapsed() >= MAX_RETRY_TIME {
+                count(DropReason::Unavailable);
+                // A `Retry-After` holds for the next batch too.
+                return self.wait(&destination, delay).await;
             }
-        };
-        self.metrics.count_dropped_spans(SpanDropReason::Unavailable, spans);
-        // A `Retry-After` holds for the next batch too.
-        self.wait(&otlp, last_delay).await;
+            self.wait(&destination, delay).await;
+        }
     }
 
-    fn on_accepted(&self, otlp: &Otlp, spans: usize, rejected: usize) {
-        self.queue.set_collector_failing(rejected == spans);
-        if rejected > 0 {
-            self.metrics.count_dropped_spans(SpanDropReason::Rejected, rejected);
-            self.warn(
-                otlp,
-                format_args!("it rejected {rejected} of {spans}, and its log may say why"),
-            );
+    /// An answer that rejects nothing may still have a warning.
+    fn on_accepted(&self, destination: &OtlpDestination, items: usize, answer: &PartialSuccess) {
+        let rejected = answer.rejected.min(items as u64) as usize;
+        self.handle.is_failing.store(rejected == items, Relaxed);
+        if rejected > 0 || !answer.message.is_empty() {
+            self.metrics.count_dropped(destination.signal, DropReason::Rejected, rejected);
+            let said = response::quote(&answer.message, &destination.headers);
+            self.warn(destination, format_args!("it rejected {rejected} of {items}{said}"));
         }
     }
 
     /// It ends early if a reload names another collector. A stop leaves only the part that the
     /// collector has asked for.
-    async fn wait(&mut self, otlp: &Otlp, delay: RetryDelay) {
+    async fn wait(&self, destination: &OtlpDestination, delay: RetryDelay) {
         let stopping = async {
             sleep(delay.requested).await;
-            self.queue.flush_begun().await;
+            self.handle.stop_begun.notified().await;
         };
+        let mut latest = self.handle.destination.subscribe();
         tokio::select! {
             () = sleep(delay.length) => {}
             () = stopping => {}
-            Ok(_) = self.target.wait_for(|target| target.otlp.url != otlp.url) => {}
+            Ok(_) = latest.wait_for(|latest| latest.url != destination.url) => {}
         }
     }
 
-    fn warn(&self, otlp: &Otlp, cause: impl Display) {
+    fn warn(&self, destination: &OtlpDestination, cause: impl Display) {
         if self.warnings.allows(Instant::now()) {
-            tracing::warn!("Cannot send spans to {}: {cause}", otlp.url);
+            let content = content_name(destination.signal);
+            tracing::warn!("Cannot send {content} to {}: {cause}", destination.url);
         }
+    }
+}
+
+fn content_name(signal: OtlpSignal) -> &'static str {
+    match signal {
+        OtlpSignal::Traces => "spans",
+        OtlpSignal::Metrics => "metrics",
     }
 }

@@ -1,127 +1,65 @@
-//! Writes a snapshot in Prometheus's text format, or in OpenMetrics.
+//! Encodes a scrape, a chunk at a time, so that it is never in memory as a whole.
 
+mod format;
 mod open_metrics;
+mod protobuf;
+mod text;
 
-use std::collections::BTreeMap;
+use std::io;
 
-use prometheus::TextEncoder;
-use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
+pub use format::ScrapeFormat;
 
-use super::catalogue::Descriptor;
-use super::group::Exemplar;
-use super::label_set::LabelSet;
-use super::snapshot::Snapshot;
-use crate::record::BucketCounts;
-use open_metrics::{Exemplars, OpenMetrics};
+use super::family::Family;
 
-const PREFIX: &str = "streamgauge_";
+/// A chunk ends with the series that takes it to this size. Compressing one takes under a
+/// millisecond.
+pub const CHUNK_BYTES: usize = 64 << 10;
 
-/// On Linux, the standard `process_*` series come first.
-pub fn render_text(snapshot: &Snapshot) -> prometheus::Result<String> {
-    let mut all = process_families();
-    all.extend(Families::of(snapshot).0.into_values().map(|(family, _)| family));
-    TextEncoder::new().encode_to_string(&all)
+/// The chunks of one scrape's body.
+pub struct Scrape<F> {
+    format: ScrapeFormat,
+    /// `None` once the last has been written.
+    families: Option<F>,
+    /// The family that is being written, and the position of its next series.
+    current: Option<(Family, usize)>,
 }
 
-/// Renders the series with their exemplars.
-pub fn render_open_metrics(snapshot: &Snapshot) -> String {
-    let process = process_families().into_iter().map(|family| (family, Exemplars::new()));
-    OpenMetrics(process.chain(Families::of(snapshot).0.into_values()).collect()).to_string()
+impl<F: Iterator<Item = Family>> Scrape<F> {
+    pub(super) fn new(format: ScrapeFormat, families: F) -> Self {
+        Self { format, families: Some(families), current: None }
+    }
+
+    /// Writes the next series, or else whatever ends the scrape.
+    fn write_next(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
+        self.current.take_if(|(family, position)| *position == family.series.len());
+        if self.current.is_none() {
+            self.current = self.families.as_mut().and_then(F::next).map(|family| (family, 0));
+        }
+        let Some((family, position)) = &mut self.current else {
+            self.families = None;
+            out.extend(self.format.ending());
+            return Ok(());
+        };
+        let write = match self.format {
+            ScrapeFormat::Text => text::write_series,
+            ScrapeFormat::OpenMetrics => open_metrics::write_series,
+            ScrapeFormat::Protobuf => protobuf::write_series,
+        };
+        *position += 1;
+        write(family, *position - 1, out)
+    }
 }
 
-/// Both formats need all series of one metric together, so they are grouped by its name.
-#[derive(Default)]
-struct Families(BTreeMap<&'static str, (MetricFamily, Exemplars)>);
+impl<F: Iterator<Item = Family>> Iterator for Scrape<F> {
+    type Item = io::Result<Vec<u8>>;
 
-impl Families {
-    fn of(snapshot: &Snapshot) -> Self {
-        let mut families = Self::default();
-        for (labels, series) in snapshot.iter() {
-            for (counter, &count) in &series.counters {
-                let mut value = proto::Counter::default();
-                value.set_value(counter.exported_value(count));
-                let metric = families.add(counter.descriptor(), MetricType::COUNTER, labels, []);
-                metric.set_counter(value);
-            }
-            for (gauge, &current) in &series.gauges {
-                let mut value = proto::Gauge::default();
-                value.set_value(current);
-                families.add(gauge.descriptor(), MetricType::GAUGE, labels, []).set_gauge(value);
-            }
-            for (&histogram, counts) in &series.histograms {
-                let (descriptor, exemplars) = (histogram.descriptor(), series.exemplars(histogram));
-                let metric = families.add(descriptor, MetricType::HISTOGRAM, labels, exemplars);
-                metric.set_histogram(histogram_value(counts));
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut chunk = Vec::new();
+        while self.families.is_some() && chunk.len() < CHUNK_BYTES {
+            if let Err(error) = self.write_next(&mut chunk) {
+                return Some(Err(error));
             }
         }
-        families
+        (!chunk.is_empty()).then_some(Ok(chunk))
     }
-
-    /// Adds a series, and returns it for its value to be set.
-    fn add(
-        &mut self,
-        descriptor: Descriptor,
-        kind: MetricType,
-        labels: &LabelSet,
-        exemplars: impl IntoIterator<Item = (usize, Exemplar)>,
-    ) -> &mut Metric {
-        let Descriptor { name, help, labels: own_labels } = descriptor;
-        let (family, all_exemplars) = self.0.entry(name).or_insert_with(|| {
-            let mut family = MetricFamily::default();
-            family.set_name(format!("{PREFIX}{name}"));
-            family.set_help(help.to_owned());
-            family.set_field_type(kind);
-            (family, Exemplars::new())
-        });
-        let position = family.get_metric().len();
-        all_exemplars
-            .extend(exemplars.into_iter().map(|(bucket, exemplar)| ((position, bucket), exemplar)));
-        let mut all_labels: Vec<(&str, String)> = own_labels;
-        all_labels.extend(labels.iter().map(|(name, value)| (name, value.to_owned())));
-        all_labels.sort_unstable();
-        let metric = Metric::from_label(all_labels.into_iter().map(label_pair).collect());
-        family.mut_metric().push_mut(metric)
-    }
-}
-
-fn label_pair((name, value): (&str, String)) -> LabelPair {
-    let mut pair = LabelPair::default();
-    pair.set_name(name.to_owned());
-    pair.set_value(value);
-    pair
-}
-
-fn histogram_value(counts: &BucketCounts) -> proto::Histogram {
-    let bucket = |(bound, count)| {
-        let mut bucket = proto::Bucket::default();
-        bucket.set_upper_bound(bound);
-        bucket.set_cumulative_count(count);
-        bucket
-    };
-    let mut value = proto::Histogram::default();
-    value.set_sample_count(counts.count());
-    value.set_sample_sum(counts.sum());
-    value.set_bucket(counts.cumulative().map(bucket).collect());
-    value
-}
-
-#[cfg(target_os = "linux")]
-fn process_families() -> Vec<MetricFamily> {
-    use prometheus::core::Collector;
-    let mut families = prometheus::process_collector::ProcessCollector::for_self().collect();
-    // The collector rounds this down to whole seconds, which makes its rate jump at low load.
-    let cpu = families.iter_mut().find(|family| family.name() == "process_cpu_seconds_total");
-    if let Some(metric) = cpu.and_then(|family| family.mut_metric().first_mut())
-        && let Ok(stat) = procfs::process::Process::myself().and_then(|process| process.stat())
-    {
-        let mut value = proto::Counter::default();
-        value.set_value((stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64);
-        metric.set_counter(value);
-    }
-    families
-}
-
-#[cfg(not(target_os = "linux"))]
-fn process_families() -> Vec<MetricFamily> {
-    Vec::new()
 }

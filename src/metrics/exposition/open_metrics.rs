@@ -1,87 +1,64 @@
-//! The OpenMetrics 1.0 text format. Only it can carry exemplars, and the prometheus crate lacks it.
+//! The OpenMetrics 1.0 text format, which has exemplars. The prometheus crate lacks it.
 
-use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter, Write as _};
+use std::io::{self, Write as _};
 use std::time::SystemTime;
 
-use prometheus::proto::{LabelPair, Metric, MetricFamily, MetricType};
+use crate::metrics::family::{Family, SeriesValue};
+use crate::metrics::histograms::{ClassicBucket, Exemplar, HistogramValue};
 
-use crate::metrics::group::Exemplar;
-
-/// Those of one family, by the positions of their series and of their bucket.
-pub type Exemplars = BTreeMap<(usize, usize), Exemplar>;
-
-pub struct OpenMetrics(pub Vec<(MetricFamily, Exemplars)>);
-
-impl Display for OpenMetrics {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        for (family, exemplars) in &self.0 {
-            let (name, kind) = (family.name(), family.get_field_type());
-            let (family_name, kind_name) = match kind {
-                MetricType::COUNTER => (name.trim_end_matches("_total"), "counter"),
-                MetricType::HISTOGRAM => (name, "histogram"),
-                _ => (name, "gauge"),
-            };
-            writeln!(f, "# HELP {family_name} {}", Escaped(family.help()))?;
-            writeln!(f, "# TYPE {family_name} {kind_name}")?;
-            for (position, metric) in family.get_metric().iter().enumerate() {
-                let labels = label_list(metric.get_label());
-                match kind {
-                    MetricType::HISTOGRAM => {
-                        let exemplar = |bucket| exemplars.get(&(position, bucket));
-                        write_histogram(f, name, &labels, metric, exemplar)?;
-                    }
-                    MetricType::COUNTER => {
-                        write_sample(f, name, &labels, metric.get_counter().get_value())?;
-                    }
-                    _ => write_sample(f, name, &labels, metric.get_gauge().get_value())?,
-                }
-            }
+/// Writes one series of a family. The first comes after the family's `HELP` and `TYPE`.
+pub fn write_series(family: &Family, position: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    let (name, series) = (family.name.as_str(), &family.series[position]);
+    if position == 0 {
+        let (family_name, kind) = match series.value {
+            SeriesValue::Counter(_) => (name.trim_end_matches("_total"), "counter"),
+            SeriesValue::Gauge(_) => (name, "gauge"),
+            SeriesValue::Histogram(_) => (name, "histogram"),
+        };
+        writeln!(out, "# HELP {family_name} {}", Escaped(&family.help))?;
+        writeln!(out, "# TYPE {family_name} {kind}")?;
+    }
+    let pair = |(name, value): (&str, String)| format!("{name}=\"{}\"", Escaped(&value));
+    let labels = Vec::from_iter(series.labels().into_iter().map(pair)).join(",");
+    match &series.value {
+        SeriesValue::Counter(value) | SeriesValue::Gauge(value) => {
+            write_sample(out, name, &labels, value)
         }
-        f.write_str("# EOF\n")
+        SeriesValue::Histogram(value) => write_histogram(out, name, &labels, value),
     }
 }
 
 fn write_sample(
-    f: &mut Formatter,
+    out: &mut Vec<u8>,
     name: impl Display,
     labels: &str,
     value: impl Display,
-) -> fmt::Result {
+) -> io::Result<()> {
     match labels {
-        "" => writeln!(f, "{name} {value}"),
-        _ => writeln!(f, "{name}{{{labels}}} {value}"),
+        "" => writeln!(out, "{name} {value}"),
+        _ => writeln!(out, "{name}{{{labels}}} {value}"),
     }
 }
 
-fn write_histogram<'a>(
-    f: &mut Formatter,
+fn write_histogram(
+    out: &mut Vec<u8>,
     name: &str,
     labels: &str,
-    metric: &Metric,
-    exemplar_of: impl Fn(usize) -> Option<&'a Exemplar>,
-) -> fmt::Result {
-    let histogram = metric.get_histogram();
-    let buckets = histogram
-        .get_bucket()
-        .iter()
-        .map(|bucket| (bucket.upper_bound(), bucket.cumulative_count()));
-    let (count, comma) = (histogram.get_sample_count(), if labels.is_empty() { "" } else { "," });
-    for (bucket, (bound, count)) in buckets.chain([(f64::INFINITY, count)]).enumerate() {
-        write!(f, "{name}_bucket{{{labels}{comma}le=\"{}\"}} {count}", Bound(bound))?;
-        if let Some(Exemplar { trace_id, value, time }) = exemplar_of(bucket) {
+    histogram: &HistogramValue,
+) -> io::Result<()> {
+    let comma = if labels.is_empty() { "" } else { "," };
+    for ClassicBucket { upper_bound, cumulative_count, exemplar } in histogram.classic_buckets() {
+        let bound = Bound(upper_bound);
+        write!(out, "{name}_bucket{{{labels}{comma}le=\"{bound}\"}} {cumulative_count}")?;
+        if let Some(Exemplar { trace_id, value, time }) = exemplar {
             let time = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            write!(f, " # {{trace_id=\"{trace_id}\"}} {value} {:.3}", time.as_secs_f64())?;
+            write!(out, " # {{trace_id=\"{trace_id}\"}} {value} {:.3}", time.as_secs_f64())?;
         }
-        f.write_char('\n')?;
+        out.push(b'\n');
     }
-    write_sample(f, format_args!("{name}_sum"), labels, histogram.get_sample_sum())?;
-    write_sample(f, format_args!("{name}_count"), labels, count)
-}
-
-fn label_list(labels: &[LabelPair]) -> String {
-    let pair = |pair: &LabelPair| format!("{}=\"{}\"", pair.name(), Escaped(pair.value()));
-    Vec::from_iter(labels.iter().map(pair)).join(",")
+    write_sample(out, format_args!("{name}_sum"), labels, histogram.exponential.sum())?;
+    write_sample(out, format_args!("{name}_count"), labels, histogram.exponential.count())
 }
 
 /// A bucket's bound in its canonical form, in which a whole number has `.0`.

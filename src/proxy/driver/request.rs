@@ -107,7 +107,7 @@ fn export(ended: EndedRequest, mut metrics: RequestMetrics, sinks: &Sinks) {
     let error = ended.error().cloned();
     let mut record = ended.into_record(&mut |update| metrics.apply(&update));
     record.concurrency = Some(metrics.concurrency());
-    let sampling = sinks.spans.sample(&mut record);
+    let sampling = sinks.otlp.spans.sample(&mut record);
     if record.outcome != Outcome::Ok {
         tracing::debug!(
             route = record.route,

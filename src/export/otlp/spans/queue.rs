@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -30,10 +29,8 @@ pub struct SpanQueue {
     state: Mutex<State>,
     /// A batch is full, or a flush has begun.
     ready: Notify,
-    flush_begun: Notify,
     /// A batch has been sent, or given up on.
     batch_done: Condvar,
-    is_collector_failing: AtomicBool,
 }
 
 #[derive(Default)]
@@ -93,23 +90,8 @@ impl SpanQueue {
         let mut state = self.state.lock();
         state.is_flushing = true;
         self.ready.notify_one();
-        self.flush_begun.notify_one();
         self.batch_done.wait_while_for(&mut state, |state| state.unsent() > 0, timeout);
         state.unsent()
-    }
-
-    /// Completes once for each flush.
-    pub async fn flush_begun(&self) {
-        self.flush_begun.notified().await;
-    }
-
-    /// Whether the latest attempt to send has failed.
-    pub fn is_collector_failing(&self) -> bool {
-        self.is_collector_failing.load(Relaxed)
-    }
-
-    pub fn set_collector_failing(&self, is_failing: bool) {
-        self.is_collector_failing.store(is_failing, Relaxed);
     }
 }
 

@@ -3,20 +3,20 @@
 //! A span is built from its record alone, and so holds no prompt, output, query or credential.
 //! `docs/tracing.md` lists what it does hold.
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::{Duration, SystemTime};
+use std::collections::HashMap;
+use std::time::Duration;
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::span::{Event, SpanKind};
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, SpanFlags, Status};
 use prost::Message;
 
-use super::attributes::Attributes;
 use super::queue::QueuedSpan;
-use crate::config::{Route, host_and_port};
+use crate::config::{OtlpDestination, Route, host_and_port};
+use crate::export::otlp::attributes::{Attributes, resource, scope, unix_nanos};
+use crate::export::otlp::sender::Batch;
 use crate::measure::Operation;
 use crate::measure::dialect::GenAiNames;
 use crate::record::{Outcome, RequestRecord, UNKNOWN_MODEL};
@@ -31,33 +31,23 @@ pub struct SpanEncoder {
 }
 
 impl SpanEncoder {
-    pub fn new(resource: &BTreeMap<String, String>, routes: &[Route]) -> Self {
-        let mut attributes = Attributes::default();
-        resource.iter().for_each(|(key, value)| attributes.text(key, Some(value)));
+    pub fn new(destination: &OtlpDestination, routes: &[Route]) -> Self {
         let server = |route: &Route| {
             let (host, port) = host_and_port(&route.upstream.origin);
             (route.name.clone(), (host.to_owned(), port))
         };
-        Self {
-            resource: Resource { attributes: attributes.into(), ..Resource::default() },
-            servers: routes.iter().map(server).collect(),
-        }
+        Self { resource: resource(destination), servers: routes.iter().map(server).collect() }
     }
 
-    /// The body of one OTLP request.
-    pub fn encode(&self, batch: Vec<QueuedSpan>) -> Vec<u8> {
-        let scope = InstrumentationScope {
-            name: env!("CARGO_PKG_NAME").into(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            ..InstrumentationScope::default()
-        };
-        let spans = batch.into_iter().map(|queued| self.span(&queued)).collect();
+    pub fn encode(&self, batch: &[QueuedSpan]) -> Batch {
+        let spans = batch.iter().map(|queued| self.span(queued)).collect();
         let resource_spans = vec![ResourceSpans {
             resource: Some(self.resource.clone()),
-            scope_spans: vec![ScopeSpans { scope: Some(scope), spans, ..ScopeSpans::default() }],
+            scope_spans: vec![ScopeSpans { scope: Some(scope()), spans, ..ScopeSpans::default() }],
             ..ResourceSpans::default()
         }];
-        ExportTraceServiceRequest { resource_spans }.encode_to_vec()
+        let body = ExportTraceServiceRequest { resource_spans }.encode_to_vec().into();
+        Batch { body, items: batch.len() }
     }
 
     fn span(&self, QueuedSpan { record, context }: &QueuedSpan) -> Span {
@@ -200,9 +190,4 @@ fn events(record: &RequestRecord) -> Vec<Event> {
         })
     };
     events.into_iter().filter_map(event).collect()
-}
-
-fn unix_nanos(time: SystemTime) -> u64 {
-    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    since_epoch.as_nanos().try_into().unwrap_or(u64::MAX)
 }

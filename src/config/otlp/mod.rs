@@ -1,0 +1,195 @@
+//! Where spans and metrics are sent, and how.
+
+mod endpoint;
+mod environment;
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderMap;
+use serde::Deserialize;
+
+pub use endpoint::OtlpEndpoint;
+
+use super::sources::Sources;
+use super::tls::{IdentityEntry, SystemRoots, UpstreamTlsEntry};
+use super::values::{Flag, Parsed, Text, flag_or, parse_share};
+use super::{ConnectionSettings, UpstreamUrl, ValidationError};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OtlpSignal {
+    Traces,
+    Metrics,
+}
+
+impl OtlpSignal {
+    fn path(self) -> &'static str {
+        match self {
+            Self::Traces => "/v1/traces",
+            Self::Metrics => "/v1/metrics",
+        }
+    }
+}
+
+/// A signal that is not sent is `None`.
+#[derive(Clone, Debug)]
+pub struct Otlp {
+    pub traces: Option<OtlpTraces>,
+    pub metrics: Option<OtlpMetrics>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OtlpTraces {
+    pub destination: Arc<OtlpDestination>,
+    pub sample_ratio: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct OtlpMetrics {
+    pub destination: Arc<OtlpDestination>,
+    pub interval: Duration,
+    pub temporality: Temporality,
+}
+
+/// Where one signal goes.
+#[derive(Debug)]
+pub struct OtlpDestination {
+    pub signal: OtlpSignal,
+    /// The config key that the URL is from.
+    pub(super) key: &'static str,
+    /// The whole URL, with the signal's path.
+    pub url: UpstreamUrl,
+    pub connection: ConnectionSettings,
+    pub headers: HeaderMap,
+    /// The attributes that say which process the data is from.
+    pub resource: BTreeMap<String, String>,
+}
+
+impl Otlp {
+    pub fn destinations(&self) -> impl Iterator<Item = &OtlpDestination> {
+        let traces = self.traces.iter().map(|traces| &*traces.destination);
+        traces.chain(self.metrics.iter().map(|metrics| &*metrics.destination))
+    }
+}
+
+/// What the counters and the histograms of a push cover.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Temporality {
+    /// Everything since the series began.
+    Cumulative,
+    /// What is new since the push before.
+    Delta,
+}
+
+impl FromStr for Temporality {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "cumulative" => Ok(Self::Cumulative),
+            // The standard's third choice means deltas for counters and histograms such as ours.
+            "delta" | "lowmemory" => Ok(Self::Delta),
+            _ => Err(format!("`{text}` is not a temporality: write `cumulative` or `delta`")),
+        }
+    }
+}
+
+/// `0.1` or `10%`.
+struct SampleRatio(f64);
+
+impl FromStr for SampleRatio {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let share = parse_share(text).filter(|share| (0.0..=1.0).contains(share));
+        share.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a share from 0 to 1: write one like `0.1` or `10%`")
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "settings such as `{endpoint: 'http://collector:4318'}`")]
+pub struct OtlpEntry {
+    pub endpoint: Option<Parsed<OtlpEndpoint>>,
+    traces_endpoint: Option<Parsed<OtlpEndpoint>>,
+    metrics_endpoint: Option<Parsed<OtlpEndpoint>>,
+    traces: Option<Parsed<Flag>>,
+    metrics: Option<Parsed<Flag>>,
+    temporality: Option<Parsed<Temporality>>,
+    sample_ratio: Option<Parsed<SampleRatio>>,
+    headers: Option<BTreeMap<String, Text>>,
+    ca_file: Option<Text>,
+    client_tls: Option<IdentityEntry>,
+}
+
+impl OtlpEntry {
+    /// Whether it asks for something to be sent, and has no key that says where.
+    pub fn lacks_endpoint(&self) -> bool {
+        self.endpoint.is_none()
+            && self.metrics_endpoint.is_none()
+            && (self.traces_endpoint.is_none() || flag_or(self.metrics, false))
+    }
+
+    pub fn validate(self, sources: &Sources) -> Result<Otlp, ValidationError> {
+        let traces = self.destination(OtlpSignal::Traces, sources)?.map(|destination| {
+            let sample_ratio = self.sample_ratio.as_ref().map_or(1.0, |Parsed(ratio)| ratio.0);
+            OtlpTraces { destination, sample_ratio }
+        });
+        let metrics = self.destination(OtlpSignal::Metrics, sources)?.map(|destination| {
+            let temporality = match self.temporality {
+                Some(Parsed(given)) => given,
+                None => environment::temporality(&variable)?,
+            };
+            let interval = environment::export_interval(&variable)?;
+            Ok(OtlpMetrics { destination, interval, temporality })
+        });
+        Ok(Otlp { traces, metrics: metrics.transpose()? })
+    }
+
+    /// A signal's URL and the key that it is from, unless the signal is off.
+    fn url(&self, signal: OtlpSignal) -> Option<(&'static str, UpstreamUrl)> {
+        let (switch, key, own) = match signal {
+            OtlpSignal::Traces => (self.traces, "otlp.traces_endpoint", &self.traces_endpoint),
+            OtlpSignal::Metrics => (self.metrics, "otlp.metrics_endpoint", &self.metrics_endpoint),
+        };
+        let own = own.clone().and_then(|Parsed(own)| Some((key, own.into_url()?)));
+        let is_on = flag_or(switch, signal == OtlpSignal::Traces || own.is_some());
+        let shared = || Some(("otlp.endpoint", self.endpoint.as_ref()?.0.with_path_of(signal)?));
+        own.or_else(shared).filter(|_| is_on)
+    }
+
+    fn destination(
+        &self,
+        signal: OtlpSignal,
+        sources: &Sources,
+    ) -> Result<Option<Arc<OtlpDestination>>, ValidationError> {
+        let Some((key, url)) = self.url(signal) else {
+            return Ok(None);
+        };
+        // A client certificate is a mistake only if neither signal has a use for it.
+        let mut urls =
+            [OtlpSignal::Traces, OtlpSignal::Metrics].into_iter().flat_map(|any| self.url(any));
+        let is_for_other = !url.is_https() && urls.any(|(_, url)| url.is_https());
+        let tls = UpstreamTlsEntry {
+            ca_file: self.ca_file.clone(),
+            client_tls: self.client_tls.clone().filter(|_| !is_for_other),
+            server_name: None,
+        };
+        let tls = tls
+            .load(&url, sources, &SystemRoots::default())
+            .map_err(|error| error.within("otlp"))?;
+        let connection = ConnectionSettings::with_defaults(&url, tls)
+            .map_err(|message| ValidationError::at(key, message))?;
+        let headers =
+            environment::headers(signal, &self.headers.clone().unwrap_or_default(), &variable)?;
+        let resource = environment::resource(&variable)?;
+        Ok(Some(Arc::new(OtlpDestination { signal, key, url, connection, headers, resource })))
+    }
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
