@@ -21,7 +21,10 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
-    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus, --enable-feature=exemplar-storage]
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --enable-feature=exemplar-storage,native-histograms
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../prometheus/rules.yaml:/etc/prometheus/rules.yaml:ro

@@ -3,6 +3,7 @@ admin_listen: :9484
 labels:
   team: {request_header: x-team}
 exemplars: true
+native_histograms: true
 routes:
   - name: llm
     upstream: http://host.docker.internal:8000 # a model server on this machine

@@ -35,8 +35,11 @@ groups:
             / sum by (namespace, route, class, slo) (increase(streamgauge_slo_requests_total[6h]))
       - record: route_class_result:streamgauge_ttft_results:increase10m
         expr: sum by (namespace, route, class, result) (increase(streamgauge_slo_requests_total{slo="ttft", result=~"met|slow"}[10m]))
+      # This reads the native histogram if Prometheus stores one, and otherwise the classic series.
       - record: route_class:streamgauge_ttft_seconds:p99_10m
-        expr: histogram_quantile(0.99, sum by (namespace, route, class, le) (rate(streamgauge_ttft_seconds_bucket[10m])))
+        expr: |
+          histogram_quantile(0.99, sum by (namespace, route, class) (rate(streamgauge_ttft_seconds[10m])))
+          or histogram_quantile(0.99, sum by (namespace, route, class, le) (rate(streamgauge_ttft_seconds_bucket[10m])))
       - record: route_delivery:streamgauge_streams:increase10m
         expr: sum by (namespace, route, delivery) (increase(streamgauge_streams_total{delivery!="undetermined"}[10m]))
       - record: route_cause:streamgauge_buffering:increase10m

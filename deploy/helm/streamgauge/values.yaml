@@ -15,7 +15,11 @@ config:
   otlp:
     endpoint: "" # such as http://otel-collector:4318, which turns spans on
     sample_ratio: 1
+    traces: true # false sends no spans to the endpoint
+    metrics: false # true pushes the metrics to the endpoint too
+    # temporality: delta # for Datadog
   exemplars: false # Prometheus needs its exemplar-storage feature for these
+  native_histograms: false # Prometheus must take them too: see serviceMonitor.scrapeNativeHistograms
   routes:
     - name: llm
       upstream: http://vllm:8000
@@ -65,6 +69,10 @@ serviceMonitor:
   enabled: false
   interval: 15s
   labels: {}
+  # For Prometheus 3.8 or later. An earlier one needs its native-histograms feature instead.
+  scrapeNativeHistograms: false
+  relabelings: []
+  metricRelabelings: [] # such as [{action: drop, sourceLabels: [__name__], regex: "streamgauge_ttft_by_prompt.*"}]
 prometheusRule:
   enabled: false
   labels: {}

@@ -12,7 +12,16 @@ spec:
   selector:
     matchLabels:
       {{- include "streamgauge.selector" . | nindent 6 }}
+  {{- if .Values.serviceMonitor.scrapeNativeHistograms }}
+  scrapeNativeHistograms: true
+  {{- end }}
   endpoints:
     - port: admin
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- with .Values.serviceMonitor.relabelings }}
+      relabelings: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.serviceMonitor.metricRelabelings }}
+      metricRelabelings: {{ toJson . }}
+      {{- end }}
 {{- end }}
