@@ -7,13 +7,15 @@ drain_timeout: 10m
 watch_files: true # reload when this file changes
 
 labels:
-  team: {request_header: x-team, values: [chat, search]}
+  team: {request_header: x-team, values: [chat, search], histograms: false}
   key: {request_header: authorization, hash: true, log_only: true}
   backend: {response_header: x-litellm-model-id, max_values: 20}
 otlp:
-  endpoint: ${OTLP_ENDPOINT:-} # such as http://127.0.0.1:4318; no spans are sent while it is empty
+  endpoint: ${OTLP_ENDPOINT:-} # such as http://127.0.0.1:4318; nothing is sent while it is empty
   sample_ratio: 0.1
+  metrics: false # true pushes the metrics too
 exemplars: true
+native_histograms: false # true is more exact, and takes far fewer series
 
 routes:
   # An SDK's base URL for this one is http://127.0.0.1:8484/vllm/v1

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 
 use crate::client::{self, Client, header, read_head, request};
 use crate::compare::ratio_range;
@@ -100,31 +101,51 @@ pub async fn cardinality(upstream: SocketAddr) -> Result<()> {
         "| Limit | Distinct values | Label sets | Series | Scrape, MB | Resident, MiB | Peak, MiB |"
     );
     println!("|---|--:|--:|--:|--:|--:|--:|");
-    let request = String::from_utf8(request(Plan { tokens: 3, ..Plan::default() }, 200, "m")?)?;
-    for (limit, keys) in [("`max_values`", ""), ("`max_label_sets`", ", max_values: 1000000")] {
+    for (limit, keys) in [
+        ("`max_values`", ""),
+        ("`max_label_sets`", ", max_values: 1000000"),
+        ("`max_label_sets`, `histograms: false`", ", max_values: 1000000, histograms: false"),
+    ] {
         let labels = format!("labels: {{user: {{request_header: x-user{keys}}}}}");
         let subject = start(upstream, &labels).await?;
         let mut client = Client::connect(subject.address).await?;
         for sent in 1..=DISTINCT_VALUES {
-            let request = request.replacen("host", &format!("x-user: user-{sent}\r\nhost"), 1);
+            let request = request_of_user(sent, Plan { tokens: 3, ..Plan::default() })?;
             client.stream(request.as_bytes(), |_| {}).await?;
             if [DISTINCT_VALUES / 10, DISTINCT_VALUES].contains(&sent) {
                 println!("| {limit} | {sent} | {} |", describe_size(&subject).await?);
             }
         }
-        // The live page keeps snapshots for five minutes, which are full only after that.
-        tokio::time::sleep(Duration::from_mins(5)).await;
-        println!("| {limit} | 5 minutes later | {} |", describe_size(&subject).await?);
+        // The live page keeps five minutes of samples, so its memory is full only after that.
+        let callers = JoinSet::from_iter((0..50).map(|_| call_as_any_user(subject.address)));
+        if let Ok(failed) = tokio::time::timeout(Duration::from_mins(5), callers.join_all()).await {
+            failed.into_iter().collect::<Result<()>>()?;
+        }
+        println!("| {limit} | 5 busy minutes later | {} |", describe_size(&subject).await?);
     }
     println!();
     Ok(())
+}
+
+fn request_of_user(user: usize, plan: Plan) -> Result<String> {
+    let request = String::from_utf8(request(plan, 200, "m")?)?;
+    Ok(request.replacen("host", &format!("x-user: user-{user}\r\nhost"), 1))
+}
+
+/// The streams' pace varies, so that each histogram has many buckets in use.
+async fn call_as_any_user(proxy: SocketAddr) -> Result<()> {
+    let mut client = Client::connect(proxy).await?;
+    loop {
+        let plan = Plan { tokens: 10, interval_ms: fastrand::u64(1..50), ..Plan::default() };
+        client.stream(request_of_user(fastrand::usize(1..=500), plan)?.as_bytes(), |_| {}).await?;
+    }
 }
 
 async fn describe_size(subject: &Subject) -> Result<String> {
     let (resident, mut page) = (subject.resident_kib()? / 1024.0, Vec::new());
     client::get(subject.admin, "/metrics", |chunk| page.extend_from_slice(chunk)).await?;
     let count = |start| memmem::find_iter(&page, start).count();
-    let (sets, series) = (count("\nstreamgauge_ttft_seconds_count"), count("\nstreamgauge_"));
+    let (sets, series) = (count(r#"kind="output""#), count("\nstreamgauge_"));
     let (megabytes, peak) = (page.len() as f64 / 1e6, subject.peak_resident_kib()? / 1024.0);
     Ok(format!("{sets} | {series} | {megabytes:.1} | {resident:.0} | {peak:.0}"))
 }

@@ -103,7 +103,7 @@ impl ConfigFile {
             routes: routes(self.routes.unwrap_or_default(), &labels, sources)?,
             labels: labels.into(),
             max_label_sets: count_or(self.max_label_sets, 500),
-            lacks_otlp_endpoint: self.otlp.as_ref().is_some_and(OtlpEntry::lacks_endpoint),
+            otlp_warning: self.otlp.as_ref().and_then(OtlpEntry::warning),
             otlp: self.otlp.unwrap_or_default().validate(sources)?,
             exemplars: flag_or(self.exemplars, false),
             native_histograms: flag_or(self.native_histograms, false),

@@ -71,8 +71,7 @@ pub struct Config {
     /// For each route that has no limit of its own.
     pub max_label_sets: usize,
     pub otlp: Otlp,
-    /// The `otlp` key asks for something to be sent, and does not say where.
-    lacks_otlp_endpoint: bool,
+    otlp_warning: Option<&'static str>,
     pub exemplars: bool,
     pub native_histograms: bool,
     pub buckets: Buckets,

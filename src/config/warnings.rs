@@ -15,14 +15,10 @@ impl Config {
             );
             warnings.into_iter().map(move |warning| format!("routes[{index}].{warning}"))
         };
-        let no_endpoint = self.lacks_otlp_endpoint.then(|| {
-            "otlp.endpoint: is missing, so there is nowhere to send to unless `--otlp-endpoint` is given"
-                .into()
-        });
         (self.routes.iter().enumerate().flat_map(of_route))
             .chain(self.labels.iter().filter_map(target_label))
             .chain(self.otlp.destinations().find_map(grpc_port))
-            .chain(no_endpoint)
+            .chain(self.otlp_warning.map(str::to_owned))
             .collect()
     }
 }

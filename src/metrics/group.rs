@@ -54,10 +54,10 @@ impl SeriesGroup {
         counters.into_iter().for_each(|counter| self.increment(counter, 0));
     }
 
-    /// Makes these histograms exist, unless the set has any already.
-    pub fn create_histograms(&mut self, histograms: impl IntoIterator<Item = Histogram>) {
-        if self.histograms.values.lock().is_empty() {
-            histograms.into_iter().for_each(|histogram| drop(self.histograms.lock(histogram)));
+    /// Makes these histograms exist. Every request calls it, so it only counts them once they do.
+    pub fn create_histograms(&mut self, histograms: &[Histogram]) {
+        if self.histograms.values.lock().len() < histograms.len() {
+            histograms.iter().for_each(|&histogram| drop(self.histograms.lock(histogram)));
         }
     }
 

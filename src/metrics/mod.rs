@@ -82,7 +82,7 @@ impl Metrics {
         series.set(Gauge::LastReloadSuccessful, 1.0);
         series.increment(Counter::RequestLogDropped, 0);
         series.increment(Counter::Paused, 0);
-        series.create_histograms([Histogram::SchedulerLag]);
+        series.create_histograms(&[Histogram::SchedulerLag]);
         drop(series);
         let (registry, has_exemplars, has_native_histograms) = Default::default();
         Self { store, global, registry, has_exemplars, has_native_histograms }

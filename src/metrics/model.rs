@@ -55,7 +55,7 @@ pub fn create_counters_and_gauges(series: &mut SeriesGroup) {
 /// Histograms are nine tenths of a model's series, so they wait for its first request. They are
 /// then created together, so that `rate()` sees the first sample of one that is rarely used.
 pub fn create_histograms(series: &mut SeriesGroup) {
-    series.create_histograms(HISTOGRAMS);
+    series.create_histograms(&HISTOGRAMS);
 }
 
 /// Counts a request that has ended.

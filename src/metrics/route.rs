@@ -66,7 +66,7 @@ impl RouteMetrics {
         series.create_counters(BufferingCause::VARIANTS.iter().copied().map(Counter::Buffering));
         series.create_counters(Unmeasured::VARIANTS.iter().copied().map(Counter::Unmeasured));
         series.create_counters(ErrorReason::VARIANTS.iter().copied().map(Counter::Errors));
-        series.create_histograms([Histogram::Connect]);
+        series.create_histograms(&[Histogram::Connect]);
         drop(series);
 
         state.models.unpin_all();

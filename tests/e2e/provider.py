@@ -59,7 +59,8 @@ class Provider(Handler):
         for _ in range(plan["tokens"] if plan["itl"] else 0):
             self.chunk(WORD)
             time.sleep(plan["itl"])
-        self.chunk(END if plan["itl"] else WORD * plan["tokens"] + END)
+        end = END if plan.get("prefill", True) else END.replace(b"timings", b"ignored")
+        self.chunk(end if plan["itl"] else WORD * plan["tokens"] + end)
         self.chunk(b"")
 
 

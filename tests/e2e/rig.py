@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/streamgauge"
+TRIXIE = Path(os.environ["E2E_CACHE"]) / "trixie/usr/bin"
 CHAT = "/v1/chat/completions"
 
 

@@ -16,7 +16,49 @@ def shortened(rules):
     return re.sub(r"(\[|for: |offset )(\d+)([mh])\b", lambda found: found[1] + found[2] + unit[found[3]], rules)
 
 
-class Stack:
+class Prometheus:
+    """It scrapes the replicas every second, and evaluates the shipped rules."""
+
+    def __init__(self, programs, replicas, program="prometheus", features=(), job=None, **keys):
+        self.replicas, self.port = replicas, free_port()
+        targets = [f"127.0.0.1:{replica.admin}" for replica in replicas]
+        rules = programs.write("rules.yaml", shortened((ROOT / "deploy/prometheus/rules.yaml").read_text()))
+        config = {
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "rule_files": [str(rules)],
+            "scrape_configs": [{"job_name": "streamgauge", "static_configs": [{"targets": targets}], **(job or {})}],
+            **keys,
+        }
+        programs.start(
+            self.port,
+            program,
+            f"--config.file={programs.write(f'{self.port}.yaml', config)}",
+            f"--storage.tsdb.path={programs.folder}/{self.port}",
+            f"--enable-feature={','.join(['exemplar-storage', *features])}",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+        )
+        scraped = "count(count_over_time(streamgauge_build_info[1m]) > 2)"
+        eventually("two scrapes", lambda: self.value(scraped) == len(replicas))
+
+    def api(self, path, **parameters):
+        return json.loads(get(self.port, f"/api/v1/{path}?{urlencode(parameters)}"))["data"]
+
+    def query(self, expression):
+        return self.api("query", query=expression)["result"]
+
+    def exemplars(self, expression):
+        """Each with the labels of its series."""
+        found = self.api("query_exemplars", query=expression)
+        return [(series["seriesLabels"], exemplar) for series in found for exemplar in series["exemplars"]]
+
+    def value(self, expression):
+        return next((float(series["value"][1]) for series in self.query(expression)), None)
+
+    def call(self, name, plan, timeout=60, headers=None):
+        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, headers, timeout)
+
+
+class Stack(Prometheus):
     def __init__(self, programs, routes, replicas=2, **keys):
         self.notifications = notifications = []
 
@@ -26,11 +68,10 @@ class Stack:
                 self.begin("text/plain")
                 self.chunk(b"")
 
-        self.replicas = [Proxy(programs, *routes, **keys) for _ in range(replicas)]
+        replicas = [Proxy(programs, *routes, **keys) for _ in range(replicas)]
         self.alertmanager = self.start_alertmanager(programs, serve(programs, Webhook))
-        self.port = self.start_prometheus(programs, self.alertmanager)
-        scraped = "count(count_over_time(streamgauge_build_info[1m]) > 2)"
-        eventually("two scrapes", lambda: self.value(scraped) == replicas)
+        alerting = {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{self.alertmanager}"]}]}]}
+        super().__init__(programs, replicas, alerting=alerting)
         # Until its first scrape, Prometheus rightly finds no replica up.
         eventually("the start to pass", lambda: not self.query("ALERTS"))
 
@@ -50,40 +91,6 @@ class Stack:
             "--cluster.listen-address=",
         )
         return port
-
-    def start_prometheus(self, programs, alertmanager):
-        port = free_port()
-        targets = [f"127.0.0.1:{replica.admin}" for replica in self.replicas]
-        rules = programs.write("rules.yaml", shortened((ROOT / "deploy/prometheus/rules.yaml").read_text()))
-        config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(rules)],
-            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager}"]}]}]},
-            "scrape_configs": [{"job_name": "streamgauge", "static_configs": [{"targets": targets}]}],
-        }
-        programs.start(
-            port,
-            "prometheus",
-            f"--config.file={programs.write('prometheus.yaml', config)}",
-            f"--storage.tsdb.path={programs.folder}/data",
-            "--enable-feature=exemplar-storage",
-            f"--web.listen-address=127.0.0.1:{port}",
-        )
-        return port
-
-    def query(self, expression):
-        return json.loads(get(self.port, "/api/v1/query?" + urlencode({"query": expression})))["data"]["result"]
-
-    def exemplars(self, expression):
-        """Each with the labels of its series."""
-        found = json.loads(get(self.port, "/api/v1/query_exemplars?" + urlencode({"query": expression})))["data"]
-        return [(series["seriesLabels"], exemplar) for series in found for exemplar in series["exemplars"]]
-
-    def value(self, expression):
-        return next((float(series["value"][1]) for series in self.query(expression)), None)
-
-    def call(self, name, plan, timeout=60, headers=None):
-        return post(random.choice(self.replicas).port, f"/{name}{CHAT}", plan, headers, timeout)
 
     def alerts(self):
         return [alert for notification in self.notifications for alert in notification["alerts"]]

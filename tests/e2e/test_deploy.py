@@ -9,6 +9,7 @@ import typing
 
 import kubernetes_validate
 import yaml
+from dashboard import DASHBOARD
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
@@ -17,7 +18,6 @@ from rig import BINARY, CHAT, ROOT, Proxy, free_port, route, run
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/streamgauge"
 RULES = yaml.safe_load((DEPLOY / "prometheus/rules.yaml").read_text())
-DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
 
 
 def test_the_rules_pass_their_own_tests():
@@ -186,10 +186,24 @@ def test_the_chart_outlasts_the_drain_and_restarts_on_a_config_change():
 
 
 def test_the_charts_switches_give_a_valid_config(programs):
-    settings = ("labels.team.request_header=x-team", "otlp.endpoint=http://127.0.0.1:1", "exemplars=true")
+    settings = ["labels.team.request_header=x-team", "labels.team.histograms=false", "buckets.output_tokens=false"]
+    settings += ["otlp.endpoint=http://127.0.0.1:1", "otlp.metrics=true", "exemplars=true", "native_histograms=true"]
     text = render(*(f"config.{setting}" for setting in settings))["ConfigMap", ""]["data"]["config.yaml"]
     run(BINARY, "check", "--config", programs.write("config.yaml", text))
-    assert yaml.safe_load(text)["otlp"] == {"endpoint": "http://127.0.0.1:1", "sample_ratio": 1}
+    config = yaml.safe_load(text)
+    assert config["otlp"] == {"endpoint": "http://127.0.0.1:1", "sample_ratio": 1, "traces": True, "metrics": True}
+    assert config["native_histograms"] is True
+
+
+def test_the_charts_service_monitor_has_only_the_options_that_are_set():
+    def spec(*settings):
+        return render(*(f"serviceMonitor.{each}" for each in ("enabled=true", *settings)))["ServiceMonitor", ""]["spec"]
+
+    plain = spec()
+    assert (plain.keys(), plain["endpoints"]) == ({"selector", "endpoints"}, [{"port": "admin", "interval": "15s"}])
+    full = spec("scrapeNativeHistograms=true", "relabelings[0].targetLabel=env", "metricRelabelings[0].action=drop")
+    relabelings = {"relabelings": [{"targetLabel": "env"}], "metricRelabelings": [{"action": "drop"}]}
+    assert (full["scrapeNativeHistograms"], full["endpoints"]) == (True, [plain["endpoints"][0] | relabelings])
 
 
 def test_the_chart_reloads_a_renewed_secret_and_not_a_changed_config():

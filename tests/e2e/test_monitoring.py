@@ -1,17 +1,15 @@
 """Real Prometheus and Alertmanager watch two replicas, with the shipped rules and dashboard."""
 
-import itertools
-import json
 import math
 import random
 import re
-import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dashboard
 import pytest
 from collector import Collector
 from provider import ask, serve, traffic
-from rig import ROOT, Programs, eventually, get, route, run
+from rig import Programs, eventually, get, route, run
 from stack import Stack
 
 SLO = {"ttft": "1s", "time_to_answer": "5s", "max_gap": "5s"}
@@ -24,7 +22,7 @@ def stack(tmp_path_factory):
         routes = [route(provider, name, path_prefix=name, slo=SLO) for name in ("healthy", "slow", "hung", "held")]
         keys = {
             "labels": {"team": {"request_header": "x-team"}},
-            "otlp": {"endpoint": Collector(programs).url, "sample_ratio": 0.1},
+            "otlp": {"endpoint": Collector(programs).url, "sample_ratio": 0.1, "metrics": True},
             "exemplars": True,
         }
         yield Stack(programs, [*routes, route(provider, "skewed", path_prefix="skewed")], **keys)
@@ -69,28 +67,8 @@ def test_the_p99_across_replicas_is_near_the_exact_one(stack):
 
 
 def test_every_dashboard_query_returns_data(stack):
-    for _ in range(3):
-        stack.call("healthy", ask(), headers={"x-team": "chat"})
-        stack.call("held", ask(ttft=0.4, tokens=50, itl=0))
-        stack.call("healthy", ask(status=503))
-        stack.call("healthy", ask(), headers={"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"})
-        get(stack.replicas[0].port, "/healthy/health")
-        time.sleep(1)
-    dashboard = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
-    targets = [target for panel in dashboard["panels"] for target in panel.get("targets", [])]
-    assert len(targets) > 30
-    offered = {series["metric"]["label"] for series in stack.query("streamgauge_label_info")}
-    assert offered == {"route", "class", "model", "team"}
-    for target, label in itertools.product(targets, offered):
-        query = re.sub(r"\$__(rate_interval|interval|range)", "1h", target["expr"])
-        query = re.sub(r"\$(route|class|model)", ".+", query).replace("$breakdown", label)
-        found = [series["metric"] for series in stack.query(query) if series["value"][1] != "NaN"]
-        assert found, query
-        assert "$breakdown" not in target["expr"] or all(label in labels for labels in found), query
-        assert not target.get("exemplar") or stack.exemplars(query), query
-    for variable in dashboard["templating"]["list"][1:]:
-        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        assert all(label in series["metric"] for series in stack.query(re.sub(r"\$\w+", ".+", selector)) or [None])
+    dashboard.send_every_kind_of_request(stack, "healthy", "held")
+    dashboard.assert_every_query_returns_data(stack)
 
 
 def test_the_exposition_passes_promtools_lint(stack):

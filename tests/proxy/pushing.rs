@@ -115,7 +115,7 @@ fn deltas_lose_nothing_and_repeat_nothing_across_an_outage() {
 }
 
 #[test]
-fn deltas_that_a_reload_turns_on_leave_out_what_came_before() {
+fn deltas_cover_the_time_from_the_reload_that_turns_them_on_to_the_one_that_turns_them_off() {
     let (collector, rig) = (Upstream::new(), start(AN_HOUR, ""));
     run_request(&rig);
     let config =
@@ -124,7 +124,7 @@ fn deltas_that_a_reload_turns_on_leave_out_what_came_before() {
         rig.proxy.reload(&config, RELOADED);
         run_request(&rig);
     }
-    rig.proxy.signal("INT");
+    rig.proxy.reload(&rig.upstream.route(""), RELOADED);
     assert_eq!(Push::receive(&collector, ACCEPTED).requests(), 2.0);
 }
 

@@ -126,11 +126,26 @@ pub struct OtlpEntry {
 }
 
 impl OtlpEntry {
-    /// Whether it asks for something to be sent, and has no key that says where.
-    pub fn lacks_endpoint(&self) -> bool {
-        self.endpoint.is_none()
+    /// A warning if it seems to ask for something that will not be sent.
+    pub fn warning(&self) -> Option<&'static str> {
+        let lacks_endpoint = self.endpoint.is_none()
             && self.metrics_endpoint.is_none()
-            && (self.traces_endpoint.is_none() || flag_or(self.metrics, false))
+            && (self.traces_endpoint.is_none() || flag_or(self.metrics, false));
+        let is_for_metrics = self.temporality.is_some() || !flag_or(self.traces, true);
+        let has_url = |given: &Option<Parsed<OtlpEndpoint>>| {
+            given.clone().is_some_and(|Parsed(endpoint)| endpoint.into_url().is_some())
+        };
+        let wants_metrics =
+            has_url(&self.metrics_endpoint) || (has_url(&self.endpoint) && is_for_metrics);
+        if lacks_endpoint {
+            Some(
+                "otlp.endpoint: is missing, so there is nowhere to send to unless `--otlp-endpoint` is given",
+            )
+        } else if wants_metrics && self.url(OtlpSignal::Metrics).is_none() {
+            Some("otlp.metrics: is not `true`, so no metrics are pushed")
+        } else {
+            None
+        }
     }
 
     pub fn validate(self, sources: &Sources) -> Result<Otlp, ValidationError> {

@@ -16,7 +16,7 @@ mod retry;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use spans::Sampling;
 
@@ -49,6 +49,11 @@ impl OtlpExporter {
 
     /// Sends the spans that are queued and the metrics' last values, both at once.
     pub(super) fn flush(&self) {
-        self.metrics.flush_during(FLUSH_TIMEOUT, || self.spans.flush(FLUSH_TIMEOUT));
+        let (deadline, last_push) =
+            (Instant::now() + FLUSH_TIMEOUT, self.metrics.begin_last_push());
+        self.spans.flush(FLUSH_TIMEOUT);
+        if let Some(last_push) = last_push {
+            last_push.wait_until(deadline);
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! Reads the body of a collector's response: what it has rejected, and its own words on why.
 
 use bytes::Bytes;
-use http::HeaderMap;
 use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
 use prost::Message;
 
 use crate::measure::truncate_name;
 
-/// Header values shorter than this are not taken for credentials.
+/// A shorter part of a header's value is not taken for a credential.
 const MIN_SECRET_BYTES: usize = 8;
 
 /// What a collector says about a batch that it has accepted. Both signals have this message.
@@ -52,11 +52,12 @@ pub fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
 }
 
 /// A collector's message as the end of one of ours: short, on one line and in quotes. It may repeat
-/// a key that it has refused, so the values of the headers that were `sent` are hidden.
+/// a key that it has refused, whole or in part, so the values of the headers that were `sent` are
+/// hidden.
 pub fn quote(message: &str, sent: &HeaderMap) -> String {
-    let values = sent.values().filter_map(|value| value.to_str().ok());
-    let secrets =
-        values.flat_map(str::split_whitespace).filter(|word| word.len() >= MIN_SECRET_BYTES);
+    let words = || sent.values().flat_map(HeaderValue::to_str).flat_map(str::split_whitespace);
+    let parts = words().flat_map(|word| word.split(|each: char| !each.is_ascii_alphanumeric()));
+    let secrets = words().chain(parts).filter(|text| text.len() >= MIN_SECRET_BYTES);
     let hidden = secrets.fold(message.to_owned(), |message, secret| message.replace(secret, "…"));
     match Vec::from_iter(hidden.split_whitespace()).join(" ").as_str() {
         "" => String::new(),
@@ -88,6 +89,8 @@ mod tests {
             quote("Bearer token\n 0123456789 is \x1b[31mwrong\n", &sent),
             r#", and said "Bearer token … is \u{1b}[31mwrong""#
         );
+        let compound = headers("x-auth", "key=abcdefgh/ijklmnop");
+        assert_eq!(quote(r"abcdefgh\/ijklmnop?", &compound), r#", and said "…\\/…?""#);
         assert_eq!(quote(" \n", &sent), "");
         assert!(quote(&"é".repeat(9000), &sent).len() < 300);
     }
