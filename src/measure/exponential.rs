@@ -45,7 +45,9 @@ impl ExponentialHistogram {
     pub fn observe(&mut self, sample: f64) {
         self.add_to_bucket(index_of(sample), 1);
         self.sum += sample;
-        (self.min, self.max) = (self.min.min(sample), self.max.max(sample));
+        if !(self.min..=self.max).contains(&sample) {
+            (self.min, self.max) = (self.min.min(sample), self.max.max(sample));
+        }
     }
 
     /// Adds all the samples of `other`.
@@ -119,22 +121,23 @@ impl ExponentialHistogram {
 
     fn add_to_bucket(&mut self, index: i32, count: u64) {
         match self.position_of(index) {
-            Ok(position) => {
-                let bucket = &mut self.buckets[position];
-                *bucket = Bucket::new(index, bucket.count() + count);
-            }
+            Ok(position) => self.buckets[position].add(count),
             Err(position) => self.buckets.insert(position, Bucket::new(index, count)),
         }
     }
 }
 
-/// This is `ceil(16 * log2(sample))`. Reading the float's exponent spares each token a logarithm.
+/// This is `ceil(16 * log2(sample))`. Reading the float's bits spares each token a logarithm.
 fn index_of(sample: f64) -> i32 {
     const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
     let bits = sample.clamp(ExponentialHistogram::ZERO_THRESHOLD, LARGEST_BOUND).to_bits();
     let doublings = (bits >> FRACTION_BITS) as i32 - (f64::MAX_EXP - 1);
-    let from_1_to_2 = f64::from_bits(1.0_f64.to_bits() | bits & ((1 << FRACTION_BITS) - 1));
-    doublings * BUCKETS_PER_DOUBLING + BOUNDS.partition_point(|bound| *bound < from_1_to_2) as i32
+    let fraction = bits & ((1 << FRACTION_BITS) - 1);
+    let from_1_to_2 = f64::from_bits(1.0_f64.to_bits() | fraction);
+    // No bound `i` is above `1 + i/16`, so the fraction's sixteenths are where the search can start.
+    let sixteenths = (fraction >> (FRACTION_BITS - ExponentialHistogram::SCHEMA as u32)) as usize;
+    let further = BOUNDS[sixteenths..].iter().take_while(|bound| **bound < from_1_to_2).count();
+    doublings * BUCKETS_PER_DOUBLING + (sixteenths + further) as i32
 }
 
 fn middle_of(index: i32) -> f64 {
@@ -142,7 +145,7 @@ fn middle_of(index: i32) -> f64 {
 }
 
 /// An index in the high 16 bits, and a count in the others. Every open stream has dozens of these,
-/// and two fields would take twice the memory.
+/// and two fields would take twice the memory. At a million samples a second, the count lasts 8 years.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Bucket(i64);
 
@@ -151,7 +154,11 @@ impl Bucket {
     const MAX_COUNT: u64 = (1 << Self::COUNT_BITS) - 1;
 
     fn new(index: i32, count: u64) -> Self {
-        Self(i64::from(index) << Self::COUNT_BITS | count.min(Self::MAX_COUNT) as i64)
+        Self(i64::from(index) << Self::COUNT_BITS | count as i64)
+    }
+
+    fn add(&mut self, count: u64) {
+        self.0 += count as i64;
     }
 
     fn index(self) -> i32 {

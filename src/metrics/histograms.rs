@@ -113,7 +113,7 @@ impl HistogramValue {
 
     /// The position of the first bound that a sample does not exceed, or the number of bounds.
     fn bucket_of(&self, sample: f64) -> usize {
-        self.bounds.partition_point(|bound| *bound < sample)
+        self.bounds.iter().take_while(|bound| **bound < sample).count()
     }
 
     fn exemplar_position(&self, bucket: usize) -> Option<usize> {
