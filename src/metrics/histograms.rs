@@ -46,7 +46,7 @@ pub struct HistogramValue {
     bounds: Bounds,
     /// One for each bound, and a last one for larger samples. They are not cumulative.
     classic: Box<[u64]>,
-    /// It has the count and the sum too.
+    /// The exponential buckets, with the count and the sum of all samples.
     pub exponential: ExponentialHistogram,
     /// The latest in each classic bucket that has one.
     pub exemplars: Vec<Exemplar>,

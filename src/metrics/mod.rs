@@ -155,7 +155,7 @@ impl Metrics {
         families
     }
 
-    /// Its samples are those since the last call of [`Self::take_snapshot`].
+    /// A copy of the counts, with the samples since the last call of [`Self::take_snapshot`].
     pub fn snapshot(&self) -> Snapshot {
         self.snapshot_with(|series| series.recent.clone())
     }

@@ -100,6 +100,19 @@ def test_every_dashboard_query_and_every_rule_has_data(servers, stored):
         assert server.query(name), name
 
 
+def test_every_native_series_keeps_its_exemplar(programs):
+    proxy = Proxy(programs, route(serve(programs)), exemplars=True, native_histograms=True)
+    traces = {f"model-{number}": f"{number:032x}" for number in range(1, 5)}
+    for model, trace in traces.items():
+        plan = ask(ttft=1, tokens=2, itl=1) | {"model": model}
+        post(proxy.port, CHAT, plan, {"traceparent": f"00-{trace}-{'cd' * 8}-01"})
+    proxy.records(len(traces))
+    server = start_prometheus(programs, [proxy], "native")
+    for name in ("ttft", "max_gap", "duration"):
+        found = server.exemplars(f"streamgauge_{name}_seconds")
+        assert {labels["model"]: exemplar["labels"]["trace_id"] for labels, exemplar in found} == traces
+
+
 @pytest.mark.parametrize("stored", ["classic", "native"])
 def test_the_manuals_queries_have_data(servers, stored):
     dashboard.send_every_kind_of_request(servers[stored], "healthy", "held")

@@ -3,9 +3,9 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ScrapeFormat {
     Text,
-    /// It has exemplars.
+    /// A text format that has exemplars.
     OpenMetrics,
-    /// It has exemplars and native histograms.
+    /// A binary format that has exemplars and native histograms.
     Protobuf,
 }
 

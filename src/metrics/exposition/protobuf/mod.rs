@@ -1,4 +1,9 @@
 //! Prometheus's protobuf format, which is the only one with native histograms.
+//!
+//! Exemplars are written in the way that Prometheus reads them all, which is not the way that the
+//! schema suggests. Version 2.53 skips most of those in a native histogram's own field, so they are
+//! only on the classic buckets. Version 3.5 reads those of only the first series in a message, so a
+//! series that has any begins a further message for its family.
 
 mod wire;
 
@@ -13,23 +18,32 @@ use crate::metrics::histograms::{Exemplar, HistogramValue};
 
 /// Writes one series of a family.
 ///
-/// A family is one message, which follows its own length. Protobuf messages that are written one
-/// after another read as one, so the family's head and each series are written separately. To find
-/// that length, each series is built once more before the first is written.
+/// A message follows its own length. Protobuf messages that are written one after another read as
+/// one, so the head and each series are written separately. To find that length, each series is
+/// built once more before the head is written.
 pub fn write_series(family: &Family, position: usize, out: &mut Vec<u8>) -> io::Result<()> {
-    let series = &family.series[position];
-    if position == 0 {
+    let (series, later) = (&family.series[position], &family.series[position + 1..]);
+    let own_entry = entry(series);
+    if position == 0 || has_exemplars(series) {
         let kind = match series.value {
             SeriesValue::Counter(_) => wire::COUNTER,
             SeriesValue::Gauge(_) => wire::GAUGE,
             SeriesValue::Histogram(_) => wire::HISTOGRAM,
         };
         let head = wire::FamilyHead { name: family.name.clone(), help: family.help.clone(), kind };
-        let rest: usize = family.series.iter().map(|series| entry(series).encoded_len()).sum();
-        prost::encode_length_delimiter(head.encoded_len() + rest, out)?;
+        let rest = later.iter().take_while(|series| !has_exemplars(series));
+        let rest_length: usize = rest.map(|series| entry(series).encoded_len()).sum();
+        prost::encode_length_delimiter(
+            head.encoded_len() + own_entry.encoded_len() + rest_length,
+            out,
+        )?;
         head.encode(out)?;
     }
-    Ok(entry(series).encode(out)?)
+    Ok(own_entry.encode(out)?)
+}
+
+fn has_exemplars(series: &Series) -> bool {
+    matches!(&series.value, SeriesValue::Histogram(value) if !value.exemplars.is_empty())
 }
 
 fn entry(series: &Series) -> wire::FamilyEntry {
@@ -69,7 +83,6 @@ fn histogram(value: &HistogramValue) -> wire::Histogram {
         zero_count: Some(value.exponential.zero_count()),
         positive_span,
         positive_delta,
-        exemplars: value.exemplars.iter().map(exemplar).collect(),
         ..classic
     }
 }
@@ -106,6 +119,7 @@ fn exemplar(Exemplar { trace_id, value, time }: &Exemplar) -> wire::Exemplar {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::TraceId;
 
     fn native(bounds: &[f64], samples: &[f64]) -> wire::Histogram {
         let mut value = HistogramValue::new(bounds.into());
@@ -125,6 +139,33 @@ mod tests {
         assert_eq!((histogram.zero_count, histogram.sample_count), (Some(1), 8));
         let classic = histogram.bucket.iter().map(|each| (each.upper_bound, each.cumulative_count));
         assert_eq!(Vec::from_iter(classic), [(1.0, 7), (f64::INFINITY, 8)]);
+    }
+
+    #[test]
+    fn a_family_is_one_message_but_for_a_further_one_at_each_series_with_exemplars() {
+        #[derive(Message)]
+        struct WholeFamily {
+            #[prost(message, repeated, tag = 4)]
+            metric: Vec<wire::Metric>,
+        }
+
+        let time = SystemTime::UNIX_EPOCH;
+        let series = [false, false, true, false, false, true].map(|has_exemplar| {
+            let mut value = Box::new(HistogramValue::new([1.0][..].into()));
+            value.exemplars.extend(has_exemplar.then_some(Exemplar {
+                trace_id: TraceId(1),
+                value: 0.5,
+                time,
+            }));
+            Series { id: Default::default(), start: time, value: SeriesValue::Histogram(value) }
+        });
+        let family = Family { name: "a".into(), help: String::new(), time, series: series.into() };
+        let mut written = Vec::new();
+        (0..6).for_each(|position| write_series(&family, position, &mut written).unwrap());
+        let mut unread = &written[..];
+        let sizes = [(); 3]
+            .map(|()| WholeFamily::decode_length_delimited(&mut unread).unwrap().metric.len());
+        assert_eq!((sizes, unread.len()), ([2, 3, 1], 0));
     }
 
     #[test]

@@ -73,8 +73,6 @@ pub struct Histogram {
     pub positive_span: Vec<BucketSpan>,
     #[prost(sint64, repeated, packed = false, tag = 13)]
     pub positive_delta: Vec<i64>,
-    #[prost(message, repeated, tag = 16)]
-    pub exemplars: Vec<Exemplar>,
 }
 
 #[derive(Message)]
