@@ -8,6 +8,10 @@ use tokio::net::TcpStream;
 
 use crate::upstream::Plan;
 
+const SDK_HEADERS: &str = "user-agent: OpenAI/Python\r\nx-stainless-lang: python\r\n\
+    x-stainless-os: Linux\r\nx-stainless-arch: x64\r\nx-stainless-runtime: CPython\r\n\
+    x-stainless-retry-count: 0\r\nx-stainless-read-timeout: 600\r\n";
+
 pub async fn read_head(socket: &mut (impl AsyncBufRead + Unpin)) -> Result<String> {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
@@ -35,10 +39,11 @@ pub fn request(plan: Plan, prompt_bytes: usize, model: &str) -> Result<Vec<u8>> 
     let body = request_body(prompt_bytes, model);
     let head = format!(
         "POST {} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
-         authorization: Bearer none\r\nx-plan: {}\r\ncontent-length: {}\r\n\r\n",
+         authorization: Bearer none\r\nx-plan: {}\r\ncontent-length: {}\r\n{}\r\n",
         plan.dialect.path(),
         serde_json::to_string(&plan)?,
-        body.len()
+        body.len(),
+        if plan.has_openai_headers { SDK_HEADERS } else { "" }
     );
     Ok((head + &body).into())
 }

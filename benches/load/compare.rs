@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::events::Dialect;
 use crate::subject::{Kind, Protocol, Subject};
 use crate::tls::Identity;
+use crate::upstream::Plan;
 use crate::waiting::{self, FullUpstream};
 use crate::websocket::Sockets;
 use crate::workload::{LARGE_PROMPT, Load, memory_per_stream};
@@ -23,8 +24,10 @@ enum Workload {
     Http2Tokens,
     Delay,
     Requests,
+    RequestsWithHeaders,
     Prompts,
     Open,
+    OpenWithHeaders,
     OpenAfterPrompts { is_tls: bool },
     Waiting { is_http2: bool },
     Messages { is_compressed: bool },
@@ -37,7 +40,7 @@ const STREAM_MEMORY: &str = "Memory per stream, KiB";
 const REQUEST_MEMORY: &str = "Memory per request, KiB";
 
 /// Each with its name, and the names of its figures.
-const WORKLOADS: [(Workload, &str, &[&str]); 17] = [
+const WORKLOADS: [(Workload, &str, &[&str]); 19] = [
     (Workload::Tokens, "1,000 streams at 20 tokens a second", &[TOKEN_CPU, MEDIAN_DELAY]),
     (Workload::TokensOf(Dialect::Responses), "1,000 such streams, Responses", &[TOKEN_CPU]),
     (Workload::TokensOf(Dialect::Anthropic), "1,000 such streams, Anthropic", &[TOKEN_CPU]),
@@ -45,8 +48,14 @@ const WORKLOADS: [(Workload, &str, &[&str]); 17] = [
     (Workload::TlsTokens, "400 such streams, TLS upstream", &[TOKEN_CPU]),
     (Workload::Delay, "50 streams at 50 tokens a second", &[MEDIAN_DELAY, "p99 token delay, µs"]),
     (Workload::Requests, "One-token replies, 16 connections", &["CPU per request, µs"]),
+    (
+        Workload::RequestsWithHeaders,
+        "One-token replies, OpenAI's headers",
+        &["CPU per request, µs"],
+    ),
     (Workload::Prompts, "400 KB prompts, 4 connections", &["CPU per request, µs"]),
     (Workload::Open, "9,000 open streams", &[STREAM_MEMORY]),
+    (Workload::OpenWithHeaders, "9,000 open streams, OpenAI's headers", &[STREAM_MEMORY]),
     (
         Workload::OpenAfterPrompts { is_tls: false },
         "500 open streams after 400 KB prompts",
@@ -120,8 +129,10 @@ impl Workload {
         let streams = |clients: u64, rate| Load::streams(clients / divisor, rate).measure(subject);
         let requests =
             |clients: u64, prompt| Load::back_to_back(clients / divisor, prompt).measure(subject);
-        let memory =
-            |streams: u64, prompt| memory_per_stream(subject, (streams / divisor) as _, prompt);
+        let plan = Plan { has_openai_headers: self == Self::OpenWithHeaders, ..Plan::default() };
+        let memory = |streams: u64, prompt| {
+            memory_per_stream(subject, (streams / divisor) as _, prompt, plan)
+        };
         Ok(match self {
             Self::Tokens => {
                 let outcome = streams(1000, 20).await?;
@@ -139,8 +150,13 @@ impl Workload {
                 vec![median(delays.clone()), quantile(delays, 0.99)]
             }
             Self::Requests => vec![requests(16, 200).await?.cpu_per_request()],
+            Self::RequestsWithHeaders => {
+                let mut load = Load::back_to_back(16 / divisor, 200);
+                load.plan.has_openai_headers = true;
+                vec![load.measure(subject).await?.cpu_per_request()]
+            }
             Self::Prompts => vec![requests(4, LARGE_PROMPT).await?.cpu_per_request()],
-            Self::Open => vec![memory(9000, 200).await?],
+            Self::Open | Self::OpenWithHeaders => vec![memory(9000, 200).await?],
             Self::OpenAfterPrompts { .. } => vec![memory(500, LARGE_PROMPT).await?],
             Self::Waiting { .. } => {
                 vec![waiting::memory_per_request(subject, 2000 / divisor).await?]
@@ -167,6 +183,7 @@ impl Workload {
         if matches!(
             self,
             Self::Open
+                | Self::OpenWithHeaders
                 | Self::OpenAfterPrompts { .. }
                 | Self::OpenSockets { .. }
                 | Self::Waiting { .. }

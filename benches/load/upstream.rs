@@ -30,7 +30,16 @@ pub struct Plan {
     pub padding: usize,
     /// In the soak, the response is aborted in place of its ending.
     pub cut: bool,
+    /// The request has the headers of OpenAI's SDK, and the response has those of its API.
+    pub has_openai_headers: bool,
 }
+
+const OPENAI_HEADERS: &str = "openai-organization: example\r\nopenai-processing-ms: 0\r\n\
+    openai-version: 2020-10-01\r\nx-envoy-upstream-service-time: 1\r\n\
+    x-ratelimit-limit-requests: 10000\r\nx-ratelimit-limit-tokens: 30000000\r\n\
+    x-ratelimit-remaining-requests: 9999\r\nx-ratelimit-remaining-tokens: 29999950\r\n\
+    x-ratelimit-reset-requests: 6ms\r\nx-ratelimit-reset-tokens: 0s\r\n\
+    strict-transport-security: max-age=31536000\r\nx-content-type-options: nosniff\r\n";
 
 /// Microseconds since the first call.
 pub fn now() -> u64 {
@@ -102,8 +111,9 @@ async fn reply(socket: &mut impl Socket, plan: Plan) -> Result<()> {
     let (content_type, ending) = plan.dialect.type_and_ending();
     let head = format!(
         "HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n\
-         cache-control: no-cache\r\nx-request-id: {}\r\n\r\n",
-        plan.id
+         cache-control: no-cache\r\nx-request-id: {}\r\n{}\r\n",
+        plan.id,
+        if plan.has_openai_headers { OPENAI_HEADERS } else { "" }
     );
     socket.write_all(head.as_bytes()).await?;
 

@@ -147,16 +147,13 @@ pub async fn memory_per_stream(
     subject: &Subject,
     streams: u32,
     prompt_bytes: usize,
+    plan: Plan,
 ) -> Result<f64> {
-    let warm_up = request(Plan { tokens: 3, ..Plan::default() }, prompt_bytes, "m")?;
+    let warm_up = request(Plan { tokens: 3, ..plan }, prompt_bytes, "m")?;
     Client::connect(subject.address).await?.stream(&warm_up, |_| {}).await?;
     let before = subject.resident_kib()?;
 
-    let request = request(
-        Plan { tokens: u32::MAX, interval_ms: 1000, ..Plan::default() },
-        prompt_bytes,
-        "m",
-    )?;
+    let request = request(Plan { tokens: u32::MAX, interval_ms: 1000, ..plan }, prompt_bytes, "m")?;
     let mut clients = JoinSet::<Result<()>>::new();
     for _ in 0..streams {
         let mut client = Client::connect(subject.address).await?;

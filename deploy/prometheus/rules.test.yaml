@@ -580,3 +580,24 @@ tests:
         exp_samples:
           - labels: 'ALERTS{alertname="StreamgaugeBlind", alertstate="firing", route="bad", severity="warning"}'
             value: 1
+
+  - name: A limit that stays nearly used up warns, and a dip or one large request does not
+    interval: 1m
+    input_series:
+      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="busy", limit="tokens", instance="a"}', values: 0.5+0x4 0.05+0x10}
+      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="busy", limit="requests", instance="a"}', values: 0.1+0x15}
+      - {series: 'streamgauge_requests_total{route="r", model="busy", instance="a"}', values: 0+100x15}
+      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="dip", limit="tokens", instance="a"}', values: 0.5+0x4 0.05 0.05 0.5+0x8}
+      - {series: 'streamgauge_requests_total{route="r", model="dip", instance="a"}', values: 0+100x15}
+      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="once", limit="tokens", instance="a"}', values: _x5 0.05+0x4 stale}
+      - {series: 'streamgauge_requests_total{route="r", model="once", instance="a"}', values: 0+0x4 1+0x10}
+      - {series: 'streamgauge_requests_total{route="r", model="once", instance="b"}', values: 0+100x15}
+    promql_expr_test:
+      - expr: ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing"}
+        eval_time: 6m
+        exp_samples: []
+      - expr: ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing"}
+        eval_time: 7m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing", route="r", model="busy", limit="tokens", severity="warning"}'
+            value: 1

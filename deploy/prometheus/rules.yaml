@@ -194,6 +194,22 @@ groups:
             {{ with printf "topk(1, route_reason:streamgauge_errors:increase5m{reason=~'auth|quota',namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "reason" }}{{ end }}.
           runbook: docs/runbook.md#auth-failing
 
+      # The gauge keeps its last value for five minutes. So it counts only on a replica that is still
+      # getting answers, and one large request that is followed by silence cannot fire this.
+      - alert: StreamgaugeRateLimitNear
+        expr: |
+          min by (namespace, route, model, limit) (
+            streamgauge_rate_limit_remaining_ratio < 0.1
+            and on (namespace, instance, route, model) increase(streamgauge_requests_total{operation!="other"}[2m]) > 0
+          )
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Model {{ $labels.model }} is near its limit on {{ $labels.limit }} on route {{ $labels.route }}
+          description: >-
+            The provider says that {{ $value | humanizePercentage }} of the limit is left. At 0, it answers with 429.
+          runbook: docs/runbook.md#rate-limit-near
+
       # It needs no list of errors. `for` is longer than the 10-minute window, so that a burst of retries
       # cannot fire it. An SDK tries a request that hangs three times, so it takes four.
       - alert: StreamgaugeModelFailing

@@ -128,7 +128,7 @@ impl Admin {
                 .clone()
                 .run_blocking(|admin| {
                     let now = Instant::now();
-                    admin.metrics.expire_labels(now);
+                    admin.metrics.refresh(now);
                     admin.history.lock().push(now, admin.metrics.take_snapshot());
                     Ok(())
                 })
@@ -150,7 +150,7 @@ impl Admin {
     }
 
     fn scrape(&self, format: ScrapeFormat) -> PageBody {
-        self.metrics.expire_labels(Instant::now());
+        self.metrics.refresh(Instant::now());
         self.unsent_pages.add(self.metrics.scrape(format))
     }
 

@@ -71,7 +71,6 @@ pub struct Config {
     /// For each route that has no limit of its own.
     pub max_label_sets: usize,
     pub otlp: Otlp,
-    otlp_warning: Option<&'static str>,
     pub exemplars: bool,
     pub native_histograms: bool,
     pub buckets: Buckets,

@@ -7,7 +7,7 @@ const TARGET_LABELS: [&str; 4] = ["container", "endpoint", "pod", "service"];
 const OTLP_GRPC_PORT: u16 = 4317;
 
 impl Config {
-    /// Each starts with the path of its key.
+    /// Each starts with the path of its key, or with the name of its variable.
     pub fn warnings(&self) -> Vec<String> {
         let of_route = |(index, route): (usize, &Route)| {
             let warnings = Vec::from_iter(
@@ -18,7 +18,7 @@ impl Config {
         (self.routes.iter().enumerate().flat_map(of_route))
             .chain(self.labels.iter().filter_map(target_label))
             .chain(self.otlp.destinations().find_map(grpc_port))
-            .chain(self.otlp_warning.map(str::to_owned))
+            .chain(self.otlp.warnings.iter().cloned())
             .collect()
     }
 }

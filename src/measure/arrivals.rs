@@ -36,6 +36,20 @@ impl ArrivalHistogram {
         FIRST_WIDTH_MICROS << self.doublings
     }
 
+    /// When the first event arrived, which is the start of the first slot.
+    pub fn start(&self) -> Duration {
+        self.start
+    }
+
+    pub fn slot_width(&self) -> Duration {
+        Duration::from_micros(self.width_micros())
+    }
+
+    /// The number of events in each slot, up to the last slot that has any.
+    pub fn counts(&self) -> &[u16] {
+        &self.counts
+    }
+
     /// The start of each slot that holds events, and how many it holds.
     pub fn slots(&self) -> impl Iterator<Item = (Duration, u16)> {
         let start_of = |slot: u64| self.start + Duration::from_micros(slot * self.width_micros());

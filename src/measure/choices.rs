@@ -9,7 +9,7 @@ use super::timeline::OutputKind;
 use super::{Arrival, Sample};
 
 /// The most that OpenAI's `n` allows. More indices than this are taken for a counter.
-const MAX_CHOICES: usize = 128;
+pub const MAX_CHOICES: usize = 128;
 /// A rate over a shorter interval is mostly noise.
 const MIN_RATE_INTERVAL: Duration = Duration::from_millis(50);
 /// A tool call's events that average this many bytes were not sent token by token.
@@ -84,58 +84,84 @@ impl Choice {
     }
 }
 
+struct IndexedChoice {
+    index: u64,
+    choice: Choice,
+    finish_reason: Option<String>,
+}
+
 #[derive(Default)]
 pub struct Choices {
     /// All of the output, as if it were one choice.
     combined: Choice,
     first_index: Option<u64>,
     /// Empty until a second index appears.
-    by_index: Vec<(u64, Choice)>,
+    by_index: Vec<IndexedChoice>,
     /// The position in `by_index` of the choice that is being parsed.
     selected: usize,
 }
 
 impl Choices {
-    /// What follows belongs to the choice with this index.
-    pub fn select(&mut self, index: u64) {
+    /// What follows belongs to the choice with this index. `finish_reason` is the response's so far.
+    pub fn select(&mut self, index: u64, finish_reason: Option<&str>) {
         if self.by_index.is_empty() {
             let first_index = *self.first_index.get_or_insert(index);
             if index == first_index {
                 return;
             }
-            self.by_index.push((first_index, self.combined.clone()));
+            self.by_index.push(IndexedChoice {
+                index: first_index,
+                choice: self.combined.clone(),
+                finish_reason: finish_reason.map(str::to_owned),
+            });
         }
-        let position = self.by_index.iter().position(|(known, _)| *known == index);
+        let position = self.by_index.iter().position(|known| known.index == index);
         self.selected = position.unwrap_or(self.by_index.len());
         if position.is_none() && self.by_index.len() <= MAX_CHOICES {
-            self.by_index.push((index, Choice::default()));
+            let choice = Choice::default();
+            self.by_index.push(IndexedChoice { index, choice, finish_reason: None });
         }
     }
 
     pub fn add_output(&mut self, kind: OutputKind, bytes: usize) {
         self.combined.add(kind, bytes as u64);
-        if let Some((_, choice)) = self.by_index.get_mut(self.selected) {
-            choice.add(kind, bytes as u64);
+        if let Some(selected) = self.by_index.get_mut(self.selected) {
+            selected.choice.add(kind, bytes as u64);
         }
     }
 
     pub fn set_finished(&mut self) {
         self.combined.is_finished = true;
-        if let Some((_, choice)) = self.by_index.get_mut(self.selected) {
-            choice.is_finished = true;
+        if let Some(selected) = self.by_index.get_mut(self.selected) {
+            selected.choice.is_finished = true;
         }
+    }
+
+    pub fn set_finish_reason(&mut self, reason: &str) {
+        if let Some(selected) = self.by_index.get_mut(self.selected) {
+            selected.finish_reason = Some(reason.to_owned());
+        }
+    }
+
+    /// The finish reason of each choice, by index. It is empty unless there are several.
+    pub fn take_finish_reasons(&mut self) -> Vec<Option<String>> {
+        if self.several().is_none() {
+            return Vec::new();
+        }
+        self.by_index.sort_unstable_by_key(|known| known.index);
+        self.by_index.iter_mut().map(|known| known.finish_reason.take()).collect()
     }
 
     /// Ends the current event, and returns the greatest kind of output that it held, if any.
     pub fn end_event(&mut self, arrival: Arrival) -> Option<OutputKind> {
         let kind = self.combined.end_event(arrival)?;
-        self.by_index.iter_mut().for_each(|(_, choice)| _ = choice.end_event(arrival));
+        self.by_index.iter_mut().for_each(|known| _ = known.choice.end_event(arrival));
         Some(kind)
     }
 
     /// The choices, if there are several.
     fn several(&self) -> Option<impl Iterator<Item = &Choice> + Clone> {
-        let choices = self.by_index.iter().map(|(_, choice)| choice);
+        let choices = self.by_index.iter().map(|known| &known.choice);
         let are_real = self.by_index.len() <= MAX_CHOICES
             && (choices.clone().any(|choice| choice.output.events > 1)
                 || choices.clone().filter(|choice| choice.is_finished).count() > 1);

@@ -33,11 +33,13 @@ pub enum ContentEnd {
     Unknown,
 }
 
-/// Token counts as the provider reports them. Input includes cached; output includes reasoning.
+/// Token counts as the provider reports them. Input includes what was read from the cache and what
+/// was written to it. Output includes reasoning.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: Option<u64>,
     pub cached: Option<u64>,
+    pub cache_write: Option<u64>,
     pub output: Option<u64>,
     pub reasoning: Option<u64>,
 }
@@ -52,6 +54,7 @@ impl Usage {
     pub(super) fn update(&mut self, newer: Self) {
         self.input = newer.input.or(self.input);
         self.cached = newer.cached.or(self.cached);
+        self.cache_write = newer.cache_write.or(self.cache_write);
         self.output = newer.output.or(self.output);
         self.reasoning = newer.reasoning.or(self.reasoning);
     }
@@ -62,11 +65,25 @@ impl Usage {
 pub struct ProviderTimes {
     pub queue: Option<Duration>,
     pub prefill: Option<Duration>,
+    /// All of its time up to the response's head, which may include the other two.
+    pub head: Option<Duration>,
+}
+
+impl ProviderTimes {
+    /// Each time that is known here, and otherwise that of `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            queue: self.queue.or(other.queue),
+            prefill: self.prefill.or(other.prefill),
+            head: self.head.or(other.head),
+        }
+    }
 }
 
 /// Where the count of output tokens came from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TokenSource {
     Usage,
     Tokenizer,
@@ -80,6 +97,8 @@ pub struct Measurements {
     /// When the event came that completed the generation, or the last one if it has failed.
     pub end: Option<Arrival>,
     pub finish_reason: Option<String>,
+    /// The finish reason of each choice, in their order. It is empty unless there are several.
+    pub choice_finish_reasons: Vec<Option<String>>,
     pub error: Option<ProviderError>,
     pub streamed: bool,
     /// The request seemed to ask for a stream, but the response shows that none was due.
@@ -88,6 +107,7 @@ pub struct Measurements {
     pub response_model: Option<String>,
     pub response_id: Option<String>,
     pub provider_times: ProviderTimes,
+    pub service_tier: Option<String>,
     pub client_wait: Duration,
     pub first_token: Option<TokenTime>,
     pub first_answer: Option<TokenTime>,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arrivals::ArrivalHistogram;
 use super::exponential::ExponentialHistogram;
+use super::pings::PingCounter;
 use super::{Arrival, Observation, Sample};
 
 /// A shorter wait for the client is ordinary scheduling, and not backpressure.
@@ -32,6 +33,8 @@ pub struct Gap {
     pub start: Duration,
     pub length: Sample,
     pub ended_by: GapEndedBy,
+    /// The pings, comments and other events with no token that came during it.
+    pub pings: u32,
 }
 
 /// What ended a gap.
@@ -61,6 +64,7 @@ pub struct Timeline {
     /// is boxed.
     first_undecided: Option<Box<TokenTime>>,
     last_token: Arrival,
+    pings: PingCounter,
     /// `last_token`, plus the waits for the client since then.
     waiting_since: Duration,
     /// There has been a wait for the client since the last token event.
@@ -141,8 +145,17 @@ impl Timeline {
         self.arrivals.add(at);
         self.events += 1;
         self.last_token = arrival;
+        self.pings = PingCounter::default();
         self.waiting_since = at;
         self.had_backpressure = false;
+    }
+
+    /// Takes each event of the stream, after [`Self::add_token`] if it is a token event.
+    #[inline]
+    pub fn add_event(&mut self, arrival: Arrival) {
+        if arrival.at != self.last_token.at && self.events > 0 {
+            self.pings.add(arrival.at, self.last_token.at);
+        }
     }
 
     /// A late read lengthens the gap that it ends, and shortens the next.
@@ -178,6 +191,7 @@ impl Timeline {
             start,
             length: Sample { value: end.at.saturating_sub(start), lag: end.lag },
             ended_by,
+            pings: self.pings.until(end.at),
         }
     }
 

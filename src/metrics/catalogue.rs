@@ -5,12 +5,10 @@
 
 use strum::{EnumDiscriminants, VariantArray};
 
-use super::label_values::{
-    CacheUse, CancelPhase, DropReason, PromptLength, TokenPhase, TtftPhase, UsageKind,
-};
+use super::label_values::{CacheUse, CancelPhase, DropReason, PromptLength, TokenPhase, UsageKind};
 use crate::config::{Bounds, Buckets, Slo};
-use crate::measure::{BufferingCause, Delivery, ErrorReason, Operation, Unmeasured};
-use crate::record::Outcome;
+use crate::measure::{BufferingCause, Delivery, ErrorReason, LimitKind, Operation, Unmeasured};
+use crate::record::{Outcome, TtftPhase};
 use crate::request::SloResult;
 
 pub struct Descriptor {
@@ -56,6 +54,7 @@ pub enum Counter {
     /// `None` stands for all status codes that have no series of their own.
     Responses(Operation, Option<u16>),
     Errors(ErrorReason),
+    Retries,
     Cancellations(CancelPhase),
     Streams(Delivery),
     Tokens(UsageKind),
@@ -94,6 +93,9 @@ impl Counter {
                 new("errors_total", "Inference requests that failed, by reason.")
                     .label("reason", reason)
             }
+            Self::Retries => {
+                new("retries_total", "Inference requests that their SDK marked as a retry.")
+            }
             Self::Cancellations(phase) => new(
                 "cancellations_total",
                 "Inference requests whose client left, by their state at that time.",
@@ -105,7 +107,7 @@ impl Counter {
             }
             Self::Tokens(kind) => new(
                 "tokens_total",
-                "Tokens by kind. Input includes cached, and output includes reasoning.",
+                "Tokens by kind. Input includes cached and cache_write, and output includes reasoning.",
             )
             .label("kind", kind),
             Self::Buffering(cause) => {
@@ -153,6 +155,7 @@ impl Counter {
 pub enum Gauge {
     InFlight(Operation, TokenPhase),
     Stalled(TokenPhase),
+    RateLimitRemaining(LimitKind),
     SloThreshold(Slo),
     SloObjective(Slo),
     LastReloadSuccessful,
@@ -178,6 +181,11 @@ impl Gauge {
                 new("stalled", "Open streams that have had no token event for too long.")
                     .label("phase", phase)
             }
+            Self::RateLimitRemaining(kind) => new(
+                "rate_limit_remaining_ratio",
+                "The lowest share of a provider's rate limit that was left, in about a minute.",
+            )
+            .label("limit", kind),
             Self::SloThreshold(slo) => {
                 new("slo_threshold_seconds", "The configured threshold of an SLO.")
                     .label("slo", slo)
@@ -259,7 +267,7 @@ impl Histogram {
             .label("cache", cache),
             Self::TtftPhase(phase) => new(
                 "ttft_phase_seconds",
-                "The parts of the time to the first token, where the provider reports its prefill.",
+                "The parts of the time to the first token, where the provider reports a time.",
             )
             .label("phase", phase),
             Self::Connect => {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use strum::{IntoDiscriminant, VariantArray};
 
-use super::catalogue::{CounterName, GaugeName, HistogramName, Metric};
+use super::catalogue::{CounterName, Gauge, GaugeName, HistogramName, Metric};
 use super::histograms::{HistogramGroup, HistogramValue};
 use super::label_set::LabelSet;
 use super::store::{SharedSeriesGroup, Store};
@@ -46,6 +46,16 @@ pub enum SeriesValue {
 }
 
 impl Series {
+    pub(super) fn gauge(
+        labels: &Arc<LabelSet>,
+        gauge: Gauge,
+        value: f64,
+        start: SystemTime,
+    ) -> Self {
+        let id = SeriesId(Some((labels.clone(), Metric::Gauge(gauge))));
+        Self { id, start, value: SeriesValue::Gauge(value) }
+    }
+
     /// In the order of their names.
     pub fn labels(&self) -> Vec<(&str, String)> {
         let Some((set, metric)) = &self.id.0 else {
@@ -72,7 +82,8 @@ pub fn read(store: &Store, has_exemplars: bool) -> impl Iterator<Item = Family> 
     series.filter_map(family)
 }
 
-fn family(series: Vec<Series>) -> Option<Family> {
+/// `None` if there is no series.
+pub fn family(series: Vec<Series>) -> Option<Family> {
     let descriptor = series.first()?.id.0.as_ref()?.1.descriptor();
     let (name, help) = (format!("{PREFIX}{}", descriptor.name), descriptor.help.to_owned());
     Some(Family { name, help, time: SystemTime::now(), series })
@@ -97,11 +108,7 @@ fn gauges(sets: &[(Arc<LabelSet>, SharedSeriesGroup)], name: GaugeName) -> Vec<S
     for (labels, group) in sets {
         let group = group.lock();
         let own = group.gauges.iter().filter(|(gauge, _)| gauge.discriminant() == name);
-        found.extend(own.map(|(&gauge, &value)| Series {
-            id: SeriesId(Some((labels.clone(), Metric::Gauge(gauge)))),
-            start: group.start,
-            value: SeriesValue::Gauge(value),
-        }));
+        found.extend(own.map(|(&gauge, &value)| Series::gauge(labels, gauge, value, group.start)));
     }
     found
 }

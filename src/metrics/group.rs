@@ -6,7 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use super::catalogue::{Counter, Gauge, Histogram};
 use super::histograms::{HistogramGroup, HistogramValue};
-use crate::measure::{ExponentialHistogram, Sample};
+use crate::measure::{ExponentialHistogram, RateLimits, Sample};
 
 /// The histograms that the live page reads.
 const LIVE_HISTOGRAMS: [Histogram; 5] =
@@ -23,6 +23,8 @@ pub struct SeriesGroup {
     pub histograms: Arc<HistogramGroup>,
     /// This set's own samples since the live page last took them, even if its histograms are shared.
     pub recent: RecentSamples,
+    /// The lowest that responses have stated since the gauges last took them.
+    pub rate_limits: RateLimits,
     pub created: Instant,
     /// `created` on the wall clock.
     pub start: SystemTime,
@@ -37,6 +39,7 @@ impl SeriesGroup {
             gauges: BTreeMap::new(),
             histograms,
             recent: RecentSamples::new(),
+            rate_limits: RateLimits::default(),
             created: Instant::now(),
             start: SystemTime::now(),
             past_stalls: 0,

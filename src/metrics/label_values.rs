@@ -26,6 +26,7 @@ pub enum CancelPhase {
 pub enum UsageKind {
     Input,
     Cached,
+    CacheWrite,
     Output,
     Reasoning,
 }
@@ -73,16 +74,6 @@ impl CacheUse {
             None => Self::Unknown,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum TtftPhase {
-    Connect,
-    Queue,
-    Prefill,
-    /// The network, and any queue that the provider does not report.
-    Unexplained,
 }
 
 /// Why a collector did not get a span or a data point.

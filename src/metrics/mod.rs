@@ -11,6 +11,7 @@ mod expiry;
 mod exposition;
 mod family;
 mod group;
+mod headroom;
 mod histograms;
 mod in_flight;
 mod label_limiter;
@@ -48,6 +49,7 @@ pub use snapshot::{SetSnapshot, Snapshot};
 use crate::config::{Buckets, Class, Config, Label, OtlpSignal};
 use exposition::Scrape;
 use group::{RecentSamples, SeriesGroup};
+use headroom::Headroom;
 use label_limiter::LabelLimits;
 use label_set::BUILT_IN_LABELS;
 use registry::RouteRegistry;
@@ -62,6 +64,7 @@ pub struct Metrics {
     /// The series with no route.
     global: SharedSeriesGroup,
     registry: Mutex<RouteRegistry>,
+    headroom: Mutex<Headroom>,
     has_exemplars: AtomicBool,
     has_native_histograms: AtomicBool,
 }
@@ -84,8 +87,8 @@ impl Metrics {
         series.increment(Counter::Paused, 0);
         series.create_histograms(&[Histogram::SchedulerLag]);
         drop(series);
-        let (registry, has_exemplars, has_native_histograms) = Default::default();
-        Self { store, global, registry, has_exemplars, has_native_histograms }
+        let (registry, headroom, has_exemplars, has_native_histograms) = Default::default();
+        Self { store, global, registry, headroom, has_exemplars, has_native_histograms }
     }
 
     /// Creates the series that a config calls for. The counts of earlier configs stay.
@@ -146,12 +149,11 @@ impl Metrics {
 
     /// Every metric. Each is read when the iterator reaches it.
     pub fn families(&self) -> impl Iterator<Item = Family> + Send + use<> {
-        let families = family::read(&self.store, self.has_exemplars.load(Relaxed));
+        let start = self.global.lock().start;
+        let headroom = family::family(self.headroom.lock().series(start));
+        let families = family::read(&self.store, self.has_exemplars.load(Relaxed)).chain(headroom);
         #[cfg(target_os = "linux")]
-        let families = {
-            let start = self.global.lock().start;
-            process::families(start).into_iter().chain(families)
-        };
+        let families = process::families(start).into_iter().chain(families);
         families
     }
 
@@ -174,8 +176,10 @@ impl Metrics {
         self.store.handles().into_iter().map(copy).collect()
     }
 
-    /// Removes the series of unused models, and of removed routes and classes. Call it every few seconds.
-    pub fn expire_labels(&self, now: Instant) {
+    /// Updates the gauges of rate limits, and removes the series of unused models and of removed routes
+    /// and classes. Call it every few seconds.
+    pub fn refresh(&self, now: Instant) {
+        self.headroom.lock().update(&self.store, now);
         self.registry.lock().expire(&self.store, now);
     }
 

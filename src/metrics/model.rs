@@ -1,13 +1,11 @@
 //! The series that each model has, and what a finished request adds to them.
 
-use std::time::Duration;
-
 use strum::VariantArray;
 
 use super::catalogue::{Counter, Gauge, Histogram};
 use super::group::SeriesGroup;
 use super::histograms::Exemplar;
-use super::label_values::{CacheUse, CancelPhase, PromptLength, TokenPhase, TtftPhase, UsageKind};
+use super::label_values::{CacheUse, CancelPhase, PromptLength, TokenPhase, UsageKind};
 use crate::measure::{Delivery, Operation, Sample};
 use crate::record::{Outcome, RequestRecord, TraceId};
 
@@ -19,7 +17,7 @@ const SERVER_ERRORS: [u16; 5] = [500, 502, 503, 504, 529];
 const BYTES_PER_TOKEN: u64 = 4;
 
 /// The histograms by prompt length are not here, since most models see only a few of the 15
-/// combinations of prompt length and cache use. Nor are the phases, which few providers report.
+/// combinations of prompt length and cache use. Nor are the phases, which only some providers report.
 const HISTOGRAMS: [Histogram; 10] = [
     Histogram::Ttft,
     Histogram::TimeToAnswer,
@@ -70,6 +68,7 @@ pub fn count_record(series: &mut SeriesGroup, record: &RequestRecord) {
     for (kind, tokens) in [
         (UsageKind::Input, record.input_tokens),
         (UsageKind::Cached, record.cached_tokens),
+        (UsageKind::CacheWrite, record.cache_write_tokens),
         (UsageKind::Output, record.output_tokens),
         (UsageKind::Reasoning, record.reasoning_tokens),
     ] {
@@ -102,7 +101,11 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
     if let (Some(rate), true) = (record.tokens_per_second, tpot.is_some_and(Sample::is_reliable)) {
         series.observe(Histogram::TokensPerSecond, rate);
     }
-    observe_phases(series, record);
+    for (phase, time) in record.ttft_phases() {
+        if let Some(time) = time {
+            series.observe(Histogram::TtftPhase(phase), time.as_secs_f64());
+        }
+    }
     let mut left_out = 0;
     for (histogram, sample) in [
         (ttft_by_prompt(record), record.ttft_sample()),
@@ -115,27 +118,6 @@ pub fn observe_record(series: &mut SeriesGroup, record: &RequestRecord) -> u64 {
             u64::from(sample.is_some_and(|sample| !series.observe_if_reliable(histogram, sample)));
     }
     left_out
-}
-
-/// Splits TTFT, if the provider has reported its prefill. The phases add up to TTFT even if the
-/// provider claims more, since each takes only what those before it have left.
-fn observe_phases(series: &mut SeriesGroup, record: &RequestRecord) {
-    let ttft = record.ttft_sample().filter(|ttft| ttft.is_reliable());
-    let (Some(Sample { value: mut rest, .. }), Some(prefill)) = (ttft, record.provider_prefill)
-    else {
-        return;
-    };
-    for (phase, time) in [
-        (TtftPhase::Connect, Some(record.connect.unwrap_or_default())),
-        (TtftPhase::Prefill, Some(prefill)),
-        (TtftPhase::Queue, record.provider_queue),
-        (TtftPhase::Unexplained, Some(Duration::MAX)),
-    ] {
-        if let Some(time) = time.map(|time| time.min(rest)) {
-            rest -= time;
-            series.observe(Histogram::TtftPhase(phase), time.as_secs_f64());
-        }
-    }
 }
 
 /// Makes a request that has ended the exemplar of the buckets that its samples are in.
@@ -161,6 +143,6 @@ fn responses_counter(series: &SeriesGroup, operation: Operation, status: u16) ->
 }
 
 fn ttft_by_prompt(record: &RequestRecord) -> Histogram {
-    let tokens = record.input_tokens.unwrap_or(record.request_bytes / BYTES_PER_TOKEN);
+    let tokens = record.input_tokens.unwrap_or(record.decoded_request_bytes / BYTES_PER_TOKEN);
     Histogram::TtftByPrompt(PromptLength::of(tokens), CacheUse::of(tokens, record.cached_tokens))
 }

@@ -141,7 +141,7 @@ mod tests {
         let old = parse("name: old, classes: [{name: a, models: [m]}, {name: b, models: [n]}]");
         let (metrics, start) = (Metrics::new(&old.buckets), Instant::now());
         let old_label_sets = |now| {
-            metrics.expire_labels(start + now);
+            metrics.refresh(start + now);
             let snapshot = metrics.snapshot();
             let old = snapshot.iter().filter(|(labels, _)| labels.get("route") == Some("old"));
             Vec::from_iter(old.map(|(labels, _)| LabelSet::clone(labels)))

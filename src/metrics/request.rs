@@ -108,6 +108,7 @@ impl RequestMetrics {
                     series.increment(Counter::GoodOutputTokens, output_tokens);
                 }
             }
+            Update::RateLimits(limits) => self.in_flight.series.lock().rate_limits.add(limits),
             Update::SocketUnmeasured(reason) => self.route.count_unmeasured(reason),
             Update::OutputText(_) => {}
         }

@@ -66,6 +66,7 @@ impl RouteMetrics {
         series.create_counters(BufferingCause::VARIANTS.iter().copied().map(Counter::Buffering));
         series.create_counters(Unmeasured::VARIANTS.iter().copied().map(Counter::Unmeasured));
         series.create_counters(ErrorReason::VARIANTS.iter().copied().map(Counter::Errors));
+        series.create_counters([Counter::Retries]);
         series.create_histograms(&[Histogram::Connect]);
         drop(series);
 
@@ -138,6 +139,9 @@ impl RouteMetrics {
         }
         if let Some(reason) = record.error_reason {
             self.series.lock().increment(Counter::Errors(reason), 1);
+        }
+        if record.attempt > Some(1) {
+            self.series.lock().increment(Counter::Retries, 1);
         }
         if let Some(connect) = record.connect_sample() {
             let is_observed = self.series.lock().observe_if_reliable(Histogram::Connect, connect);

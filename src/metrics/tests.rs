@@ -2,7 +2,7 @@
 
 use super::expiry::EXPIRY;
 use super::*;
-use crate::measure::{Operation, Sample};
+use crate::measure::{LimitKind, Operation, RateLimits, Sample};
 use crate::record::{Labels, Outcome, RequestRecord, TraceId};
 use crate::request::Update;
 
@@ -60,7 +60,7 @@ impl TestMetrics {
 
     /// The header labels' values of each set in which `count` is above 0, with that count.
     fn sets(&self, now: Duration, count: fn(&SetSnapshot) -> u64) -> Vec<String> {
-        self.metrics.expire_labels(self.start + now);
+        self.metrics.refresh(self.start + now);
         let snapshot = self.metrics.snapshot();
         let sets =
             snapshot.iter().filter(|(_, series)| count(series) > 0).map(|(labels, series)| {
@@ -88,7 +88,7 @@ impl TestMetrics {
 
     /// Each series of `ttft_seconds_count`, without the labels that all of them have.
     fn ttft_counts(&self, now: Duration) -> Vec<String> {
-        self.metrics.expire_labels(self.start + now);
+        self.metrics.refresh(self.start + now);
         let common = ["streamgauge_ttft_seconds_count", "class=default", "model=m,route=r", ","];
         let shorten = |line: String| {
             common.iter().fold(line.replace('"', ""), |line, part| line.replace(part, ""))
@@ -230,6 +230,45 @@ fn the_phases_add_up_to_ttft_and_none_is_negative() {
         ["0.25", "1", "0.875", "0.25"]
     );
     assert_eq!(phases.map(|phase| value("phase_seconds_count", phase)), ["2", "1", "2", "2"]);
+}
+
+#[test]
+fn headroom_is_a_models_lowest_ratio_of_a_minute_and_goes_after_five() {
+    let test = TestMetrics::new(&format!("labels: {{{TEAM}}}"));
+    let state = |team, ratio| {
+        let (mut request, mut limits) = (test.open(team), RateLimits::default());
+        limits.by_kind[LimitKind::Tokens] = Some(ratio);
+        request.apply(&Update::ModelAccepted("m"));
+        request.apply(&Update::RateLimits(&limits));
+    };
+    let gauge = |second| {
+        test.metrics.refresh(test.start + Duration::from_secs(second));
+        let name = r#"streamgauge_rate_limit_remaining_ratio{limit="tokens",model="m",route="r"} "#;
+        let lines = test.lines(&["rate_limit_remaining_ratio{"]);
+        Vec::from_iter(lines.iter().map(|line| line.strip_prefix(name).unwrap())).join(" ")
+    };
+    assert_eq!(gauge(0), "");
+    state("team=a", 0.5);
+    state("team=b", 0.05);
+    state("team=b", 0.75);
+    assert_eq!(gauge(0), "0.05");
+    state("team=a", 0.25);
+    assert_eq!([gauge(30), gauge(59), gauge(60)], ["0.05", "0.05", "0.25"]);
+    assert_eq!([gauge(329), gauge(330)], ["0.25", ""]);
+    state("team=a", 0.5);
+    assert_eq!(gauge(400), "0.5");
+    state("team=a", 1.0);
+    assert_eq!(gauge(600), "1");
+}
+
+#[test]
+fn only_attempts_after_the_first_are_retries() {
+    let test = TestMetrics::new("");
+    assert_eq!(test.lines(&["retries_total{"]).len(), 2);
+    for attempt in [None, Some(1), Some(2), Some(3)] {
+        test.count(&RequestRecord { attempt, ttft: seconds(1.0), ..Default::default() }, None);
+    }
+    assert_eq!(test.lines(&["retries", r#""r""#]), [r#"streamgauge_retries_total{route="r"} 2"#]);
 }
 
 #[test]

@@ -147,7 +147,8 @@ impl Percentiles {
 
 impl Strip {
     fn new(record: &RequestRecord) -> Self {
-        let events = record.arrivals.slots().map(|(at, count)| (as_millis(at), count)).collect();
+        let events =
+            record.token_arrivals.slots().map(|(at, count)| (as_millis(at), count)).collect();
         Self { duration_ms: as_millis(record.duration), events }
     }
 }

@@ -1,7 +1,9 @@
 //! The record of a request that has ended, and statistics over many of them.
 #![deny(clippy::disallowed_methods)]
 
+mod arrivals;
 mod distribution;
+mod phases;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -15,10 +17,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use arrivals::Arrivals;
 pub use distribution::{Distribution, nearest_rank};
+pub use phases::{PROVIDER_ROUNDING, TtftPhase};
 pub use statistics::Statistics;
 pub use time::{Timestamp, as_millis};
-pub use trace::{SpanContext, TraceId, TraceParent};
+pub use trace::{SpanContext, TraceId, TraceParent, logged_trace_id};
 
 use crate::config::Slo;
 use crate::measure::{
@@ -85,7 +89,7 @@ pub enum RequestTransport {
 ///
 /// Its serialised form is a line of the request log, and `docs/request-log.md` defines each field
 /// of that. Durations are on the request's clock, which pauses while the client is slow to upload.
-/// It holds no query string, credential, prompt or output. A field that a line of version 1 lacks
+/// It holds no query string, credential, prompt or output. A field that an older line lacks
 /// is read as its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RequestRecord {
@@ -110,6 +114,7 @@ pub struct RequestRecord {
     #[serde(default)]
     pub labels: Labels,
     pub reasoning_effort: Option<String>,
+    pub service_tier: Option<String>,
     pub dialect: Option<Cow<'static, str>>,
     #[serde(default)]
     pub stream_requested: bool,
@@ -119,6 +124,11 @@ pub struct RequestRecord {
     pub upstream_request_id: Option<String>,
     pub response_id: Option<String>,
     pub concurrency: Option<u64>,
+    pub attempt: Option<u32>,
+    pub request_bytes: Option<u64>,
+    #[serde(default, rename = "retry_after_ms", with = "optional_millis")]
+    pub retry_after: Option<Duration>,
+    pub rate_limit_remaining: Option<f64>,
     #[serde(rename = "client_upload_ms", with = "millis")]
     pub client_upload: Duration,
     #[serde(rename = "connect_ms", with = "optional_millis")]
@@ -127,6 +137,8 @@ pub struct RequestRecord {
     pub request_sent: Option<Duration>,
     #[serde(rename = "headers_ms", with = "optional_millis")]
     pub headers: Option<Duration>,
+    #[serde(default, rename = "provider_head_ms", with = "optional_millis")]
+    pub provider_head: Option<Duration>,
     #[serde(default, rename = "provider_queue_ms", with = "optional_millis")]
     pub provider_queue: Option<Duration>,
     #[serde(default, rename = "provider_prefill_ms", with = "optional_millis")]
@@ -141,6 +153,9 @@ pub struct RequestRecord {
     pub max_gap: Option<Duration>,
     #[serde(rename = "max_gap_before")]
     pub max_gap_ended_by: Option<GapEndedBy>,
+    #[serde(default, rename = "max_gap_start_ms", with = "optional_millis")]
+    pub max_gap_start: Option<Duration>,
+    pub max_gap_pings: Option<u32>,
     #[serde(default, rename = "itl_p50_ms", with = "optional_millis")]
     pub itl_p50: Option<Duration>,
     #[serde(default, rename = "itl_p99_ms", with = "optional_millis")]
@@ -152,6 +167,7 @@ pub struct RequestRecord {
     pub token_events: Option<u64>,
     pub input_tokens: Option<u64>,
     pub cached_tokens: Option<u64>,
+    pub cache_write_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
     pub token_source: Option<TokenSource>,
@@ -163,14 +179,20 @@ pub struct RequestRecord {
     pub buffering_cause: Option<BufferingCause>,
     pub slo_missed: Vec<Slo>,
     pub unmeasured: Option<Unmeasured>,
+    pub arrivals: Option<Box<Arrivals>>,
 
     // The rest is not in the log, so a record that is read from one has the defaults.
     #[serde(skip)]
     pub offsets: PhaseOffsets,
+    /// Every stream has these, while only some have `arrivals`.
     #[serde(skip)]
-    pub arrivals: ArrivalHistogram,
+    pub token_arrivals: ArrivalHistogram,
+    /// As much of the request's body as was read, after any decompression.
     #[serde(skip)]
-    pub request_bytes: u64,
+    pub decoded_request_bytes: u64,
+    /// The finish reason of each choice, in their order. It is empty unless there are several.
+    #[serde(skip)]
+    pub choice_finish_reasons: Vec<Option<String>>,
     /// False only if it is known that no stream was requested, and none came.
     #[serde(skip)]
     pub may_be_stream: bool,
@@ -187,6 +209,7 @@ pub struct RequestRecord {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Lags {
     pub connect: Duration,
+    pub headers: Duration,
     pub ttft: Duration,
     pub max_gap: Duration,
     pub tpot: Duration,

@@ -34,12 +34,8 @@ pub struct TraceParent {
 impl TraceParent {
     /// `None` if the request has no valid `traceparent`.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
-        let mut fields = headers.get("traceparent")?.to_str().ok()?.split('-');
-        let mut hex = |digits| {
-            let is_hex = |field: &&str| field.bytes().all(|byte| byte.is_ascii_hexdigit());
-            let field = fields.next().filter(|field| field.len() == digits).filter(is_hex)?;
-            u128::from_str_radix(field, 16).ok()
-        };
+        let mut fields = traceparent(headers)?.split('-');
+        let mut hex = |digits| hex_field(fields.next()?, digits);
         let (version, trace_id, span_id, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
         // Only a later version may have further fields.
         let is_valid_version = version != 0xff && (version > 0 || fields.next().is_none());
@@ -54,6 +50,25 @@ impl TraceParent {
             state: state.filter(|state| state.len() <= MAX_TRACE_STATE_BYTES).unwrap_or_default(),
         })
     }
+}
+
+/// The trace id in a request's `traceparent`. It is logged even if the rest is malformed.
+pub fn logged_trace_id(headers: &HeaderMap) -> Option<String> {
+    let id = traceparent(headers)?.split('-').nth(1)?;
+    (hex_field(id, 32)? != 0).then(|| id.to_owned())
+}
+
+/// `None` if there are two, on two lines or joined by a comma. Nothing says which is the caller's.
+fn traceparent(headers: &HeaderMap) -> Option<&str> {
+    let mut values = headers.get_all("traceparent").iter();
+    let first = values.next()?.to_str().ok()?;
+    (values.next().is_none() && !first.contains(',')).then_some(first)
+}
+
+/// The standard allows only lower case.
+fn hex_field(field: &str, digits: usize) -> Option<u128> {
+    let is_hex = field.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    u128::from_str_radix(field, 16).ok().filter(|_| is_hex && field.len() == digits)
 }
 
 #[cfg(test)]
@@ -83,12 +98,27 @@ mod tests {
             (format!("ff-{TRACE}-{SPAN}-01"), None),
             (format!("00-{TRACE}-{SPAN}-+1"), None),
             (format!("00-{TRACE}-{SPAN}"), None),
+            (format!("00-{}-{SPAN}-01", TRACE.to_uppercase()), None),
+            (format!("00-{TRACE}-{}-01", SPAN.to_uppercase()), None),
+            (format!("00-{TRACE}-{SPAN}-0B"), None),
+            (format!("01-{TRACE}-{SPAN}-01-later, 00-{TRACE}-{SPAN}-01"), None),
             (format!("00-{TRACE}0-{SPAN}-01"), None),
             (format!("00-{:032}-{SPAN}-01", 0), None),
             (format!("00-{TRACE}-{:016}-01", 0), None),
         ] {
             assert_eq!(parse(&header, &[]).map(|parent| parent.is_sampled), is_sampled, "{header}");
         }
+    }
+
+    #[test]
+    fn two_traceparents_are_none() {
+        let line = (HeaderName::from_static("traceparent"), format!("00-{TRACE}-{SPAN}-01"));
+        let headers = |count| {
+            let lines = vec![line.clone(); count].into_iter();
+            HeaderMap::from_iter(lines.map(|(name, value)| (name, value.parse().unwrap())))
+        };
+        assert_eq!(logged_trace_id(&headers(1)).as_deref(), Some(TRACE));
+        assert_eq!((logged_trace_id(&headers(2)), TraceParent::of(&headers(2))), (None, None));
     }
 
     #[test]

@@ -1,56 +1,23 @@
 //! Builds the record of a request that has ended.
 
 use std::borrow::Cow;
-use std::net::SocketAddr;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use http::{HeaderMap, StatusCode, request};
+use http::StatusCode;
 
 use super::analyzer::BodyAnalysis;
 use super::clock::Timings;
 use super::error::RequestError;
 use super::event::Update;
+use super::head::HeadFields;
 use super::outcome::Ending;
-use super::path::shown_path;
-use super::policy::Policy;
 use super::slo::SloEvaluator;
 use crate::config::Slo;
-use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource, truncate_name};
+use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource};
 use crate::record::{
-    LOG_VERSION, Lags, Outcome, PhaseOffsets, RequestRecord, RequestTransport, Timestamp,
-    TraceParent, UNKNOWN_MODEL,
+    Arrivals, LOG_VERSION, Lags, Outcome, PROVIDER_ROUNDING, PhaseOffsets, RequestRecord,
+    UNKNOWN_MODEL,
 };
-
-/// The record's fields that are known by the time of the response's head.
-#[derive(Clone, Default)]
-pub struct HeadFields {
-    pub time: Timestamp,
-    pub route: String,
-    pub method: String,
-    pub path: String,
-    pub transport: RequestTransport,
-    pub trace_id: Option<String>,
-    pub trace_parent: Option<Box<TraceParent>>,
-    pub upstream_addr: Option<SocketAddr>,
-    pub upstream_request_id: Option<String>,
-}
-
-impl HeadFields {
-    pub fn new(policy: &Policy, head: &request::Parts, wall_clock: SystemTime) -> Self {
-        let trace_id = trace_id(&head.headers);
-        Self {
-            time: Timestamp(wall_clock),
-            route: policy.route.clone(),
-            method: truncate_name(head.method.as_str().as_bytes()),
-            path: truncate_name(shown_path(head, head.uri.path()).as_bytes()),
-            trace_parent: trace_id
-                .as_ref()
-                .and_then(|_| TraceParent::of(&head.headers).map(Box::new)),
-            trace_id,
-            ..Self::default()
-        }
-    }
-}
 
 /// A request of which all is known, except perhaps a tokenizer's count of its output.
 ///
@@ -105,6 +72,11 @@ impl EndedRequest {
             // It was graded as a stream while its head alone showed one.
             || [Slo::Ttft, Slo::TimeToAnswer].into_iter().any(|slo| analysis.slos.has_missed(slo))
             || (info.is_stream_unknown && outcome != Outcome::Ok);
+        let offsets = offsets(&timings, &measurements, max_gap);
+        let report = fields.report.map(|report| *report).unwrap_or_default();
+        let provider_times = measurements.provider_times.or(report.times);
+        // A gateway's cache may repeat the headers of an earlier, slower response.
+        let longest_head_time = offsets.first_token.unwrap_or(offsets.end) + PROVIDER_ROUNDING;
 
         let mut record = RequestRecord {
             version: LOG_VERSION,
@@ -126,6 +98,10 @@ impl EndedRequest {
             class: analysis.class,
             labels: analysis.labels,
             concurrency: None,
+            attempt: fields.attempt,
+            request_bytes: fields.body_length.total(timings.request_sent.is_some()),
+            retry_after: report.retry_after,
+            rate_limit_remaining: report.rate_limits.lowest,
             reasoning_effort: info.reasoning_effort,
             dialect: measurements.dialect.map(Cow::Borrowed),
             stream_requested,
@@ -134,13 +110,16 @@ impl EndedRequest {
             connect: connect.map(value),
             request_sent: timings.request_sent.map(|time| time.excluding_upload),
             headers: timings.headers.map(|time| time.excluding_upload),
-            provider_queue: measurements.provider_times.queue,
-            provider_prefill: measurements.provider_times.prefill,
+            provider_head: provider_times.head.filter(|time| *time <= longest_head_time),
+            provider_queue: provider_times.queue,
+            provider_prefill: provider_times.prefill,
             ttft: ttft.map(value),
             time_to_answer: measurements.time_to_answer().map(value),
             duration: duration.value,
             max_gap: max_gap.map(|gap| gap.length.value),
             max_gap_ended_by: max_gap.map(|gap| gap.ended_by),
+            max_gap_start: max_gap.map(|gap| gap.start),
+            max_gap_pings: max_gap.map(|gap| gap.pings),
             itl_p50: measurements.itl_p50,
             itl_p99: measurements.itl_p99,
             client_wait: measurements.client_wait,
@@ -148,6 +127,7 @@ impl EndedRequest {
             token_events: measurements.token_events,
             input_tokens: measurements.usage.input,
             cached_tokens: measurements.usage.cached,
+            cache_write_tokens: measurements.usage.cache_write,
             output_tokens: measurements.usage.output,
             reasoning_tokens: measurements.usage.reasoning,
             token_source: measurements.token_source,
@@ -155,27 +135,32 @@ impl EndedRequest {
             tpot: tpot.map(value),
             delivery: measurements.delivery,
             buffering_cause: measurements.buffering_cause,
-            offsets: offsets(&timings, &measurements, max_gap),
+            offsets,
             lags: Lags {
                 connect: lag(connect),
+                headers: fields.response_lag,
                 ttft: lag(ttft),
                 max_gap: lag(max_gap.map(|gap| gap.length)),
                 tpot: lag(tpot),
                 duration: duration.lag,
             },
-            request_bytes: info.body_bytes,
+            decoded_request_bytes: info.body_bytes,
             may_be_stream,
             unmeasured: measurements.unmeasured,
             finish_reason: measurements.finish_reason,
+            choice_finish_reasons: measurements.choice_finish_reasons,
+            service_tier: measurements.service_tier.or(report.service_tier),
             response_model: measurements.response_model,
             response_id: measurements.response_id,
-            arrivals: measurements.arrivals,
+            token_arrivals: measurements.arrivals,
+            arrivals: None,
             stalled: false,
             slo_missed: Vec::new(),
         };
         record.stalled =
             !measurements.has_reported_progress && has_stalled(&record, analysis.stall_after);
         record.slo_missed = analysis.slos.finish(&analysis.slo_targets, &record, emit);
+        record.arrivals = Arrivals::of(&record);
         record
     }
 }
@@ -213,13 +198,4 @@ fn has_stalled(record: &RequestRecord, stall_after: Duration) -> bool {
     // The wait of a buffered stream is explained by its verdict.
     let is_explained = record.unmeasured.is_some() || record.delivery == Some(Delivery::Buffered);
     record.may_be_stream && !is_explained && longest_wait >= stall_after
-}
-
-/// The trace id in a W3C `traceparent` header. It is logged even if the rest is malformed.
-fn trace_id(headers: &HeaderMap) -> Option<String> {
-    let id = headers.get("traceparent")?.to_str().ok()?.split('-').nth(1)?;
-    let is_valid = id.len() == 32
-        && id.bytes().all(|byte| byte.is_ascii_hexdigit())
-        && id.bytes().any(|byte| byte != b'0');
-    is_valid.then(|| id.to_owned())
 }

@@ -6,7 +6,7 @@ use http::{HeaderMap, response};
 
 use super::error::RequestError;
 use crate::config::Slo;
-use crate::measure::{Operation, Sample, SocketEnd, TurnEvent, Unmeasured};
+use crate::measure::{Operation, RateLimits, Sample, SocketEnd, TurnEvent, Unmeasured};
 use crate::record::Labels;
 
 /// Something that happened to a request.
@@ -103,6 +103,8 @@ pub enum Update<'a> {
         result: SloResult,
         output_tokens: u64,
     },
+    /// What the response's head says is left of the provider's limits.
+    RateLimits(&'a RateLimits),
     /// Something in a WebSocket could not be read, for the first time.
     SocketUnmeasured(Unmeasured),
     /// A batch of the output, for the route's tokenizer.

@@ -30,6 +30,7 @@ mod ended;
 mod error;
 mod event;
 mod evidence;
+mod head;
 mod labels;
 mod lag;
 mod outcome;
@@ -56,11 +57,11 @@ pub use policy::Policy;
 pub use wait::Awaited;
 pub use waiting::WaitingRequest;
 
-use crate::measure::{Operation, Sample, dialect, truncate_name};
+use crate::measure::{Operation, Sample};
 use crate::now::Now;
 use analyzer::BodyAnalyzer;
 use clock::{Clock, Timings};
-use ended::HeadFields;
+use head::HeadFields;
 use lag::RequestLag;
 use outcome::{TransportEnd, UpstreamStatus};
 
@@ -98,6 +99,7 @@ pub struct Request {
     is_uploaded: bool,
     has_upload_failed: bool,
     is_turn: bool,
+    has_emitted_rate_limits: bool,
     /// How a WebSocket has ended, while its connection is still closing.
     socket_end: Option<Box<TransportEnd>>,
     upstream_status: UpstreamStatus,
@@ -132,6 +134,7 @@ impl Request {
             is_uploaded: false,
             has_upload_failed: false,
             is_turn: false,
+            has_emitted_rate_limits: false,
             socket_end: None,
             upstream_status: UpstreamStatus::default(),
             analyzer,
@@ -270,7 +273,10 @@ impl Request {
             (_, Event::ClientDisconnected) => return Some(TransportEnd::ClientDisconnected),
             (_, Event::Shutdown) => return Some(TransportEnd::Shutdown),
 
-            (_, Event::RequestBodyChunk(chunk)) => self.analyzer.scan(chunk),
+            (_, Event::RequestBodyChunk(chunk)) => {
+                self.fields.body_length.add_chunk(chunk);
+                self.analyzer.scan(chunk);
+            }
             (_, Event::Resume) => self.analyzer.resume(emit),
             (DiscardingBody { .. }, Event::RequestBodyClosed | Event::RequestBodyFailed) => {
                 return self.error().cloned().map(TransportEnd::Error);
@@ -405,10 +411,23 @@ impl Request {
         self.timings.headers = Some(self.clock.read(now));
         self.upstream_status =
             UpstreamStatus { http: Some(head.status), grpc: grpc_status(&head.headers) };
-        self.fields.upstream_request_id =
-            dialect::request_id(&head.headers).map(|id| truncate_name(id.as_bytes()));
+        self.fields.on_response(&head.headers, self.lag.arrival(self.clock.elapsed(now)));
         let has_body = Method::HEAD != self.fields.method.as_str();
         self.analyzer.on_response_head(head, has_body, emit);
+        if self.analyzer.names_model() {
+            self.emit_rate_limits(emit);
+        }
+    }
+
+    /// The limits are a model's, so they wait for the request's end only if the model is not known
+    /// sooner. By the end of a long stream they are out of date.
+    fn emit_rate_limits(&mut self, emit: &mut impl FnMut(Update)) {
+        if let Some(report) = &self.fields.report
+            && self.operation().is_inference()
+            && !std::mem::replace(&mut self.has_emitted_rate_limits, true)
+        {
+            emit(Update::RateLimits(&report.rate_limits));
+        }
     }
 
     fn on_chunk(&mut self, chunk: &[u8], now: Instant, emit: &mut impl FnMut(Update)) {
@@ -447,9 +466,11 @@ impl Request {
             None => transport_end,
         };
         self.error = transport_end.error().cloned().map(Box::new);
+        let analysis = self.analyzer.finish(&transport_end, &self.upstream_status, end, emit);
+        self.emit_rate_limits(emit);
         EndedRequest {
             fields: std::mem::take(&mut *self.fields),
-            analysis: self.analyzer.finish(&transport_end, &self.upstream_status, end, emit),
+            analysis,
             timings: self.timings,
             upstream_status: self.upstream_status.http,
             error: self.error().cloned(),

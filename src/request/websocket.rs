@@ -11,14 +11,14 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, StatusCode, request};
 
 use super::analyzer::BodyAnalyzer;
-use super::ended::HeadFields;
+use super::head::HeadFields;
 use super::lag::RequestLag;
 use super::outcome::TransportEnd;
 use super::path::shown_target;
 use super::{Phase, Policy, Request, Update};
 use crate::measure::{RequestInfo, SocketReader, TurnEvent};
 use crate::now::Now;
-use crate::record::{RequestTransport, Timestamp};
+use crate::record::RequestTransport;
 
 impl Request {
     /// As [`Self::new`], for a request that asks for a WebSocket.
@@ -50,7 +50,7 @@ impl Request {
         now: Now,
         wall_clock: SystemTime,
     ) -> Self {
-        let fields = HeadFields { time: Timestamp(wall_clock), ..HeadFields::clone(&self.fields) };
+        let fields = self.fields.for_turn(info.body_bytes, wall_clock);
         let mut turn =
             Self::start(self.analyzer.new_turn(policy.clone(), info), policy, fields, now);
         (turn.phase, turn.is_turn, turn.lag) = (Phase::Streaming, true, RequestLag::for_turn(now));

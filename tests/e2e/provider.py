@@ -11,6 +11,7 @@ END = (
     b'data: {"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,'
     b'"prompt_tokens_details":{"cached_tokens":0}},"timings":{"prompt_ms":10}}\n\ndata: [DONE]\n\n'
 )
+REPORT_HEADERS = {"openai-processing-ms": 0, "x-ratelimit-limit-tokens": 100, "x-ratelimit-remaining-tokens": 50}
 
 
 def ask(ttft=0.02, tokens=10, itl=0.01, status=200):
@@ -28,8 +29,10 @@ class Handler(BaseHTTPRequestHandler):
     def read_body(self):
         return self.rfile.read(int(self.headers["content-length"]))
 
-    def begin(self, content_type, status=200):
+    def begin(self, content_type, status=200, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("content-type", content_type)
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
@@ -54,12 +57,13 @@ class Provider(Handler):
         plan = json.loads(self.read_body())
         if plan["status"] != 200:
             return self.answer(plan["status"], {"error": {"type": "server_error"}})
-        self.begin("text/event-stream")
+        is_reporting = plan.get("reports", True)
+        self.begin("text/event-stream", headers=REPORT_HEADERS if is_reporting else None)
         time.sleep(plan["ttft"])
         for _ in range(plan["tokens"] if plan["itl"] else 0):
             self.chunk(WORD)
             time.sleep(plan["itl"])
-        end = END if plan.get("prefill", True) else END.replace(b"timings", b"ignored")
+        end = END if is_reporting else END.replace(b"timings", b"ignored")
         self.chunk(end if plan["itl"] else WORD * plan["tokens"] + end)
         self.chunk(b"")
 

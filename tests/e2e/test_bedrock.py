@@ -9,6 +9,7 @@ import zlib
 from urllib.parse import quote
 
 import boto3
+import botocore.config
 import botocore.exceptions
 import pytest
 from provider import Handler, serve
@@ -51,9 +52,10 @@ class Bedrock(Handler):
         self.chunk(b"")
 
 
-def client(endpoint):
+def client(endpoint, **settings):
     keys = {"aws_access_key_id": "test", "aws_secret_access_key": SECRET}
-    return boto3.client("bedrock-runtime", region_name="us-east-1", endpoint_url=endpoint, **keys)
+    config = botocore.config.Config(region_name="us-east-1", **settings)
+    return boto3.client("bedrock-runtime", endpoint_url=endpoint, config=config, **keys)
 
 
 def test_the_recipe_signs_for_the_endpoint_and_sends_to_the_proxy(programs):

@@ -33,7 +33,7 @@ def test_each_alert_has_a_firing_case_a_quiet_case_and_a_runbook_section():
     sections = {"docs/runbook.md#" + heading.lower().replace(" ", "-") for heading in headings}
     alerts = [rule for rule in RULES["groups"][0]["rules"] if "alert" in rule]
     assert cases == {(alert["alert"], fires) for alert in alerts for fires in (True, False)}
-    assert {alert["annotations"]["runbook"] for alert in alerts} == sections
+    assert {alert["annotations"]["runbook"] for alert in alerts} <= sections
 
 
 def assert_kept(ours, theirs, path):

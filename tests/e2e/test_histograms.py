@@ -134,7 +134,7 @@ def test_20_models_and_10_teams_take_a_quarter_of_the_series(programs, stored, k
     proxy = Proxy(programs, route(serve(programs)), **keys)
 
     def call(number):
-        plan = ask(tokens=8) | {"model": f"model-{number % 20}", "prefill": False}
+        plan = ask(tokens=8) | {"model": f"model-{number % 20}", "reports": False}
         return post(proxy.port, CHAT, plan, {"x-team": f"team-{number // 20}"})[0]
 
     with ThreadPoolExecutor(10) as pool:

@@ -106,12 +106,14 @@ fn a_span_is_the_callers_child_and_says_what_the_log_does() {
         "gen_ai.request.model": "m",
         "gen_ai.response.id": "c1",
         "gen_ai.response.finish_reasons": ["stop"],
-        "gen_ai.usage.output_tokens": 2,
+        "streamgauge.output_tokens": 2,
+        "streamgauge.token_source": "events",
         "server.port": rig.upstream.port,
         "streamgauge.label.team": "chat",
         "streamgauge.concurrency": 1,
     });
     expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&found[key], value));
+    assert!(!found.keys().any(|key| key.starts_with("gen_ai.usage")), "{found:?}");
 
     let ttft = found["streamgauge.ttft"].as_f64().unwrap();
     assert!((1e3 * ttft - record["ttft_ms"].as_f64().unwrap()).abs() < 0.002);
@@ -121,6 +123,60 @@ fn a_span_is_the_callers_child_and_says_what_the_log_does() {
     let events = Vec::from_iter(span.events.iter().map(|event| event.name.as_str()));
     assert_eq!(events, ["first_token", "first_answer", "max_gap"]);
     assert!(span.events[2].time_unix_nano < span.end_time_unix_nano);
+}
+
+#[test]
+fn a_span_holds_the_evidence_of_its_record() {
+    let (rig, collector) = start("");
+    let exchange = |path: &str| {
+        let body = r#"{"model":"m","stream":true,"n":3,"reasoning_effort":"low"}"#;
+        let _client = rig.proxy.send(&format!(
+            "POST {path} HTTP/1.1\r\nHost: x\r\nx-stainless-retry-count: 1\r\n\
+             Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        ));
+        let choice = |index, reason: Option<&str>| json!({"index": index, "delta": {"content": "a"}, "finish_reason": reason});
+        let event = json!({
+            "choices": [choice(2, Some("length")), choice(1, None), choice(0, Some("stop"))],
+            "service_tier": "flex",
+            "usage": {"prompt_tokens": 9, "completion_tokens": 5, "cache_creation_input_tokens": 4},
+        });
+        let mut upstream = rig.upstream.accept();
+        upstream.message();
+        upstream.send(format!(
+            "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\
+             openai-processing-ms: 0\r\nretry-after: 2\r\nx-ratelimit-limit-tokens: 8\r\n\
+             x-ratelimit-remaining-tokens: 2\r\n\r\ndata: {event}\n\n"
+        ));
+        drop(upstream);
+        attributes(&spans(&collector, ACCEPTED)[0].attributes)
+    };
+    let found = exchange("/v1/chat/completions");
+    let expected = json!({
+        "gen_ai.request.reasoning.level": "low",
+        "gen_ai.response.finish_reasons": ["stop", "error", "length"],
+        "gen_ai.usage.cache_write.input_tokens": 4,
+        "gen_ai.usage.output_tokens": 5,
+        "openai.response.service_tier": "flex",
+        "streamgauge.service_tier": "flex",
+        "streamgauge.attempt": 2,
+        "streamgauge.request_bytes": 58,
+        "streamgauge.retry_after": 2.0,
+        "streamgauge.rate_limit_remaining": 0.25,
+        "streamgauge.provider_head": 0.0,
+        "streamgauge.max_gap_pings": 0,
+        "streamgauge.arrivals.counts": [1],
+    });
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(found.get(key), Some(value), "{key}");
+    }
+    rig.proxy.expect("retries_total", 1);
+    rig.proxy.expect("tokens_total kind=cache_write", 4);
+    assert_eq!(rig.proxy.metric("rate_limit_remaining_ratio model=m limit=tokens"), Some(0.25));
+
+    let azure = exchange("/openai/deployments/d/chat/completions");
+    assert_eq!(azure["gen_ai.provider.name"], "azure.ai.openai");
+    assert_eq!(azure.get("openai.response.service_tier"), None);
 }
 
 #[test]
@@ -255,4 +311,20 @@ fn the_flag_and_the_standard_variables_apply_but_no_variable_turns_export_on() {
     let (head, batch) = receive(certificates.serve(collector.accept()), ACCEPTED);
     assert!(head.starts_with("POST /otlp/v1/traces ") && head.contains("k: a b"), "{head}");
     assert_eq!(attributes(&batch.resource.unwrap().attributes)["service.name"], "edge");
+}
+
+#[test]
+fn a_malformed_variable_is_ignored_with_a_warning_and_the_files_headers_win() {
+    let (collector, upstream, mut command) = (Upstream::new(), Upstream::new(), command());
+    command.env("OTEL_RESOURCE_ATTRIBUTES", "team=chat,zones=a,b");
+    command.env("OTEL_EXPORTER_OTLP_HEADERS", "k=variable");
+    let config = format!("{}\n{}", settings(&collector, "headers: {K: file}"), upstream.route(""));
+    let rig = Rig { proxy: Proxy::with_flags(command, &[], &config), upstream };
+    fail(&rig, "");
+    let (head, batch) = receive(collector.accept(), ACCEPTED);
+    assert!(head.contains("k: file") && !head.contains("variable"), "{head}");
+    assert_eq!(attributes(&batch.resource.unwrap().attributes).get("team"), None);
+    eventually("a warning", || {
+        rig.proxy.file("stderr").find("OTEL_RESOURCE_ATTRIBUTES is ignored")
+    });
 }

@@ -10,7 +10,7 @@ use super::filter::{Filter, Names, RequestList};
 use crate::export::RecentRequest;
 use crate::measure::BufferingCause;
 use crate::proxy::WaitingRequests;
-use crate::record::{Labels, PhaseOffsets, RequestRecord};
+use crate::record::{Labels, PhaseOffsets, RequestRecord, as_millis};
 use crate::request::WaitingRequest;
 
 const MAX_ENDED: usize = 100;
@@ -21,6 +21,7 @@ pub struct RequestRow<'a> {
     id: u64,
     log: &'a RequestRecord,
     offsets: PhaseOffsets,
+    network_ms: Option<f64>,
     stalled: bool,
     /// Its client left during a long wait.
     given_up: bool,
@@ -106,9 +107,14 @@ fn row(RecentRequest { id, record }: &RecentRequest) -> RequestRow<'_> {
         id: *id,
         log: record,
         offsets: record.offsets,
+        network_ms: record.network_time().map(as_millis),
         stalled: record.stalled,
         given_up: record.was_given_up(),
         advice: record.buffering_cause.map(BufferingCause::advice),
-        arrivals: record.arrivals.slots().map(|(at, count)| (at.as_millis(), count)).collect(),
+        arrivals: record
+            .token_arrivals
+            .slots()
+            .map(|(at, count)| (at.as_millis(), count))
+            .collect(),
     }
 }

@@ -3,7 +3,7 @@
 import { describeWait, statusOf } from "./requests.js";
 import { labelLink, link } from "./state.js";
 import { timeline } from "./timeline.js";
-import { NO_VALUE, count, element, time } from "./view.js";
+import { NO_VALUE, count, element, percent, time } from "./view.js";
 
 /** @import { Ended, Head, Waiting } from "./types.js" */
 /** @typedef {Record<string, Node | string | null>} Facts */
@@ -75,15 +75,24 @@ const note = (text) => element("p", {}, ...text.split("`").map((part, at) => (at
 
 /** @param {Ended} request */
 function endedDetail(request) {
-  const { log, stalled, advice } = request;
+  const { log, network_ms, stalled, advice } = request;
   return [
     timeline(request),
     ...[advice, stalled ? STALL : null, ENDINGS[log.outcome]].map((text) => (text ? note(text) : null)),
-    facts("Request", { ...requestFacts(log), Dialect: log.dialect, Concurrency: count(log.concurrency) }),
+    facts("Request", {
+      ...requestFacts(log),
+      Bytes: count(log.request_bytes),
+      Attempt: count(log.attempt),
+      Dialect: log.dialect,
+      "Service tier": log.service_tier,
+      Concurrency: count(log.concurrency),
+    }),
     facts("Phases", {
       Connected: time(log.connect_ms),
       "Request sent": time(log.request_sent_ms),
       Headers: time(log.headers_ms),
+      "Provider's own time": time(log.provider_head_ms),
+      Network: time(network_ms),
       "Provider's queue": time(log.provider_queue_ms),
       "Provider's prefill": time(log.provider_prefill_ms),
       "First token": time(log.ttft_ms),
@@ -98,13 +107,18 @@ function endedDetail(request) {
       Status: count(log.status),
       "Error type": log.error_type,
       "Error reason": log.error_reason,
+      "Retry after": time(log.retry_after_ms),
+      "Rate limit left": log.rate_limit_remaining === null ? null : percent(log.rate_limit_remaining, 1),
       "Finish reason": log.finish_reason,
       "SLOs missed": log.slo_missed.join(", "),
       Delivery: [log.delivery, log.buffering_cause].filter(Boolean).join(", "),
       "Max gap": log.max_gap_before && `${time(log.max_gap_ms)}, before ${log.max_gap_before}`,
+      "Gap began at": time(log.max_gap_start_ms),
+      "Pings in the gap": count(log.max_gap_pings),
       "Tokens a second": count(log.tokens_per_second),
       "Input tokens": count(log.input_tokens),
       "Cached tokens": count(log.cached_tokens),
+      "Cache writes": count(log.cache_write_tokens),
       "Output tokens": log.token_source && `${count(log.output_tokens)}, from ${log.token_source}`,
     }),
     ids(log, log.response_id),

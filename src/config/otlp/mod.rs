@@ -17,6 +17,7 @@ use super::sources::Sources;
 use super::tls::{IdentityEntry, SystemRoots, UpstreamTlsEntry};
 use super::values::{Flag, Parsed, Text, flag_or, parse_share};
 use super::{ConnectionSettings, UpstreamUrl, ValidationError};
+use environment::{Environment, parse_headers};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OtlpSignal {
@@ -34,10 +35,12 @@ impl OtlpSignal {
 }
 
 /// A signal that is not sent is `None`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Otlp {
     pub traces: Option<OtlpTraces>,
     pub metrics: Option<OtlpMetrics>,
+    /// About its keys, and about the variables that it has read.
+    pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -127,7 +130,7 @@ pub struct OtlpEntry {
 
 impl OtlpEntry {
     /// A warning if it seems to ask for something that will not be sent.
-    pub fn warning(&self) -> Option<&'static str> {
+    fn warning(&self) -> Option<&'static str> {
         let lacks_endpoint = self.endpoint.is_none()
             && self.metrics_endpoint.is_none()
             && (self.traces_endpoint.is_none() || flag_or(self.metrics, false));
@@ -149,19 +152,22 @@ impl OtlpEntry {
     }
 
     pub fn validate(self, sources: &Sources) -> Result<Otlp, ValidationError> {
-        let traces = self.destination(OtlpSignal::Traces, sources)?.map(|destination| {
+        let mut environment = Environment::new(&variable);
+        let traces = self.destination(OtlpSignal::Traces, sources, &mut environment)?;
+        let traces = traces.map(|destination| {
             let sample_ratio = self.sample_ratio.as_ref().map_or(1.0, |Parsed(ratio)| ratio.0);
             OtlpTraces { destination, sample_ratio }
         });
-        let metrics = self.destination(OtlpSignal::Metrics, sources)?.map(|destination| {
+        let metrics = self.destination(OtlpSignal::Metrics, sources, &mut environment)?;
+        let metrics = metrics.map(|destination| {
             let temporality = match self.temporality {
                 Some(Parsed(given)) => given,
-                None => environment::temporality(&variable)?,
+                None => environment.temporality(),
             };
-            let interval = environment::export_interval(&variable)?;
-            Ok(OtlpMetrics { destination, interval, temporality })
+            OtlpMetrics { destination, interval: environment.export_interval(), temporality }
         });
-        Ok(Otlp { traces, metrics: metrics.transpose()? })
+        let warnings = self.warning().map(str::to_owned).into_iter().chain(environment.warnings);
+        Ok(Otlp { traces, metrics, warnings: warnings.collect() })
     }
 
     /// A signal's URL and the key that it is from, unless the signal is off.
@@ -180,6 +186,7 @@ impl OtlpEntry {
         &self,
         signal: OtlpSignal,
         sources: &Sources,
+        environment: &mut Environment,
     ) -> Result<Option<Arc<OtlpDestination>>, ValidationError> {
         let Some((key, url)) = self.url(signal) else {
             return Ok(None);
@@ -198,9 +205,11 @@ impl OtlpEntry {
             .map_err(|error| error.within("otlp"))?;
         let connection = ConnectionSettings::with_defaults(&url, tls)
             .map_err(|message| ValidationError::at(key, message))?;
-        let headers =
-            environment::headers(signal, &self.headers.clone().unwrap_or_default(), &variable)?;
-        let resource = environment::resource(&variable)?;
+        let given = self.headers.iter().flatten().map(|(name, Text(value))| (name, value));
+        let given =
+            parse_headers(given).map_err(|message| ValidationError::at("otlp.headers", message))?;
+        let (mut headers, resource) = (environment.headers(signal), environment.resource());
+        headers.extend(given);
         Ok(Some(Arc::new(OtlpDestination { signal, key, url, connection, headers, resource })))
     }
 }

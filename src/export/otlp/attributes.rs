@@ -20,9 +20,11 @@ impl Attributes {
     }
 
     pub fn list(&mut self, key: &str, texts: impl IntoIterator<Item = impl Into<String>>) {
-        let value = |text: String| AnyValue { value: Some(Value::StringValue(text)) };
-        let values = Vec::from_iter(texts.into_iter().map(Into::into).map(value));
-        self.add(key, (!values.is_empty()).then_some(Value::ArrayValue(ArrayValue { values })));
+        self.array(key, texts.into_iter().map(|text| Value::StringValue(text.into())));
+    }
+
+    pub fn counts(&mut self, key: &str, counts: &[u16]) {
+        self.array(key, counts.iter().map(|&count| Value::IntValue(count.into())));
     }
 
     pub fn count(&mut self, key: &str, count: Option<impl TryInto<i64>>) {
@@ -30,11 +32,20 @@ impl Attributes {
     }
 
     pub fn seconds(&mut self, key: &str, time: Option<Duration>) {
-        self.add(key, time.map(|time| Value::DoubleValue(time.as_secs_f64())));
+        self.number(key, time.map(|time| time.as_secs_f64()));
+    }
+
+    pub fn number(&mut self, key: &str, number: Option<f64>) {
+        self.add(key, number.map(Value::DoubleValue));
     }
 
     pub fn flag(&mut self, key: &str, flag: bool) {
         self.add(key, Some(Value::BoolValue(flag)));
+    }
+
+    fn array(&mut self, key: &str, values: impl Iterator<Item = Value>) {
+        let values = Vec::from_iter(values.map(|value| AnyValue { value: Some(value) }));
+        self.add(key, (!values.is_empty()).then_some(Value::ArrayValue(ArrayValue { values })));
     }
 
     fn add(&mut self, key: &str, value: Option<Value>) {

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
+
+use crate::measure::retry_after;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(8);
@@ -34,18 +35,13 @@ impl ExportError {
     ) -> Self {
         let answer = format!("{status}{said}");
         match status.as_u16() {
-            429 | 502..=504 => Self::Busy { answer, retry_after: retry_after(headers, now) },
+            429 | 502..=504 => {
+                let retry_after = retry_after(headers, now).map(|wait| wait.min(MAX_RETRY_AFTER));
+                Self::Busy { answer, retry_after }
+            }
             _ => Self::Rejected(answer),
         }
     }
-}
-
-/// The header is a number of seconds, or a date.
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(now).ok();
-    let wait = text.parse().ok().map(Duration::from_secs).or_else(until_date)?;
-    Some(wait.min(MAX_RETRY_AFTER))
 }
 
 /// The waits between the attempts to send one batch.
@@ -81,6 +77,8 @@ impl Backoff {
 
 #[cfg(test)]
 mod tests {
+    use http::header::RETRY_AFTER;
+
     use super::*;
 
     /// The first wait after such a response, in milliseconds.
@@ -108,7 +106,8 @@ mod tests {
             ("Thu, 01 Jan 1970 00:00:09 GMT", 9_000),
             ("0", 500),
             ("soon", 500),
-            ("18446744073709551615", 300_000),
+            ("86400", 300_000),
+            ("18446744073709551615", 500),
         ] {
             assert_eq!(first_wait(429, header), Some(wait), "{header}");
         }

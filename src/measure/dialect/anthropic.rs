@@ -102,13 +102,15 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
 }
 
 pub fn parse_usage(usage: Json, state: &mut ParserState) {
-    let [input, read, written, output, details] = usage.fields([
+    let [input, read, written, output, details, tier] = usage.fields([
         "input_tokens",
         "cache_read_input_tokens",
         "cache_creation_input_tokens",
         "output_tokens",
         "output_tokens_details",
+        "service_tier",
     ]);
+    state.set_service_tier(tier.as_raw_str());
     state.set_input_parts(input, read, written);
     let reasoning = details.get("thinking_tokens").as_u64();
     state.usage.update(Usage { output: output.as_u64(), reasoning, ..Usage::default() });

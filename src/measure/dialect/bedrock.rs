@@ -1,14 +1,18 @@
 //! AWS Bedrock: Converse, and Invoke, which wraps each model's own events in base64.
 
+use std::time::Duration;
+
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderMap;
 
 use super::endpoint::{Endpoint, StreamMode};
-use super::{Dialect, GenAiNames, ParserState, StreamEvent, anthropic, header_value, openai_chat};
+use super::headers::{AttemptHeader, ReportHeader, header_value};
+use super::state::served_tier;
+use super::{Dialect, GenAiNames, ParserState, StreamEvent, anthropic, openai_chat};
 use crate::measure::json::{Json, utf8_lossy};
 use crate::measure::provider_error::as_error_status;
-use crate::measure::{ProviderError, Usage};
+use crate::measure::{ProviderError, ProviderTimes, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "bedrock",
@@ -21,9 +25,14 @@ pub static DIALECT: Dialect = Dialect {
     housekeeping_suffixes: &["/count-tokens"],
     model_in_path,
     request_id_headers: &["x-amzn-requestid"],
+    report_headers: &[ReportHeader {
+        name: "x-amzn-bedrock-service-tier",
+        read: |value, report| report.service_tier = served_tier(value),
+    }],
+    attempt_header: Some(AttemptHeader { name: "amz-sdk-request", read: read_attempt }),
     matches_event,
     parse_event,
-    document_fields: &["usage", "stopReason"],
+    document_fields: &["usage", "stopReason", "serviceTier"],
     parse_document,
     parse_headers,
     error_name_headers: &["x-amzn-errortype"],
@@ -37,6 +46,11 @@ const CONVERSE_EVENTS: [&str; 4] =
 fn model_in_path(path: &str) -> Option<&str> {
     let (model, method) = path.split_once("/model/")?.1.rsplit_once('/')?;
     (method.starts_with("converse") || method.starts_with("invoke")).then_some(model)
+}
+
+/// The header is such as `attempt=2; max=5`.
+fn read_attempt(header: &str) -> Option<u32> {
+    header.split(';').find_map(|pair| pair.trim().strip_prefix("attempt="))?.parse().ok()
 }
 
 fn matches_event(event: StreamEvent) -> bool {
@@ -77,6 +91,7 @@ fn parse_converse(event: StreamEvent, state: &mut ParserState) -> Option<()> {
         b"messageStop" => state.set_finish_reason(stop_reason),
         b"metadata" => {
             parse_usage(usage, state);
+            parse_tier(event.json, state);
             state.set_end_marker();
         }
         _ => {}
@@ -122,6 +137,8 @@ fn parse_invoke(json: Json, state: &mut ParserState) -> Option<()> {
     }
     if metrics.exists() {
         parse_usage(metrics, state);
+        let head = metrics.get("firstByteLatency").as_duration(Duration::from_millis(1));
+        state.set_provider_times(ProviderTimes { head, ..ProviderTimes::default() });
         state.set_end_marker();
     }
     Some(())
@@ -157,11 +174,17 @@ fn parse_usage(usage: Json, state: &mut ParserState) {
     state.usage.update(Usage { output, ..Usage::default() });
 }
 
+/// Converse has the tier beside its usage. Invoke has it in a header.
+fn parse_tier(summary: Json, state: &mut ParserState) {
+    state.set_service_tier(summary.get("serviceTier").get("type").as_raw_str());
+}
+
 fn parse_document(document: Json, state: &mut ParserState) -> bool {
     let [usage, stop_reason] = document.fields(["usage", "stopReason"]);
     let is_known = usage.get("inputTokens").exists();
     if is_known {
         parse_usage(usage, state);
+        parse_tier(document, state);
         state.set_finish_reason(stop_reason);
     }
     is_known

@@ -59,7 +59,8 @@ fn parse_usage(usage: Json, state: &mut ParserState) -> bool {
     let [input, output, reasoning] =
         tokens.fields(["input_tokens", "output_tokens", "reasoning_tokens"]).map(Json::as_u64);
     if tokens.is_object() {
-        state.usage.update(Usage { input, cached: cached.as_u64(), output, reasoning });
+        let cached = cached.as_u64();
+        state.usage.update(Usage { input, cached, cache_write: None, output, reasoning });
     }
     tokens.is_object()
 }

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode, bearer_header};
+use super::headers::ReportHeader;
 use super::{Dialect, GenAiNames, ParserState, StreamEnd, StreamEvent};
 use crate::measure::json::Json;
 use crate::measure::timeline::OutputKind;
-use crate::measure::{ErrorReason, ProviderError, Usage};
+use crate::measure::{ErrorReason, HeaderReport, ProviderError, Usage};
 
 pub static DIALECT: Dialect = Dialect {
     name: "gemini",
@@ -28,6 +29,7 @@ pub static DIALECT: Dialect = Dialect {
     serves,
     model_in_path,
     reasoning_effort_path: &["generationConfig", "thinkingConfig", "thinkingLevel"],
+    report_headers: &[ReportHeader { name: "server-timing", read: read_server_timing }],
     matches_event,
     parse_event,
     stream_end: StreamEnd::FinishReason,
@@ -131,23 +133,49 @@ pub fn parse_part(part: Json, state: &mut ParserState) {
 }
 
 pub fn parse_usage(usage: Json, state: &mut ParserState) {
-    let [prompt, tool_results, cached, candidates, live_response, thoughts] = usage
-        .proto_fields([
-            "promptTokenCount",
-            "toolUsePromptTokenCount",
-            "cachedContentTokenCount",
-            "candidatesTokenCount",
-            "responseTokenCount",
-            "thoughtsTokenCount",
-        ])
-        .map(Json::as_u64);
+    let [tier, traffic_type, counts @ ..] = usage.proto_fields([
+        "serviceTier",
+        "trafficType",
+        "promptTokenCount",
+        "toolUsePromptTokenCount",
+        "cachedContentTokenCount",
+        "candidatesTokenCount",
+        "responseTokenCount",
+        "thoughtsTokenCount",
+    ]);
+    state.set_service_tier(tier_name(tier, traffic_type));
+    let [prompt, tool_results, cached, candidates, live_response, thoughts] =
+        counts.map(Json::as_u64);
     // The answer's count excludes the thoughts, and an event may omit either count.
     let before = state.usage;
     let answer_before = before.output.map(|all| all.saturating_sub(before.reasoning.unwrap_or(0)));
     let reasoning = thoughts.or(before.reasoning);
     let input = Usage::sum([prompt, tool_results]);
     let output = Usage::sum([candidates.or(live_response).or(answer_before), reasoning]);
-    state.usage.update(Usage { input, cached, output, reasoning });
+    state.usage.update(Usage { input, cached, cache_write: None, output, reasoning });
+}
+
+/// Vertex calls the tier a traffic type, and gives a number for it if the client asks for those.
+fn tier_name<'a>(tier: Json<'a>, traffic_type: Json<'a>) -> &'a str {
+    match traffic_type.as_raw() {
+        _ if tier.is_string() => tier.as_raw_str(),
+        "1" => "ON_DEMAND",
+        "2" => "PROVISIONED_THROUGHPUT",
+        _ => traffic_type.as_raw_str(),
+    }
+}
+
+/// Google's front end lists its time up to the head as `gfet4t7; dur=1053`. Any other entry may cover
+/// only the work of an edge.
+fn read_server_timing(entries: &str, report: &mut HeaderReport) {
+    for entry in entries.split(',') {
+        let mut parts = entry.split(';').map(str::trim);
+        if parts.next() == Some("gfet4t7")
+            && let Some(millis) = parts.find_map(|part| part.strip_prefix("dur="))
+        {
+            report.add_head_millis(millis);
+        }
+    }
 }
 
 fn parse_document(document: Json, state: &mut ParserState) -> bool {

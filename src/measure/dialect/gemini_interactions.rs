@@ -75,7 +75,8 @@ fn parse_delta(delta: Json, state: &mut ParserState) {
 }
 
 fn parse_interaction(interaction: Json, state: &mut ParserState) {
-    let [status, usage] = interaction.fields(["status", "usage"]);
+    let [status, usage, tier] = interaction.fields(["status", "usage", "service_tier"]);
+    state.set_service_tier(tier.as_raw_str());
     state.set_id_and_model(interaction);
     state.set_finish_reason(status);
     if status.as_raw_str() == "failed" {
@@ -91,7 +92,7 @@ fn parse_interaction(interaction: Json, state: &mut ParserState) {
         ])
         .map(Json::as_u64);
     let (input, output) = (Usage::sum([input, tool_results]), Usage::sum([answer, reasoning]));
-    state.usage.update(Usage { input, cached, output, reasoning });
+    state.usage.update(Usage { input, cached, cache_write: None, output, reasoning });
 }
 
 fn parse_document(document: Json, state: &mut ParserState) -> bool {

@@ -22,14 +22,18 @@ impl GenAiNames {
         Self { operation: "generate_content", provider }
     }
 
-    /// For a request with this path, whose response was in the dialect with this name.
-    pub fn of(dialect: Option<&str>, path: &str) -> Self {
+    /// For a request to this host and path, whose response was in the dialect with this name.
+    pub fn of(dialect: Option<&str>, host: &str, path: &str) -> Self {
         let by_path = for_path(path).map(|(dialect, _)| dialect).or_else(|| for_socket_path(path));
         let has_embed_path =
             |dialect: &&Dialect| dialect.embed_suffixes.iter().any(|end| path.ends_with(end));
         let by_path = by_path.or_else(|| ALL.into_iter().find(has_embed_path));
         let by_name = candidates(by_path).find(|known| Some(known.name) == dialect);
-        by_name.or(by_path).map_or(Dialect::DEFAULTS.gen_ai, |dialect| dialect.gen_ai)
+        let names = by_name.or(by_path).map_or(Dialect::DEFAULTS.gen_ai, |dialect| dialect.gen_ai);
+        let mut of_provider =
+            ALL.into_iter().filter(|known| known.gen_ai.provider == names.provider);
+        let cloud = of_provider.find_map(|dialect| (dialect.gen_ai_cloud)(host, path));
+        Self { provider: cloud.or(names.provider), ..names }
     }
 }
 
@@ -47,7 +51,23 @@ mod tests {
             (Some("bedrock"), "/model/m/converse", "chat", Some("aws.bedrock")),
             (None, "/ask", "chat", None),
         ] {
-            assert_eq!(GenAiNames::of(dialect, path), GenAiNames { operation, provider }, "{path}");
+            let names = GenAiNames::of(dialect, "gateway", path);
+            assert_eq!(names, GenAiNames { operation, provider }, "{path}");
+        }
+    }
+
+    #[test]
+    fn azure_is_known_by_its_hosts_or_by_a_deployment_in_the_path() {
+        for (host, path, provider) in [
+            ("gateway", "/openai/deployments/d/chat/completions", "azure.ai.openai"),
+            ("a.openai.azure.com", "/openai/v1/responses", "azure.ai.openai"),
+            ("a.cognitiveservices.azure.us", "/openai/v1/embeddings", "azure.ai.openai"),
+            ("a.services.ai.azure.com", "/models/chat/completions", "azure.ai.inference"),
+            ("a.services.ai.azure.com", "/anthropic/v1/messages", "anthropic"),
+            ("a.cloudapp.azure.com", "/v1/chat/completions", "openai"),
+            ("api.groq.com", "/openai/v1/chat/completions", "openai"),
+        ] {
+            assert_eq!(GenAiNames::of(None, host, path).provider, Some(provider), "{host}{path}");
         }
     }
 }

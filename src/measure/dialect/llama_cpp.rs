@@ -66,9 +66,9 @@ fn parse_document(document: Json, state: &mut ParserState) -> bool {
 pub fn parse_timings(timings: Json, state: &mut ParserState) {
     let names = ["prompt_ms", "prompt_n", "cache_n", "predicted_n"];
     if let Some([prefill, counts @ ..]) = timings.try_fields(names) {
-        state.set_provider_times(Json::default(), prefill, Duration::from_millis(1));
+        state.set_queue_and_prefill(Json::default(), prefill, Duration::from_millis(1));
         let [uncached, cached, output] = counts.map(Json::as_u64);
         let input = uncached.map(|uncached| uncached + cached.unwrap_or(0));
-        state.usage.update(Usage { input, cached, output, reasoning: None });
+        state.usage.update(Usage { input, cached, output, ..Usage::default() });
     }
 }

@@ -15,6 +15,7 @@ mod gemini_interactions;
 mod gemini_live;
 mod gen_ai;
 pub(super) mod generic;
+mod headers;
 mod llama_cpp;
 mod ollama;
 mod openai_chat;
@@ -28,20 +29,20 @@ mod think;
 mod triton;
 pub(super) mod turns;
 
-use std::sync::LazyLock;
-
-use http::header::SERVER;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 
 pub(super) use audio::DIALECT as SPEECH;
 pub use endpoint::{Endpoint, ProbeApi, ProbeParams, StreamMode};
 pub use gen_ai::GenAiNames;
+pub use headers::{attempt, header_report, request_id, server_needs_reuse_delay};
+pub(super) use headers::{error_in_headers, parse_headers};
 /// What `probe` assumes of a URL that names no known endpoint: that it follows OpenAI.
 pub use openai_chat::{complete_base_path, key_header as default_key_header};
-pub(super) use state::{EndSignal, ParserState, is_failure_finish_reason};
+pub(super) use state::{EndSignal, ParserState};
 
 use super::json::{Json, utf8_lossy};
 use super::provider_error::ProviderError;
+use headers::{AttemptHeader, ReportHeader};
 use turns::SocketApi;
 
 /// The fields of a server's message in a WebSocket. The socket's tracker finds them, and passes them
@@ -112,6 +113,8 @@ pub(super) struct Dialect {
     /// The request log's `dialect`.
     pub name: &'static str,
     gen_ai: GenAiNames,
+    /// Takes a request's host and path, and names the cloud that serves this provider's APIs there.
+    gen_ai_cloud: fn(&str, &str) -> Option<&'static str>,
 
     endpoints: &'static [Endpoint],
     /// How its paths for embeddings and reranking end, where they are its own.
@@ -132,6 +135,8 @@ pub(super) struct Dialect {
     /// Like `request_id_headers`, but used only if the response has none of any dialect's. This is for
     /// headers that a gateway may add beside those of the provider behind it.
     fallback_request_id_headers: &'static [&'static str],
+    report_headers: &'static [ReportHeader],
+    attempt_header: Option<AttemptHeader>,
 
     /// Applications have endpoints with the same paths, and answer there in formats of their own.
     pub has_common_paths: bool,
@@ -179,6 +184,7 @@ impl Dialect {
     const DEFAULTS: Self = Self {
         name: "",
         gen_ai: GenAiNames::chat(None),
+        gen_ai_cloud: |_, _| None,
         endpoints: &[],
         embed_suffixes: &[],
         housekeeping_suffixes: &[],
@@ -188,6 +194,8 @@ impl Dialect {
         reasoning_effort_path: &[],
         request_id_headers: &[],
         fallback_request_id_headers: &[],
+        report_headers: &[],
+        attempt_header: None,
         has_common_paths: false,
         streams_json_lines: false,
         matches_event: |_| false,
@@ -282,26 +290,6 @@ pub(super) fn reasoning_effort(body: Json) -> Option<Json> {
         .find(|effort| effort.has_content())
 }
 
-/// The provider's id for a request, from the headers of its response.
-pub fn request_id(headers: &HeaderMap) -> Option<&HeaderValue> {
-    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-        let names = all_of(|dialect| dialect.request_id_headers)
-            .chain(all_of(|dialect| dialect.fallback_request_id_headers));
-        names.copied().collect()
-    });
-    // One pass over the headers is cheaper than hashing each of the names.
-    let rank = |name: &str| NAMES.iter().position(|known| *known == name);
-    let ids = headers.iter().filter_map(|(name, id)| Some((rank(name.as_str())?, id)));
-    ids.min_by_key(|(rank, _)| *rank).map(|(_, id)| id)
-}
-
-/// Whether a response is from a server that is known to close its connection without saying so.
-pub fn server_needs_reuse_delay(headers: &HeaderMap) -> bool {
-    let is_listed =
-        |server| all_of(|dialect| dialect.servers_needing_reuse_delay).any(|name| server == name);
-    headers.get(SERVER).is_some_and(is_listed)
-}
-
 /// JSON pointers to the places where an error's body may have its message.
 pub fn error_message_pointers() -> impl Iterator<Item = &'static str> {
     let usual = ["/error/message", "/error", "/message", "/detail"];
@@ -345,14 +333,6 @@ fn parse_error(source: Json) -> ProviderError {
     error
 }
 
-/// What the headers of a response with an error status say of the error.
-pub(super) fn error_in_headers(headers: &HeaderMap) -> ProviderError {
-    let value = all_of(|dialect| dialect.error_name_headers).find_map(|name| headers.get(*name));
-    // AWS may add a colon and a URL.
-    let name = value.and_then(|value| value.to_str().ok()?.split(':').next());
-    ProviderError::from_name(name.unwrap_or_default())
-}
-
 /// Where a gateway explains a refusal that it sends with a 200. The last is MiniMax's.
 const NOTICE_FIELDS: [&str; 4] = ["message", "msg", "detail", "base_resp"];
 
@@ -374,7 +354,7 @@ pub(super) fn is_document_field(key: &[u8]) -> bool {
 /// Parses a non-streamed response, and returns its dialect if it shows one.
 pub(super) fn parse_document(
     fields: Json,
-    nested_finish_reason: Json,
+    nested_finish_reasons: &[String],
     suggested: Option<&'static Dialect>,
     state: &mut ParserState,
 ) -> Option<&'static Dialect> {
@@ -387,17 +367,10 @@ pub(super) fn parse_document(
     }
     // In an unknown API, a nested finish reason may be that of some other request.
     if state.finish_reason.is_none() && dialect.or(suggested).is_some() {
-        state.set_finish_reason(nested_finish_reason);
+        for (index, reason) in (0..).zip(nested_finish_reasons) {
+            state.select_choice_at(index);
+            state.set_finish_reason(Json::new(reason));
+        }
     }
     dialect
-}
-
-/// Parses the headers of a non-streamed response.
-pub(super) fn parse_headers(headers: &HeaderMap, state: &mut ParserState) {
-    ALL.into_iter().for_each(|dialect| (dialect.parse_headers)(headers, state));
-}
-
-/// A header's value as JSON, so that a count is parsed in the same way as one in a body.
-fn header_value<'a>(headers: &'a HeaderMap, name: &str) -> Json<'a> {
-    Json::new(headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default())
 }

@@ -63,9 +63,9 @@ fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
 /// A non-streamed response and the last line of a stream have the same fields.
 fn parse_summary(last: Json, state: &mut ParserState) -> bool {
     let [input, cached, output, reason, load, prefill] = last.fields(SUMMARY_FIELDS);
-    state.set_provider_times(load, prefill, Duration::from_nanos(1));
+    state.set_queue_and_prefill(load, prefill, Duration::from_nanos(1));
     let [input, cached, output] = [input, cached, output].map(Json::as_u64);
-    state.usage.update(Usage { input, cached, output, reasoning: None });
+    state.usage.update(Usage { input, cached, output, ..Usage::default() });
     state.set_finish_reason(reason);
     // That is the answer to a request with no prompt.
     state.is_not_a_generation = matches!(reason.as_raw_str(), "load" | "unload");

@@ -69,6 +69,7 @@ fn parse_response(response: Json, state: &mut ParserState) {
         cached: input_details.get("cached_tokens").as_u64(),
         output: output.as_u64(),
         reasoning: output_details.get("reasoning_tokens").as_u64(),
+        ..Usage::default()
     });
     state.set_finish_reason(details.get("reason").or(status));
     match status.as_raw_str() {

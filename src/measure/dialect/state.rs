@@ -13,7 +13,7 @@ use crate::measure::measurements::ProviderTimes;
 use crate::measure::provider_error::MAX_CODE_BYTES;
 use crate::measure::text_buffer::TextBuffer;
 use crate::measure::timeline::OutputKind;
-use crate::measure::{ProviderError, Usage};
+use crate::measure::{ProviderError, Usage, truncate_name};
 
 /// The finish reasons that say that the server broke the generation off, in any case.
 const FAILURE_FINISH_REASONS: [&str; 7] = [
@@ -49,13 +49,15 @@ pub struct ParserState {
     /// The output's text, if a tokenizer may need it.
     pub text: Option<TextBuffer>,
     pub usage: Usage,
-    pub provider_times: ProviderTimes,
+    /// Boxed, like `error`, because an open stream seldom has one yet.
+    pub provider_times: Option<Box<ProviderTimes>>,
+    pub service_tier: Option<String>,
     pub model: Option<String>,
     pub response_id: Option<String>,
     /// As if there were only one choice.
     end_signal: EndSignal,
     pub finish_reason: Option<String>,
-    pub error: Option<ProviderError>,
+    pub error: Option<Box<ProviderError>>,
     /// The response says that it only did something else, such as loading the model.
     pub is_not_a_generation: bool,
     /// The model is known to have reasoned, whether or not any of it was shown or counted.
@@ -90,7 +92,11 @@ impl ParserState {
     /// What follows in this event belongs to the choice with this index.
     pub fn select_choice(&mut self, index: Json) {
         // Protobuf's JSON omits an index of 0.
-        self.choices.select(index.as_u64().unwrap_or(0));
+        self.select_choice_at(index.as_u64().unwrap_or(0));
+    }
+
+    pub fn select_choice_at(&mut self, index: u64) {
+        self.choices.select(index, self.finish_reason.as_deref());
     }
 
     pub fn add_answer(&mut self, text: Json) {
@@ -186,11 +192,26 @@ impl ParserState {
         self.set_model(model);
     }
 
-    /// Each is a number of `unit`s, and keeps its latest value.
-    pub fn set_provider_times(&mut self, queue: Json, prefill: Json, unit: Duration) {
-        let times = &mut self.provider_times;
-        times.queue = queue.as_duration(unit).or(times.queue);
-        times.prefill = prefill.as_duration(unit).or(times.prefill);
+    /// Each is a number of `unit`s.
+    pub fn set_queue_and_prefill(&mut self, queue: Json, prefill: Json, unit: Duration) {
+        let [queue, prefill] = [queue, prefill].map(|time| time.as_duration(unit));
+        self.set_provider_times(ProviderTimes { queue, prefill, head: None });
+    }
+
+    /// Each time keeps its latest value.
+    pub fn set_provider_times(&mut self, newer: ProviderTimes) {
+        if newer != ProviderTimes::default() {
+            let times = self.provider_times.get_or_insert_default();
+            **times = newer.or(**times);
+        }
+    }
+
+    /// The latest tier is kept, since a response may begin by repeating the one that was asked for.
+    #[inline]
+    pub fn set_service_tier(&mut self, tier: &str) {
+        if !tier.is_empty() && self.service_tier.as_deref() != Some(tier) {
+            self.service_tier = served_tier(tier).or(self.service_tier.take());
+        }
     }
 
     /// A string, an enum's number, or an object with a `type`.
@@ -208,8 +229,11 @@ impl ParserState {
         }
         // Of several choices, one that failed says the most.
         let has_failure = self.finish_reason.as_deref().is_some_and(is_failure_finish_reason);
-        if !has_failure && (1..=MAX_CODE_BYTES).contains(&word.len()) {
-            self.finish_reason = Some(word.to_owned());
+        if (1..=MAX_CODE_BYTES).contains(&word.len()) {
+            self.choices.set_finish_reason(word);
+            if !has_failure {
+                self.finish_reason = Some(word.to_owned());
+            }
         }
         if is_failure_finish_reason(word) {
             self.fail(ProviderError::default());
@@ -258,11 +282,18 @@ impl ParserState {
         self.usage.update(Usage {
             input: Usage::sum(self.input_parts),
             cached: self.input_parts[1],
+            cache_write: self.input_parts[2],
             ..Usage::default()
         });
     }
 }
 
-pub fn is_failure_finish_reason(finish_reason: &str) -> bool {
+/// `None` if the word names no tier, and only says that the provider was left to choose one.
+pub fn served_tier(word: &str) -> Option<String> {
+    let is_open = matches!(word, "" | "auto" | "unspecified") || word.ends_with("_UNSPECIFIED");
+    (!is_open).then(|| truncate_name(word.as_bytes()))
+}
+
+fn is_failure_finish_reason(finish_reason: &str) -> bool {
     FAILURE_FINISH_REASONS.iter().any(|failure| finish_reason.eq_ignore_ascii_case(failure))
 }

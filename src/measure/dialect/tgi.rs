@@ -3,7 +3,8 @@
 use http::HeaderMap;
 
 use super::endpoint::{Endpoint, StreamMode};
-use super::{Dialect, GenAiNames, ParserState, StreamEvent, header_value};
+use super::headers::header_value;
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::Usage;
 use crate::measure::json::Json;
 

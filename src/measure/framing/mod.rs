@@ -22,6 +22,8 @@ use sse::SseFramer;
 pub enum Frame<'a> {
     /// An event. Its name is empty if it has none.
     Event { name: &'a [u8], data: &'a [u8] },
+    /// An SSE comment, an SSE event with no data, or a blank line between lines of JSON.
+    Ping,
     /// An SSE field that the standard does not define, with the start of its value.
     UnknownField { name: &'a [u8], value: &'a [u8] },
     /// An AWS message whose headers mark it as an error, with the error's name.

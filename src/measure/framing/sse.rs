@@ -135,6 +135,7 @@ impl SseFramer {
         match self.part {
             LinePart::FieldName if self.field_name.is_empty() => self.dispatch(emit),
             LinePart::FieldName => self.begin_value(),
+            LinePart::Ignored if self.field_name.is_empty() => emit(Frame::Ping),
             _ => {}
         }
         if self.part == LinePart::UnknownValue {
@@ -148,6 +149,8 @@ impl SseFramer {
     fn dispatch(&mut self, emit: &mut impl FnMut(Frame)) {
         if std::mem::take(&mut self.has_data) {
             emit(Frame::from_buffer(&self.event_name, &self.data));
+        } else if !self.event_name.is_empty() {
+            emit(Frame::Ping);
         }
         self.data.clear();
         self.event_name.clear();

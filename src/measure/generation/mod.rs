@@ -201,6 +201,7 @@ impl Generation {
     ) {
         match frame {
             _ if self.has_end_marker() => return self.read_late_usage(frame),
+            Frame::Ping => return self.timeline.add_event(arrival),
             Frame::UnknownField { name, value } => {
                 if !dialect::parse_sse_error_field(name, value, &mut self.state) {
                     return;
@@ -218,6 +219,7 @@ impl Generation {
             },
         }
         self.was_last_event_skipped = matches!(frame, Frame::Skipped(_));
+        self.timeline.add_event(arrival);
         self.update_end(arrival);
     }
 
@@ -232,6 +234,7 @@ impl Generation {
             message.apply(&mut self.state);
             self.on_parsed_event(arrival, observe);
             self.was_last_event_skipped = false;
+            self.timeline.add_event(arrival);
             self.update_end(arrival);
         }
     }

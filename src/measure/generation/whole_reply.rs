@@ -20,7 +20,7 @@ impl Generation {
     /// Takes a response that was one JSON document.
     pub fn on_document(
         &mut self,
-        Document { fields, nested_finish_reason }: Document,
+        Document { fields, nested_finish_reasons }: Document,
         arrival: Arrival,
         observe: &mut impl FnMut(Observation),
     ) {
@@ -33,7 +33,7 @@ impl Generation {
         }
         let suggested = self.detector.suggested;
         self.detector.detected =
-            dialect::parse_document(fields, nested_finish_reason, suggested, &mut self.state);
+            dialect::parse_document(fields, nested_finish_reasons, suggested, &mut self.state);
         self.is_document = true;
         self.observe_model(observe);
         // In an unknown API, an `error` with no message may be part of a good answer.

@@ -7,7 +7,7 @@ use super::*;
 
 /// Input, cached, output and reasoning tokens.
 pub fn counts(measured: &Measurements) -> [Option<u64>; 4] {
-    let Usage { input, cached, output, reasoning } = measured.usage;
+    let Usage { input, cached, output, reasoning, .. } = measured.usage;
     [input, cached, output, reasoning]
 }
 

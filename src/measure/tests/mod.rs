@@ -4,6 +4,8 @@ mod applications;
 mod dialects;
 mod encodings;
 mod formats;
+mod headers;
+mod pings;
 mod properties;
 mod provider_reports;
 mod rates;

@@ -87,12 +87,12 @@ fn measure(headers: &[(&str, &str)], chunks: &[&[u8]]) -> (Measurements, Vec<Obs
     (response.end(), response.observed)
 }
 
+pub(super) fn config() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(config())]
 
     #[test]
     fn any_split_of_a_stream_gives_all_of_its_tokens(texts in vec(".{1,12}", 1..8), cuts in cuts()) {
@@ -193,8 +193,11 @@ fn an_endless_event_takes_no_more_than_the_largest_one_in_any_framing() {
         let closing: &[u8] = if framing == Framing::Aws { b"" } else { b"\"}\n\n" };
         let mut skipped = Vec::new();
         for chunk in [opening].into_iter().chain(filler.chunks(1 << 16)).chain([closing]) {
-            let mut note =
-                |frame: Frame| skipped.push(frame == Frame::Skipped(Unmeasured::OversizedEvent));
+            let mut note = |frame: Frame| {
+                if frame != Frame::Ping {
+                    skipped.push(frame == Frame::Skipped(Unmeasured::OversizedEvent));
+                }
+            };
             framer.feed(chunk, &mut note).unwrap();
         }
         assert_eq!(skipped, [true], "{framing:?}");

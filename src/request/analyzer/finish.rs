@@ -51,7 +51,7 @@ impl BodyAnalyzer {
             }
             _ => {}
         }
-        let names_model = self.info.model.is_some();
+        let names_model = self.names_model();
         self.emitter.classify(|classifier| classifier.on_end(ending.reason, names_model), emit);
         self.emit_model(emit);
 

@@ -83,6 +83,10 @@ impl BodyAnalyzer {
         self.info.model.as_deref().unwrap_or(UNKNOWN_MODEL)
     }
 
+    pub fn names_model(&self) -> bool {
+        self.info.model.is_some()
+    }
+
     pub fn class(&self) -> &Class {
         &self.policy.classes[self.emitter.class]
     }

@@ -1,6 +1,7 @@
 //! Whole requests through the state machine, on a clock that the tests own.
 
 mod endings;
+mod evidence;
 mod labels;
 mod lag;
 mod operations;
@@ -98,6 +99,8 @@ struct TestRequest {
     /// Each update about the model, as text.
     models: Vec<String>,
     is_stalled: bool,
+    /// The lowest ratio in each update about rate limits.
+    rate_limits: Vec<Option<f64>>,
     /// The gaps that were reported, and how many of them have been confirmed.
     gaps: Vec<Sample>,
     confirmed_gaps: usize,
@@ -144,6 +147,7 @@ impl TestRequest {
             results: Results::default(),
             models: Vec::new(),
             is_stalled: false,
+            rate_limits: Vec::new(),
             gaps: Vec::new(),
             confirmed_gaps: 0,
             pause: (0, 0),
@@ -160,6 +164,7 @@ impl TestRequest {
             Update::Model { class, model } => self.models.push(format!("{model} in class {class}")),
             Update::ModelAccepted(model) => self.models.push(format!("{model} accepted")),
             Update::Stalled(is_stalled) => self.is_stalled = is_stalled,
+            Update::RateLimits(limits) => self.rate_limits.push(limits.lowest),
             Update::Gap(gap) => self.gaps.push(gap),
             Update::GapsConfirmed => self.confirmed_gaps = self.gaps.len(),
             update => self.results.apply(&update),

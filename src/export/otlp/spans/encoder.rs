@@ -17,8 +17,8 @@ use super::queue::QueuedSpan;
 use crate::config::{OtlpDestination, Route, host_and_port};
 use crate::export::otlp::attributes::{Attributes, resource, scope, unix_nanos};
 use crate::export::otlp::sender::Batch;
-use crate::measure::Operation;
 use crate::measure::dialect::GenAiNames;
+use crate::measure::{Operation, TokenSource};
 use crate::record::{Outcome, RequestRecord, UNKNOWN_MODEL};
 
 /// W3C's trace flag.
@@ -26,17 +26,36 @@ const SAMPLED: u32 = 1;
 
 pub struct SpanEncoder {
     resource: Resource,
-    /// The host and port of each route's upstream, by the route's name.
-    servers: HashMap<String, (String, u16)>,
+    /// By the route's name.
+    upstreams: HashMap<String, RouteUpstream>,
+}
+
+struct RouteUpstream {
+    host: String,
+    port: u16,
+    path_prefix: String,
+    base_path: String,
+}
+
+impl RouteUpstream {
+    fn new(route: &Route) -> Self {
+        let (host, port) = host_and_port(&route.upstream.origin);
+        let (path_prefix, base_path) =
+            (route.path_prefix.clone(), route.upstream.base_path.clone());
+        Self { host: host.to_owned(), port, path_prefix, base_path }
+    }
+
+    /// The path that the upstream gets when a client asks for this one.
+    fn path(&self, client_path: &str) -> String {
+        [&self.base_path, client_path.strip_prefix(&self.path_prefix).unwrap_or(client_path)]
+            .concat()
+    }
 }
 
 impl SpanEncoder {
     pub fn new(destination: &OtlpDestination, routes: &[Route]) -> Self {
-        let server = |route: &Route| {
-            let (host, port) = host_and_port(&route.upstream.origin);
-            (route.name.clone(), (host.to_owned(), port))
-        };
-        Self { resource: resource(destination), servers: routes.iter().map(server).collect() }
+        let upstreams = routes.iter().map(|route| (route.name.clone(), RouteUpstream::new(route)));
+        Self { resource: resource(destination), upstreams: upstreams.collect() }
     }
 
     pub fn encode(&self, batch: &[QueuedSpan]) -> Batch {
@@ -51,12 +70,12 @@ impl SpanEncoder {
     }
 
     fn span(&self, QueuedSpan { record, context }: &QueuedSpan) -> Span {
-        let names = gen_ai_names(record);
+        let upstream = self.upstreams.get(&record.route);
+        let names = gen_ai_names(record, upstream);
         let model = Some(record.model.as_str()).filter(|model| *model != UNKNOWN_MODEL);
         let mut attributes = Attributes::default();
         add_gen_ai_attributes(&mut attributes, record, names, model);
-        let server = self.servers.get(&record.route);
-        add_http_attributes(&mut attributes, record, server);
+        add_http_attributes(&mut attributes, record, upstream);
         add_own_attributes(&mut attributes, record);
 
         let parent = record.trace_parent.as_deref();
@@ -82,8 +101,12 @@ impl SpanEncoder {
     }
 }
 
-fn gen_ai_names(record: &RequestRecord) -> GenAiNames {
-    let names = GenAiNames::of(record.dialect.as_deref(), &record.path);
+fn gen_ai_names(record: &RequestRecord, upstream: Option<&RouteUpstream>) -> GenAiNames {
+    let dialect = record.dialect.as_deref();
+    let names = match upstream {
+        Some(upstream) => GenAiNames::of(dialect, &upstream.host, &upstream.path(&record.path)),
+        None => GenAiNames::of(dialect, "", &record.path),
+    };
     match record.operation {
         Operation::Embed => GenAiNames { operation: "embeddings", ..names },
         _ => names,
@@ -109,24 +132,43 @@ fn add_gen_ai_attributes(
     attributes.text("gen_ai.provider.name", Some(names.provider.unwrap_or(&record.route)));
     attributes.text("gen_ai.request.model", model);
     attributes.flag("gen_ai.request.stream", record.stream_requested);
+    attributes.text("gen_ai.request.reasoning.level", record.reasoning_effort.as_ref());
     attributes.text("gen_ai.response.id", record.response_id.as_ref());
     attributes.text("gen_ai.response.model", record.response_model.as_ref());
-    attributes.list("gen_ai.response.finish_reasons", &record.finish_reason);
+    attributes.list("gen_ai.response.finish_reasons", finish_reasons(record));
     let first_chunk = record.offsets.first_chunk.filter(|_| record.streamed);
     attributes.seconds("gen_ai.response.time_to_first_chunk", first_chunk);
     attributes.count("gen_ai.usage.input_tokens", record.input_tokens);
     attributes.count("gen_ai.usage.cache_read.input_tokens", record.cached_tokens);
-    attributes.count("gen_ai.usage.output_tokens", record.output_tokens);
+    attributes.count("gen_ai.usage.cache_write.input_tokens", record.cache_write_tokens);
+    // Backends compute costs from the usage, so a count of our own must not pass for the provider's.
+    let is_reported = record.token_source == Some(TokenSource::Usage);
+    attributes.count("gen_ai.usage.output_tokens", record.output_tokens.filter(|_| is_reported));
     attributes.count("gen_ai.usage.reasoning.output_tokens", record.reasoning_tokens);
+    // The conventions define a tier only for OpenAI.
+    if names.provider == Some("openai") {
+        attributes.text("openai.response.service_tier", record.service_tier.as_ref());
+    }
+}
+
+/// One for each choice. The conventions ask for `error` where a choice broke off without a reason.
+fn finish_reasons(record: &RequestRecord) -> Vec<&str> {
+    let has_broken_off = record.outcome != Outcome::Ok && record.ttft.is_some();
+    let reasons = match &record.choice_finish_reasons[..] {
+        [] if record.finish_reason.is_none() && !has_broken_off => &[],
+        [] => std::slice::from_ref(&record.finish_reason),
+        several => several,
+    };
+    reasons.iter().map(|reason| reason.as_deref().unwrap_or("error")).collect()
 }
 
 fn add_http_attributes(
     attributes: &mut Attributes,
     record: &RequestRecord,
-    server: Option<&(String, u16)>,
+    upstream: Option<&RouteUpstream>,
 ) {
-    attributes.text("server.address", server.map(|(host, _)| host));
-    attributes.count("server.port", server.map(|&(_, port)| port));
+    attributes.text("server.address", upstream.map(|upstream| &upstream.host));
+    attributes.count("server.port", upstream.map(|upstream| upstream.port));
     attributes.text("network.peer.address", record.upstream_addr.map(|at| at.ip().to_string()));
     attributes.text("url.path", Some(&record.path));
     attributes.count("http.response.status_code", record.status);
@@ -147,6 +189,8 @@ fn add_own_attributes(attributes: &mut Attributes, record: &RequestRecord) {
         ("streamgauge.buffering_cause", record.buffering_cause.map(Into::into)),
         ("streamgauge.unmeasured", record.unmeasured.map(Into::into)),
         ("streamgauge.upstream_request_id", record.upstream_request_id.as_deref()),
+        ("streamgauge.service_tier", record.service_tier.as_deref()),
+        ("streamgauge.token_source", record.token_source.map(Into::into)),
     ] {
         attributes.text(key, text);
     }
@@ -155,8 +199,11 @@ fn add_own_attributes(attributes: &mut Attributes, record: &RequestRecord) {
         ("streamgauge.ttft", record.ttft),
         ("streamgauge.time_to_answer", record.time_to_answer),
         ("streamgauge.max_gap", record.max_gap),
+        ("streamgauge.max_gap_start", record.max_gap_start),
         ("streamgauge.tpot", record.tpot),
         ("streamgauge.connect", record.connect),
+        ("streamgauge.retry_after", record.retry_after),
+        ("streamgauge.provider_head", record.provider_head),
         ("streamgauge.provider_queue", record.provider_queue),
         ("streamgauge.provider_prefill", record.provider_prefill),
         ("streamgauge.client_upload", unless_zero(record.client_upload)),
@@ -165,7 +212,21 @@ fn add_own_attributes(attributes: &mut Attributes, record: &RequestRecord) {
     ] {
         attributes.seconds(key, time);
     }
-    attributes.count("streamgauge.concurrency", record.concurrency);
+    for (key, count) in [
+        ("streamgauge.concurrency", record.concurrency),
+        ("streamgauge.attempt", record.attempt.map(Into::into)),
+        ("streamgauge.request_bytes", record.request_bytes),
+        ("streamgauge.output_tokens", record.output_tokens),
+        ("streamgauge.max_gap_pings", record.max_gap_pings.map(Into::into)),
+    ] {
+        attributes.count(key, count);
+    }
+    attributes.number("streamgauge.rate_limit_remaining", record.rate_limit_remaining);
+    if let Some(arrivals) = &record.arrivals {
+        attributes.seconds("streamgauge.arrivals.start", Some(arrivals.start));
+        attributes.seconds("streamgauge.arrivals.slot", Some(arrivals.slot_width));
+        attributes.counts("streamgauge.arrivals.counts", &arrivals.counts);
+    }
     attributes.list("streamgauge.slo_missed", record.slo_missed.iter().map(<&str>::from));
     for (name, value) in &record.labels {
         attributes.text(&format!("streamgauge.label.{name}"), value.as_ref());

@@ -94,8 +94,15 @@ impl<'a> EventFields<'a> {
                 }
             }
             "compaction.compacting" => state.shows_progress = true,
-            "created" => state.set_id_and_model(response),
+            "created" => {
+                let [id, model, tier] = response.fields(["id", "model", "service_tier"]);
+                state.set_response_id(id);
+                state.set_model(model);
+                state.set_service_tier(tier.as_raw_str());
+            }
             ending @ ("completed" | "incomplete" | "failed") => {
+                // llama.cpp has its times beside the response, and the others have theirs in it.
+                openai_chat::parse_times(whole.fields(openai_chat::TIME_FIELDS), state);
                 let error = parse_response(response, state);
                 if ending == "failed" || error.has_content() {
                     state.fail_with(error);
@@ -115,8 +122,10 @@ fn is_refusal_of_later_input(kind: &str) -> bool {
 
 /// Parses a response that has ended, and returns its `error`.
 fn parse_response<'a>(response: Json<'a>, state: &mut ParserState) -> Json<'a> {
-    let [id, model, usage, status, incomplete, error] =
-        response.fields(["id", "model", "usage", "status", "incomplete_details", "error"]);
+    let names = ["id", "model", "service_tier", "usage", "status", "incomplete_details", "error"];
+    let [id, model, tier, usage, status, incomplete, error] = response.fields(names);
+    openai_chat::parse_times(response.fields(openai_chat::TIME_FIELDS), state);
+    state.set_service_tier(tier.as_raw_str());
     state.set_response_id(id);
     state.set_model(model);
     parse_usage(usage, state);
@@ -131,9 +140,12 @@ pub fn parse_usage(usage: Json, state: &mut ParserState) {
         "output_tokens",
         "output_tokens_details",
     ]);
+    let [cached, cache_write] =
+        input_details.fields(["cached_tokens", "cache_write_tokens"]).map(Json::as_u64);
     state.usage.update(Usage {
         input: input.as_u64(),
-        cached: input_details.get("cached_tokens").as_u64(),
+        cached,
+        cache_write,
         output: output.as_u64(),
         reasoning: output_details.get("reasoning_tokens").as_u64(),
     });

@@ -116,7 +116,7 @@ fn the_clock_starts_at_the_last_byte_of_a_request_of_any_size() {
     socket.read(0, Client, start).read(3000, Client, end).server(3100, text_delta());
     assert_eq!(socket.server(3100, completed()).results(), [(Outcome::Ok, Some(100))]);
     let record = &socket.records()[0];
-    assert_eq!((&*record.model, record.request_bytes >> 20), ("m", 20));
+    assert_eq!((&*record.model, record.request_bytes.unwrap() >> 20), ("m", 20));
 }
 
 #[test]

@@ -1,18 +1,24 @@
 //! OpenAI Chat Completions, Azure OpenAI, and the many servers that copy the format.
 
-use std::time::Duration;
+mod times;
+mod usage;
 
 use serde_json::{Value, json};
 
+pub use times::{TIME_FIELDS, parse_times};
+pub use usage::parse_usage;
+
 use super::endpoint::{Endpoint, ProbeApi, ProbeParams, bearer_header};
-use super::{Dialect, GenAiNames, ParserState, StreamEvent, llama_cpp};
+use super::headers::AttemptHeader;
+use super::{Dialect, GenAiNames, ParserState, StreamEvent};
 use crate::measure::json::{FieldNames, Json};
 use crate::measure::timeline::OutputKind;
-use crate::measure::{ErrorReason, ProviderError, Usage};
+use crate::measure::{ErrorReason, ProviderError};
 
 pub static DIALECT: Dialect = Dialect {
     name: "openai-chat",
     gen_ai: GenAiNames::chat(Some("openai")),
+    gen_ai_cloud: azure_provider_name,
     endpoints: &[
         Endpoint::new(PATH).with_probe(ProbeApi { key_header, ..ProbeApi::new(probe_body) })
     ],
@@ -26,11 +32,17 @@ pub static DIALECT: Dialect = Dialect {
         "x-ds-trace-id",          // DeepSeek
         "mistral-correlation-id", // Mistral
     ],
+    report_headers: times::HEADERS,
+    // The SDKs of Anthropic and Groq are made by the same generator, and send this too.
+    attempt_header: Some(AttemptHeader {
+        name: "x-stainless-retry-count",
+        read: |retries| retries.parse::<u32>().ok()?.checked_add(1),
+    }),
     matches_event,
     // Azure opens with its content filter's results, in an event with no choices.
     is_preamble: |event| event.json.get("choices").as_raw() == "[]",
     parse_event,
-    document_fields: &["usage", "timings", "time_info"],
+    document_fields: &["usage", "service_tier", "timings", "time_info", "metrics", "nvext"],
     parse_document,
     correct_error,
     ..Dialect::DEFAULTS
@@ -39,9 +51,14 @@ pub static DIALECT: Dialect = Dialect {
 const PATH: &str = "/chat/completions";
 /// In an Azure path, the deployment's name follows this. It serves as the model's name.
 const AZURE_DEPLOYMENTS: &str = "/openai/deployments/";
+/// Each leaves out the top-level domain, which differs in the national clouds.
+const AZURE_HOSTS: [&str; 4] =
+    [".openai.azure.", ".ai.azure.", ".cognitiveservices.azure.", ".api.cognitive.microsoft."];
 
-const EVENT_FIELDS: [&str; 8] =
-    ["choices", "id", "model", "usage", "x_groq", "timings", "time_info", "error"];
+const EVENT_FIELDS: [&str; 11] = {
+    let [a, b, c, d] = TIME_FIELDS;
+    ["choices", "id", "model", "service_tier", "usage", "error", "x_groq", a, b, c, d]
+};
 const CHOICE_FIELDS: [&str; 5] = ["delta", "index", "text", "finish_reason", "error"];
 const DELTA_FIELDS: [&str; 13] = [
     "content",
@@ -71,7 +88,7 @@ fn matches_event(event: StreamEvent) -> bool {
 
 /// Also parses legacy Completions, which differ only in where a choice has its text.
 pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
-    const NAMES: (&FieldNames<8>, &FieldNames<5>, &FieldNames<13>) = (
+    const NAMES: (&FieldNames<11>, &FieldNames<5>, &FieldNames<13>) = (
         &FieldNames::new(&EVENT_FIELDS),
         &FieldNames::new(&CHOICE_FIELDS),
         &FieldNames::new(&DELTA_FIELDS),
@@ -90,31 +107,24 @@ pub fn parse_event(event: StreamEvent, state: &mut ParserState) -> Option<()> {
     Some(())
 }
 
-fn parse_other_fields(event: Json, fields: &[Json; 8], state: &mut ParserState) {
-    let &[_, id, model, usage, groq, timings, time_info, error] = fields;
+fn parse_other_fields(event: Json, fields: &[Json; 11], state: &mut ParserState) {
+    let &[_, id, model, tier, usage, error, ref rest @ ..] = fields;
     state.set_response_id(id);
     state.set_model(model);
+    state.set_service_tier(tier.as_raw_str());
     if error.has_content() {
         state.fail_with(event);
     }
-    if groq.exists() {
+    // Most events have none of these.
+    if rest.iter().any(|field| field.exists()) {
+        let [groq, times @ ..] = *rest;
         let [usage, error] = groq.fields(["usage", "error"]);
         parse_usage(usage, state);
         state.set_error(error);
-    }
-    if timings.exists() || time_info.exists() {
-        llama_cpp::parse_timings(timings, state);
-        parse_times(time_info, state);
+        parse_times(times, state);
     }
     if usage.exists() {
         parse_usage(usage, state);
-    }
-}
-
-/// Cerebras has these in `time_info`. Groq has the same in its usage.
-fn parse_times(object: Json, state: &mut ParserState) {
-    if let Some([queue, prefill]) = object.try_fields(["queue_time", "prompt_time"]) {
-        state.set_provider_times(queue, prefill, Duration::from_secs(1));
     }
 }
 
@@ -192,81 +202,12 @@ fn parse_reasoning([plain, content, text, details, steps]: [Json; 5], state: &mu
     });
 }
 
-pub fn parse_usage(usage: Json, state: &mut ParserState) {
-    let Some([prompt, completion, total, prompt_details, details, reasoning, extra @ ..]) = usage
-        .try_fields([
-            "prompt_tokens",
-            "completion_tokens",
-            "total_tokens",
-            "prompt_tokens_details",
-            "completion_tokens_details",
-            "reasoning_tokens",
-            "queue_time",
-            "prompt_time",
-            "prompt_audio_seconds",
-            "cache_creation_input_tokens",
-            "prompt_cache_hit_tokens",
-            "cached_tokens",
-            "num_cached_tokens",
-        ])
-    else {
-        return;
-    };
-    let [queue, prefill, audio, cache_written, cached @ ..] = extra;
-    state.set_provider_times(queue, prefill, Duration::from_secs(1));
-    let [nested_cached, nested_written] =
-        prompt_details.fields(["cached_tokens", "cache_write_tokens"]);
-    let mut usage = Usage {
-        input: prompt.as_u64(),
-        cached: cached.into_iter().fold(nested_cached, Json::or).as_u64(),
-        output: completion.as_u64(),
-        reasoning: details.get("reasoning_tokens").or(reasoning).as_u64(),
-    };
-    if let Some(total) = total.as_u64() {
-        let cache_written = cache_written.or(nested_written).as_u64().unwrap_or(0);
-        add_tokens_only_in_total(&mut usage, total, cache_written, audio.exists());
-    }
-    state.usage.update(usage);
-}
-
-/// xAI and Gemini leave reasoning out of the completion count. Mistral leaves audio out of the
-/// prompt count, and some gateways leave out the tokens read from or written to the cache.
-fn add_tokens_only_in_total(
-    usage: &mut Usage,
-    total: u64,
-    cache_written: u64,
-    has_audio_input: bool,
-) {
-    let (Some(input), Some(output)) = (&mut usage.input, &mut usage.output) else {
-        return;
-    };
-    let excess = total.saturating_sub(*input + *output);
-    let cache_read = usage.cached.unwrap_or(0);
-    let cache_total = cache_read + cache_written;
-    let is_cached =
-        cache_total > *input || [cache_read, cache_written, cache_total].contains(&excess);
-    if (has_audio_input || is_cached) && usage.reasoning != Some(excess) {
-        *input += excess;
-        return;
-    }
-    // Where reasoning is counted, no more than that can be missing from the completion count.
-    let missing_reasoning = match usage.reasoning {
-        None => excess,
-        Some(counted) if counted == excess || counted > *output => counted.min(excess),
-        Some(_) => 0,
-    };
-    if missing_reasoning > 0 {
-        *output += missing_reasoning;
-        usage.reasoning = usage.reasoning.or(Some(missing_reasoning));
-    }
-}
-
 pub fn parse_document(document: Json, state: &mut ParserState) -> bool {
-    let [usage, timings, time_info] = document.fields(["usage", "timings", "time_info"]);
+    let [usage, tier] = document.fields(["usage", "service_tier"]);
     let [input, output] = usage.fields(["prompt_tokens", "completion_tokens"]);
     if input.exists() {
-        llama_cpp::parse_timings(timings, state);
-        parse_times(time_info, state);
+        state.set_service_tier(tier.as_raw_str());
+        parse_times(document.fields(TIME_FIELDS), state);
         parse_usage(usage, state);
     }
     // Embeddings have the same usage, but no output, and are not of this dialect.
@@ -277,6 +218,15 @@ pub fn parse_document(document: Json, state: &mut ParserState) -> bool {
 fn correct_error(object: Json, error: &mut ProviderError) {
     if object.get("error").as_raw_str().starts_with("Incorrect API key") {
         error.named_reason = Some(ErrorReason::Auth);
+    }
+}
+
+/// What OpenTelemetry's conventions call Azure, if a request to this host and path is for it.
+fn azure_provider_name(host: &str, path: &str) -> Option<&'static str> {
+    match AZURE_HOSTS.iter().any(|part| host.contains(part)) {
+        // Azure's own inference API is on the same hosts.
+        true if !path.contains("/openai/") => Some("azure.ai.inference"),
+        is_azure => (is_azure || path.contains(AZURE_DEPLOYMENTS)).then_some("azure.ai.openai"),
     }
 }
 
