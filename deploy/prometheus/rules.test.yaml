@@ -589,15 +589,24 @@ tests:
       - {series: 'streamgauge_requests_total{route="r", model="busy", instance="a"}', values: 0+100x15}
       - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="dip", limit="tokens", instance="a"}', values: 0.5+0x4 0.05 0.05 0.5+0x8}
       - {series: 'streamgauge_requests_total{route="r", model="dip", instance="a"}', values: 0+100x15}
-      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="once", limit="tokens", instance="a"}', values: _x5 0.05+0x4 stale}
-      - {series: 'streamgauge_requests_total{route="r", model="once", instance="a"}', values: 0+0x4 1+0x10}
+      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="once", limit="tokens", instance="a"}', values: 0.5+0x4 0.05+0x5 stale}
+      - {series: 'streamgauge_requests_total{route="r", model="once", instance="a"}', values: 0+100x5 500 501+0x8}
       - {series: 'streamgauge_requests_total{route="r", model="once", instance="b"}', values: 0+100x15}
+      - {series: 'streamgauge_rate_limit_remaining_ratio{route="r", model="sparse", limit="requests", instance="a"}', values: 0.5+0x4 0.05+0x10}
+      - {series: 'streamgauge_requests_total{route="r", model="sparse", instance="a"}', values: 0+0x4 1+0x2 2+0x2 3+0x2 4+0x1}
     promql_expr_test:
       - expr: ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing"}
-        eval_time: 6m
+        eval_time: 7m
         exp_samples: []
       - expr: ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing"}
-        eval_time: 7m
+        eval_time: 10m
         exp_samples:
           - labels: 'ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing", route="r", model="busy", limit="tokens", severity="warning"}'
+            value: 1
+      - expr: ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing"}
+        eval_time: 11m
+        exp_samples:
+          - labels: 'ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing", route="r", model="busy", limit="tokens", severity="warning"}'
+            value: 1
+          - labels: 'ALERTS{alertname="StreamgaugeRateLimitNear", alertstate="firing", route="r", model="sparse", limit="requests", severity="warning"}'
             value: 1

@@ -194,15 +194,16 @@ groups:
             {{ with printf "topk(1, route_reason:streamgauge_errors:increase5m{reason=~'auth|quota',namespace=%q,route=%q})" $labels.namespace $labels.route | query }}{{ . | first | label "reason" }}{{ end }}.
           runbook: docs/runbook.md#auth-failing
 
-      # The gauge keeps its last value for five minutes. So it counts only on a replica that is still
-      # getting answers, and one large request that is followed by silence cannot fire this.
+      # The gauge keeps its last value for five minutes, and one large request must not fire this. So the
+      # gauge counts while a replica keeps getting answers, or else once it has been low for six minutes.
       - alert: StreamgaugeRateLimitNear
         expr: |
           min by (namespace, route, model, limit) (
-            streamgauge_rate_limit_remaining_ratio < 0.1
-            and on (namespace, instance, route, model) increase(streamgauge_requests_total{operation!="other"}[2m]) > 0
+            (streamgauge_rate_limit_remaining_ratio < 0.1 and on (namespace, instance, route, model)
+              sum by (namespace, instance, route, model) (increase(streamgauge_requests_total{operation!="other"}[2m])) > 2)
+            or (streamgauge_rate_limit_remaining_ratio < 0.1 and streamgauge_rate_limit_remaining_ratio offset 3m < 0.1)
           )
-        for: 2m
+        for: 3m
         labels: {severity: warning}
         annotations:
           summary: Model {{ $labels.model }} is near its limit on {{ $labels.limit }} on route {{ $labels.route }}

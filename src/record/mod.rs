@@ -133,6 +133,8 @@ pub struct RequestRecord {
     pub client_upload: Duration,
     #[serde(rename = "connect_ms", with = "optional_millis")]
     pub connect: Option<Duration>,
+    #[serde(default, rename = "connected_ms", with = "optional_millis")]
+    pub connected: Option<Duration>,
     #[serde(rename = "request_sent_ms", with = "optional_millis")]
     pub request_sent: Option<Duration>,
     #[serde(rename = "headers_ms", with = "optional_millis")]

@@ -22,10 +22,16 @@ pub enum TtftPhase {
 }
 
 impl RequestRecord {
+    /// The wait for a connection, which another request may have been opening. An older log has the
+    /// time only of the request that opened it.
+    fn connect_phase(&self) -> Duration {
+        self.connected.or(self.connect).unwrap_or_default()
+    }
+
     /// The time to the response's head that neither connecting nor the provider took. `None` if the
     /// provider claims more than there was, since its time is then of something else.
     pub fn network_time(&self) -> Option<Duration> {
-        let after_connect = self.headers?.saturating_sub(self.connect.unwrap_or_default());
+        let after_connect = self.headers?.saturating_sub(self.connect_phase());
         let provider =
             self.provider_head.filter(|time| *time <= after_connect + PROVIDER_ROUNDING)?;
         Some(after_connect.saturating_sub(provider))
@@ -47,7 +53,7 @@ impl RequestRecord {
             return phases;
         };
         for (phase, time) in [
-            (TtftPhase::Connect, Some(self.connect.unwrap_or_default())),
+            (TtftPhase::Connect, Some(self.connect_phase())),
             (TtftPhase::Network, network),
             (TtftPhase::Prefill, self.provider_prefill),
             (TtftPhase::Queue, self.provider_queue),

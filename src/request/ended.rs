@@ -13,7 +13,7 @@ use super::head::HeadFields;
 use super::outcome::Ending;
 use super::slo::SloEvaluator;
 use crate::config::Slo;
-use crate::measure::{Delivery, Gap, Measurements, Sample, TokenSource};
+use crate::measure::{Delivery, Gap, Measurements, ProviderTimes, Sample, TokenSource};
 use crate::record::{
     Arrivals, LOG_VERSION, Lags, Outcome, PROVIDER_ROUNDING, PhaseOffsets, RequestRecord,
     UNKNOWN_MODEL,
@@ -74,9 +74,7 @@ impl EndedRequest {
             || (info.is_stream_unknown && outcome != Outcome::Ok);
         let offsets = offsets(&timings, &measurements, max_gap);
         let report = fields.report.map(|report| *report).unwrap_or_default();
-        let provider_times = measurements.provider_times.or(report.times);
-        // A gateway's cache may repeat the headers of an earlier, slower response.
-        let longest_head_time = offsets.first_token.unwrap_or(offsets.end) + PROVIDER_ROUNDING;
+        let provider_times = provider_times(&measurements, report.times, &offsets);
 
         let mut record = RequestRecord {
             version: LOG_VERSION,
@@ -108,9 +106,10 @@ impl EndedRequest {
             streamed: measurements.streamed,
             client_upload: client_upload(&timings),
             connect: connect.map(value),
+            connected: timings.connected.map(|time| time.excluding_upload),
             request_sent: timings.request_sent.map(|time| time.excluding_upload),
             headers: timings.headers.map(|time| time.excluding_upload),
-            provider_head: provider_times.head.filter(|time| *time <= longest_head_time),
+            provider_head: provider_times.head,
             provider_queue: provider_times.queue,
             provider_prefill: provider_times.prefill,
             ttft: ttft.map(value),
@@ -170,6 +169,23 @@ fn max_gap(measurements: &Measurements, outcome: Outcome, slos: &SloEvaluator) -
     let final_gap =
         measurements.final_gap.filter(|_| outcome != Outcome::Ok || slos.has_missed(Slo::MaxGap));
     [final_gap, measurements.max_gap].into_iter().flatten().max_by_key(|gap| gap.length.value)
+}
+
+/// The body's times come first. A header is dropped if it claims more than the whole wait for output,
+/// since it is then in another unit or from another response.
+fn provider_times(
+    measurements: &Measurements,
+    in_headers: ProviderTimes,
+    offsets: &PhaseOffsets,
+) -> ProviderTimes {
+    let wait = offsets.first_token.unwrap_or(offsets.end) + PROVIDER_ROUNDING;
+    let possible = |time: Option<Duration>| time.filter(|time| *time <= wait);
+    let in_body = measurements.provider_times;
+    ProviderTimes {
+        queue: in_body.queue.or(possible(in_headers.queue)),
+        prefill: in_body.prefill.or(possible(in_headers.prefill)),
+        head: possible(in_body.head).or(possible(in_headers.head)),
+    }
 }
 
 /// How long the request's clock was paused.

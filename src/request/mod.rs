@@ -419,8 +419,8 @@ impl Request {
         }
     }
 
-    /// The limits are a model's, so they wait for the request's end only if the model is not known
-    /// sooner. By the end of a long stream they are out of date.
+    /// Emits the limits once. That is at the response's head, since they are out of date by the end of
+    /// a long stream. But they belong to a model, so a request that names none emits them at its end.
     fn emit_rate_limits(&mut self, emit: &mut impl FnMut(Update)) {
         if let Some(report) = &self.fields.report
             && self.operation().is_inference()

@@ -112,7 +112,7 @@ def test_each_attempt_of_an_sdk_is_logged_with_its_number(programs, sdk):
 
 
 def test_the_warning_fires_before_the_first_429(programs):
-    """The rules' minutes are seconds here. The last tenth of the limit lasts for 15 seconds or more."""
+    """The rules' minutes are seconds here. The last tenth of the limit lasts for about 15 of them."""
     provider = rate_limited(limit=600, per_second=1)
     proxy = Proxy(programs, route(serve(programs, provider)))
     prometheus, call = Prometheus(programs, [proxy]), call_openai(proxy.url)
@@ -202,13 +202,20 @@ def test_a_planted_delay_shows_in_its_own_phase(programs, planted):
     assert found == pytest.approx(delays, rel=0.1, abs=0.02)
 
 
-def test_the_real_models_prefill_is_read_on_its_responses_endpoint(programs, model):
-    proxy = Proxy(programs, route(model))
-    request = {"model": "smollm2", "stream": True, "input": "The gauge read high. " * 60, "max_output_tokens": 4}
-    _, body = post(proxy.port, "/v1/responses", request)
-    completed = json.loads(body.decode().strip().rpartition("data: ")[2])
+@pytest.mark.parametrize("path", [CHAT, "/v1/responses"])
+def test_the_real_models_prefill_is_logged_as_it_reports_it(programs, model, path):
+    proxy, prompt = Proxy(programs, route(model)), f"{path}: " + "The gauge read high. " * 30
+    request = {"input": prompt, "max_output_tokens": 4}
+    if path == CHAT:
+        request = {"messages": [{"role": "user", "content": prompt}], "max_tokens": 4}
+    _, body = post(proxy.port, path, {"model": "smollm2", "stream": True, **request})
+    last_event = json.loads(body.replace(DONE, b"").rpartition(b"data: ")[2])
 
     [record] = proxy.records()
-    print(f"prefill {record['provider_prefill_ms']} ms of a TTFT of {record['ttft_ms']} ms")
-    assert record["provider_prefill_ms"] == pytest.approx(completed["timings"]["prompt_ms"], abs=0.002)
-    assert record["ttft_ms"] / 2 < record["provider_prefill_ms"] <= record["ttft_ms"]
+    print(f"{path}: a prefill of {record['provider_prefill_ms']} ms, in a TTFT of {record['ttft_ms']} ms")
+    # Builds of llama.cpp from before July 2026 have no timings on the Responses endpoint.
+    if path == CHAT or "timings" in last_event:
+        assert record["provider_prefill_ms"] == pytest.approx(last_event["timings"]["prompt_ms"], abs=0.002)
+        assert record["ttft_ms"] / 2 < record["provider_prefill_ms"] <= record["ttft_ms"]
+    else:
+        assert record["provider_prefill_ms"] is None

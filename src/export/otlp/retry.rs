@@ -8,7 +8,8 @@ use crate::measure::retry_after;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(8);
-/// A longer `Retry-After` is cut to this, so that a wrong one cannot stop export for good.
+/// A longer `Retry-After` is cut to this, so that a wrong one cannot stop export for good. One of
+/// over a month is ignored.
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(5);
 /// How long one batch is retried. It is enough for a collector to restart.
 pub const MAX_RETRY_TIME: Duration = Duration::from_mins(1);

@@ -143,7 +143,7 @@ impl HeaderEvidence {
     }
 }
 
-fn shows_cache_hit((name, value): (&HeaderName, &HeaderValue)) -> bool {
+pub fn shows_cache_hit((name, value): (&HeaderName, &HeaderValue)) -> bool {
     match name.as_str() {
         // LiteLLM names the cache's entry only if it has used it.
         "x-litellm-cache-key" => !value.is_empty(),

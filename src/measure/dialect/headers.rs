@@ -9,6 +9,7 @@ use http::header::SERVER;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{ALL, ParserState, all_of};
+use crate::measure::delivery::shows_cache_hit;
 use crate::measure::json::Json;
 use crate::measure::{HeaderReport, ProviderError, retry_after};
 
@@ -37,7 +38,8 @@ pub(super) struct AttemptHeader {
     pub read: fn(&str) -> Option<u32>,
 }
 
-/// For a response that arrived at `now`. `None` if its headers report nothing.
+/// For a response that arrived at `now`. `None` if its headers report nothing, or if a gateway's
+/// cache has repeated them from an earlier response.
 pub fn header_report(headers: &HeaderMap, now: SystemTime) -> Option<Box<HeaderReport>> {
     static KNOWN: LazyLock<Vec<ReportHeader>> = LazyLock::new(|| {
         all_of(|dialect| dialect.report_headers).copied().chain([ENVOY_HEAD_TIME]).collect()
@@ -53,7 +55,8 @@ pub fn header_report(headers: &HeaderMap, now: SystemTime) -> Option<Box<HeaderR
             report.rate_limits.read_header(name, headers);
         }
     }
-    (report != HeaderReport::default()).then(|| Box::new(report))
+    let is_current = report != HeaderReport::default() && !headers.iter().any(shows_cache_hit);
+    is_current.then(|| Box::new(report))
 }
 
 /// Which attempt at its call a request is, from 1, if its SDK says so.

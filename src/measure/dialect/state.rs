@@ -192,7 +192,7 @@ impl ParserState {
         self.set_model(model);
     }
 
-    /// Each is a number of `unit`s.
+    /// Both times are numbers in this `unit`.
     pub fn set_queue_and_prefill(&mut self, queue: Json, prefill: Json, unit: Duration) {
         let [queue, prefill] = [queue, prefill].map(|time| time.as_duration(unit));
         self.set_provider_times(ProviderTimes { queue, prefill, head: None });
@@ -206,7 +206,7 @@ impl ParserState {
         }
     }
 
-    /// The latest tier is kept, since a response may begin by repeating the one that was asked for.
+    /// The latest tier is kept. Chat repeats it in every event.
     #[inline]
     pub fn set_service_tier(&mut self, tier: &str) {
         if !tier.is_empty() && self.service_tier.as_deref() != Some(tier) {

@@ -5,7 +5,7 @@ use crate::measure::body::BodyDefect;
 use crate::measure::delivery::{BufferingCause, Delivery, HeaderEvidence, VerdictInputs};
 use crate::measure::dialect::{EndSignal, StreamEnd};
 use crate::measure::framing::BodyFormat;
-use crate::measure::measurements::{ContentEnd, Measurements, TokenSource, Usage};
+use crate::measure::measurements::{ContentEnd, Measurements, ProviderTimes, TokenSource, Usage};
 use crate::measure::text_buffer::TextBuffer;
 use crate::measure::{Arrival, Observation, Unmeasured};
 
@@ -72,6 +72,9 @@ impl Generation {
         let is_cache_hit = body.headers.is_cache_hit;
         measurements.is_buffered_or_cached =
             is_cache_hit || measurements.delivery == Some(Delivery::Buffered);
+        if is_cache_hit {
+            measurements.provider_times = ProviderTimes::default();
+        }
         // The gaps of a buffer or of a replay say nothing about the model.
         if is_readable_stream && !measurements.is_buffered_or_cached {
             self.add_gaps_and_rate(self.end.unwrap_or(end), &mut measurements);

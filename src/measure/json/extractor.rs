@@ -91,6 +91,11 @@ impl FieldExtractor {
         self.state == State::NotOneObject
     }
 
+    /// How many objects and arrays within the object are open.
+    pub fn depth(&self) -> u64 {
+        self.scanner.depth()
+    }
+
     /// How many fields [`Self::object`] has.
     pub fn kept_fields(&self) -> usize {
         self.kept_fields

@@ -25,6 +25,11 @@ pub struct JsonScanner {
 }
 
 impl JsonScanner {
+    /// How many nested objects and arrays are open.
+    pub fn depth(&self) -> u64 {
+        self.depth
+    }
+
     /// Advances to the next boundary, and returns it with the index of its byte.
     pub fn scan(&mut self, bytes: &[u8]) -> Option<(Boundary, usize)> {
         let mut at = 0;

@@ -129,6 +129,16 @@ fn a_time_that_makes_no_sense_is_no_report() {
 }
 
 #[test]
+fn what_a_cache_repeats_is_no_report() {
+    let headers = [("openai-processing-ms", "20"), ("cf-aig-cache-status", "HIT")];
+    assert_eq!(report(&headers), HeaderReport::default());
+
+    let mut replay = TestResponse::to(CHAT, &[("content-type", SSE), headers[1]]);
+    replay.read(9.0, WORD).read(9.0, sse(r#"{"choices":[],"timings":{"prompt_ms":5}}"#));
+    assert_eq!(replay.done().provider_times, ProviderTimes::default());
+}
+
+#[test]
 fn attempts_are_counted_from_one_in_either_sdks_header() {
     let attempt = |name, value| dialect::attempt(&header_map(&[("accept", "*/*"), (name, value)]));
     let (stainless, aws) = ("x-stainless-retry-count", "amz-sdk-request");

@@ -112,6 +112,8 @@ fn the_tier_is_the_one_that_served_the_request() {
     let mut downgraded = TestResponse::to(RESPONSES, &[("content-type", SSE)]);
     downgraded.read(1.0, event("created", "priority")).read(2.0, event("completed", "default"));
     assert_eq!(downgraded.end().service_tier.as_deref(), Some("default"));
+    let mut cut = TestResponse::to(RESPONSES, &[("content-type", SSE)]);
+    assert_eq!(cut.read(1.0, event("created", "priority")).end().service_tier, None);
 }
 
 #[test]
@@ -148,13 +150,30 @@ fn each_of_several_choices_has_its_finish_reason_in_the_order_of_their_indices()
     // These servers put a counter in the place of the index.
     assert_eq!(stream(&[(0, ""), (1, ""), (2, "stop")]), "");
 
-    let chat = r#"{"choices":[{"finish_reason":"length"},{"finish_reason":"stop"}]}"#;
-    assert_eq!(reasons(in_document(CHAT, chat)), "length stop");
-    let call = r#""functionCall":{"args":{"finishReason":"error","finish_reason":"error"}}"#;
-    let gemini = format!(
-        r#"{{"candidates":[{{"finishReason":"MAX_TOKENS"}},{{{call},"finishReason":"STOP"}}]}}"#
+    let nested = r#""message":{"provider_specific_fields":{"finish_reason":"end_turn"}}"#;
+    let chat = format!(
+        r#"{{"choices":[{{"finish_reason":"length",{nested}}},{{"finish_reason":"stop"}}]}}"#
     );
-    assert_eq!(reasons(in_document("/models/m:generateContent", &gemini)), "MAX_TOKENS STOP");
+    assert_eq!(reasons(in_document(CHAT, &chat)), "length stop");
+}
+
+#[test]
+fn a_finish_reason_among_a_tools_arguments_is_none_however_the_document_is_split() {
+    let call = r#""functionCall":{"args":{"finishReason":"ERROR","finish_reason":"error"}}"#;
+    let document = format!(
+        r#"{{"candidates":[{{{call},"finishReason":"MAX_TOKENS"}},{{"finishReason":"STOP",{call}}}]}}"#
+    );
+    let request = request_info("/models/m:generateContent", "{}");
+    for (start, end) in (1..document.len()).map(|at| document.split_at(at)) {
+        let headers = [("content-type", "application/json")];
+        let mut response = TestResponse::with(&request, &headers, MeasureOptions::default());
+        let measured = response.read(1.0, start).read(2.0, end).end();
+        assert_eq!(measured.content_end, ContentEnd::Finished, "{start}");
+        assert_eq!(
+            measured.choice_finish_reasons,
+            ["MAX_TOKENS", "STOP"].map(|word| Some(word.into()))
+        );
+    }
 }
 
 #[test]

@@ -43,6 +43,28 @@ fn the_network_is_what_connecting_and_the_provider_leave_of_the_time_to_the_head
 }
 
 #[test]
+fn waiting_for_a_connection_that_another_request_opens_is_not_the_network() {
+    let mut request = TestRequest::new("");
+    request.read_body(STREAM).on(0, Event::ConnectStarted).connect(2000);
+    request
+        .on(2000, Event::UploadProgress { is_last: true })
+        .head_with(2105, 200, PROCESSING, "100");
+    let record = request.chunk(2105, WORD).chunk(2105, DONE).end(2105, Event::ResponseEnd);
+    assert_eq!(record.connect, None);
+    assert_eq!(phases(&record), [Some(2000), Some(5), None, None, Some(100)]);
+}
+
+#[test]
+fn a_prefill_header_that_is_longer_than_the_wait_is_dropped() {
+    let prefill = |seconds| {
+        let mut request = TestRequest::new("");
+        request.send(STREAM).head_with(400, 200, "fireworks-prefill-duration", seconds);
+        request.chunk(400, WORD).chunk(9000, DONE).end(9000, Event::ResponseEnd).provider_prefill
+    };
+    assert_eq!(["0.25", "3"].map(prefill), [Some(ms(250)), None]);
+}
+
+#[test]
 fn a_provider_that_claims_more_time_than_there_was_gives_no_network_phase() {
     let run = |millis| stream_with_head_time(TestRequest::new(""), millis, FINISH);
     let to_first_token = run("590");

@@ -155,11 +155,11 @@ fn add_gen_ai_attributes(
 fn finish_reasons(record: &RequestRecord) -> Vec<&str> {
     let has_broken_off = record.outcome != Outcome::Ok && record.ttft.is_some();
     let reasons = match &record.choice_finish_reasons[..] {
-        [] if record.finish_reason.is_none() && !has_broken_off => &[],
         [] => std::slice::from_ref(&record.finish_reason),
         several => several,
     };
-    reasons.iter().map(|reason| reason.as_deref().unwrap_or("error")).collect()
+    let missing = has_broken_off.then_some("error");
+    reasons.iter().filter_map(|reason| reason.as_deref().or(missing)).collect()
 }
 
 fn add_http_attributes(

@@ -56,8 +56,20 @@ const AZURE_HOSTS: [&str; 4] =
     [".openai.azure.", ".ai.azure.", ".cognitiveservices.azure.", ".api.cognitive.microsoft."];
 
 const EVENT_FIELDS: [&str; 11] = {
-    let [a, b, c, d] = TIME_FIELDS;
-    ["choices", "id", "model", "service_tier", "usage", "error", "x_groq", a, b, c, d]
+    let [llama_cpp, cerebras, vllm, dynamo] = TIME_FIELDS;
+    [
+        "choices",
+        "id",
+        "model",
+        "service_tier",
+        "usage",
+        "error",
+        "x_groq",
+        llama_cpp,
+        cerebras,
+        vllm,
+        dynamo,
+    ]
 };
 const CHOICE_FIELDS: [&str; 5] = ["delta", "index", "text", "finish_reason", "error"];
 const DELTA_FIELDS: [&str; 13] = [
@@ -223,11 +235,12 @@ fn correct_error(object: Json, error: &mut ProviderError) {
 
 /// What OpenTelemetry's conventions call Azure, if a request to this host and path is for it.
 fn azure_provider_name(host: &str, path: &str) -> Option<&'static str> {
-    match AZURE_HOSTS.iter().any(|part| host.contains(part)) {
-        // Azure's own inference API is on the same hosts.
-        true if !path.contains("/openai/") => Some("azure.ai.inference"),
-        is_azure => (is_azure || path.contains(AZURE_DEPLOYMENTS)).then_some("azure.ai.openai"),
+    let is_azure_host = AZURE_HOSTS.iter().any(|part| host.contains(part));
+    // Azure's own inference API is on the same hosts as OpenAI's.
+    if is_azure_host && !path.contains("/openai/") {
+        return Some("azure.ai.inference");
     }
+    (is_azure_host || path.contains(AZURE_DEPLOYMENTS)).then_some("azure.ai.openai")
 }
 
 /// Turns the path of an SDK's base URL, which is empty or ends in `/v1`, into Chat's path.

@@ -94,12 +94,8 @@ impl<'a> EventFields<'a> {
                 }
             }
             "compaction.compacting" => state.shows_progress = true,
-            "created" => {
-                let [id, model, tier] = response.fields(["id", "model", "service_tier"]);
-                state.set_response_id(id);
-                state.set_model(model);
-                state.set_service_tier(tier.as_raw_str());
-            }
+            // Its tier is the one that was asked for, which may not be the one that serves.
+            "created" => state.set_id_and_model(response),
             ending @ ("completed" | "incomplete" | "failed") => {
                 // llama.cpp has its times beside the response, and the others have theirs in it.
                 openai_chat::parse_times(whole.fields(openai_chat::TIME_FIELDS), state);
