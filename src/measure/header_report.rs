@@ -10,7 +10,7 @@ use super::rate_limits::RateLimits;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HeaderReport {
     pub times: ProviderTimes,
-    pub service_tier: Option<String>,
+    pub service_tier: Option<Box<str>>,
     pub retry_after: Option<Duration>,
     pub rate_limits: RateLimits,
 }

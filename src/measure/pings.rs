@@ -34,6 +34,7 @@ impl PingCounter {
     }
 
     /// The count for a gap that ends at `end`.
+    #[inline]
     pub fn until(&self, end: Duration) -> u32 {
         match &self.0 {
             Some(pings) if end < pings.latest_since + MARGIN => pings.total - pings.latest,

@@ -4,8 +4,11 @@
 //! has `ratelimit` and `remaining` in its name, and the header for the whole has `limit` in the place
 //! of `remaining`.
 
+use std::sync::LazyLock;
+
 use enum_map::{Enum, EnumMap};
 use http::HeaderMap;
+use memchr::memmem::Finder;
 
 const REMAINING: &str = "remaining";
 const SHORTEST_NAME: &str = "ratelimit-remaining";
@@ -42,9 +45,6 @@ pub struct RateLimits {
 impl RateLimits {
     /// Does nothing unless the header with this name says what remains of a limit.
     pub(super) fn read_header(&mut self, name: &str, headers: &HeaderMap) {
-        if name.len() < SHORTEST_NAME.len() || !name.contains("ratelimit") {
-            return;
-        }
         if let Some(ratio) = remaining_ratio(name, headers) {
             self.lowest = lower(self.lowest, Some(ratio));
             if let Some(kind) = LimitKind::of_header(name) {
@@ -66,7 +66,13 @@ fn lower(one: Option<f64>, other: Option<f64>) -> Option<f64> {
 
 /// `None` unless the two numbers fit each other. Azure gives -1 for a limit that it does not know.
 fn remaining_ratio(name: &str, headers: &HeaderMap) -> Option<f64> {
-    let (start, end) = name.split_once(REMAINING)?;
+    // Every header of every response comes here, and `split_once` would prepare its search each time.
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(REMAINING));
+    if name.len() < SHORTEST_NAME.len() {
+        return None;
+    }
+    let (start, rest) = name.split_at_checked(FINDER.find(name.as_bytes())?)?;
+    let end = rest.strip_prefix(REMAINING).filter(|_| start.contains("ratelimit"))?;
     let remaining = only_number(headers, name)?;
     let limit = only_number(headers, &[start, "limit", end].concat())?;
     let is_valid =

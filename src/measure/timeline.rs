@@ -185,6 +185,7 @@ impl Timeline {
         }
     }
 
+    #[inline]
     fn gap_until(&self, end: Arrival, ended_by: GapEndedBy) -> Gap {
         let start = self.last_token.at;
         Gap {

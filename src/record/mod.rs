@@ -124,7 +124,7 @@ pub struct RequestRecord {
     pub upstream_request_id: Option<String>,
     pub response_id: Option<String>,
     pub concurrency: Option<u64>,
-    pub attempt: Option<u32>,
+    pub attempt: Option<u16>,
     pub request_bytes: Option<u64>,
     #[serde(default, rename = "retry_after_ms", with = "optional_millis")]
     pub retry_after: Option<Duration>,

@@ -148,7 +148,7 @@ impl EndedRequest {
             unmeasured: measurements.unmeasured,
             finish_reason: measurements.finish_reason,
             choice_finish_reasons: measurements.choice_finish_reasons,
-            service_tier: measurements.service_tier.or(report.service_tier),
+            service_tier: measurements.service_tier.or(report.service_tier.map(Into::into)),
             response_model: measurements.response_model,
             response_id: measurements.response_id,
             token_arrivals: measurements.arrivals,

@@ -20,7 +20,7 @@ pub struct HeadFields {
     pub transport: RequestTransport,
     pub trace_id: Option<String>,
     pub trace_parent: Option<Box<TraceParent>>,
-    pub attempt: Option<u32>,
+    pub attempt: Option<u16>,
     pub body_length: BodyLength,
     pub upstream_addr: Option<SocketAddr>,
     pub upstream_request_id: Option<String>,

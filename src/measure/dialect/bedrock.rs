@@ -27,7 +27,7 @@ pub static DIALECT: Dialect = Dialect {
     request_id_headers: &["x-amzn-requestid"],
     report_headers: &[ReportHeader {
         name: "x-amzn-bedrock-service-tier",
-        read: |value, report| report.service_tier = served_tier(value),
+        read: |value, report| report.service_tier = served_tier(value).map(Into::into),
     }],
     attempt_header: Some(AttemptHeader { name: "amz-sdk-request", read: read_attempt }),
     matches_event,
@@ -49,7 +49,7 @@ fn model_in_path(path: &str) -> Option<&str> {
 }
 
 /// The header is such as `attempt=2; max=5`.
-fn read_attempt(header: &str) -> Option<u32> {
+fn read_attempt(header: &str) -> Option<u16> {
     header.split(';').find_map(|pair| pair.trim().strip_prefix("attempt="))?.parse().ok()
 }
 

@@ -14,7 +14,7 @@ use crate::measure::json::Json;
 use crate::measure::{HeaderReport, ProviderError, retry_after};
 
 /// No SDK tries one call this often, so a larger number counts something else.
-const MAX_ATTEMPT: u32 = 1000;
+const MAX_ATTEMPT: u16 = 1000;
 
 /// Envoy's time from sending the request on to getting the response's head. It belongs to no one
 /// dialect, since Anthropic, Mistral, Cohere and many others are behind Envoy.
@@ -35,7 +35,7 @@ pub(super) struct ReportHeader {
 pub(super) struct AttemptHeader {
     pub name: &'static str,
     /// Gives 1 for the first attempt.
-    pub read: fn(&str) -> Option<u32>,
+    pub read: fn(&str) -> Option<u16>,
 }
 
 /// For a response that arrived at `now`. `None` if its headers report nothing, or if a gateway's
@@ -60,7 +60,7 @@ pub fn header_report(headers: &HeaderMap, now: SystemTime) -> Option<Box<HeaderR
 }
 
 /// Which attempt at its call a request is, from 1, if its SDK says so.
-pub fn attempt(headers: &HeaderMap) -> Option<u32> {
+pub fn attempt(headers: &HeaderMap) -> Option<u16> {
     static KNOWN: LazyLock<Vec<AttemptHeader>> =
         LazyLock::new(|| ALL.into_iter().filter_map(|dialect| dialect.attempt_header).collect());
     let read = |(name, value): (&HeaderName, &HeaderValue)| {

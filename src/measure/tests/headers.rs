@@ -145,7 +145,7 @@ fn attempts_are_counted_from_one_in_either_sdks_header() {
     assert_eq!([attempt(stainless, "0"), attempt(stainless, "2")], [Some(1), Some(3)]);
     assert_eq!(attempt(aws, "ttl=20261231T000000Z; attempt=2; max=5"), Some(2));
     assert_eq!([attempt(aws, "attempt=1"), attempt(aws, "attempt=0")], [Some(1), None]);
-    for bad in NONSENSE.into_iter().chain(["4294967295", "99999", "1.5"]) {
+    for bad in NONSENSE.into_iter().chain(["65535", "99999", "1.5"]) {
         assert_eq!([attempt(stainless, bad), attempt(aws, bad)], [None, None], "{bad}");
     }
 }

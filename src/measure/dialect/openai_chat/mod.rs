@@ -36,7 +36,7 @@ pub static DIALECT: Dialect = Dialect {
     // The SDKs of Anthropic and Groq are made by the same generator, and send this too.
     attempt_header: Some(AttemptHeader {
         name: "x-stainless-retry-count",
-        read: |retries| retries.parse::<u32>().ok()?.checked_add(1),
+        read: |retries| retries.parse::<u16>().ok()?.checked_add(1),
     }),
     matches_event,
     // Azure opens with its content filter's results, in an event with no choices.
