@@ -81,7 +81,7 @@ def call_anthropic(url):
 
 
 def call_bedrock(url):
-    client = test_bedrock.client(url, retries={"mode": "standard", "total_max_attempts": 9})
+    client = test_bedrock.client(url, retries={"mode": "standard", "total_max_attempts": 15})
     return lambda: list(client.converse_stream(modelId="m", messages=test_bedrock.MESSAGES)["stream"])
 
 

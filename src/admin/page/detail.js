@@ -91,7 +91,7 @@ function endedDetail(request) {
       Connected: time(log.connect_ms),
       "Request sent": time(log.request_sent_ms),
       Headers: time(log.headers_ms),
-      "Provider's own time": time(log.provider_head_ms),
+      "Provider's time": time(log.provider_head_ms),
       Network: time(network_ms),
       "Provider's queue": time(log.provider_queue_ms),
       "Provider's prefill": time(log.provider_prefill_ms),
