@@ -149,7 +149,10 @@ class Engine(Handler):
             scheduled = time.monotonic()
             time.sleep(plan["prefill"])
             prefilled = time.monotonic()
-        times = {"queue_time_ms": 1000 * (scheduled - arrived), "time_to_first_token_ms": 1000 * (prefilled - scheduled)}
+        times = {
+            "queue_time_ms": 1000 * (scheduled - arrived),
+            "time_to_first_token_ms": 1000 * (prefilled - scheduled),
+        }
         self.begin("text/event-stream", 200, {"x-envoy-upstream-service-time": int(1000 * (prefilled - arrived))})
         self.chunk(WORD + f"data: {json.dumps({'choices': [], 'metrics': times})}\n\n".encode() + DONE)
         self.chunk(b"")

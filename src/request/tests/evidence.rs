@@ -1,6 +1,7 @@
 //! The fields of a record that say why its request was slow.
 
 use super::*;
+use crate::measure::RequestInfo;
 use crate::record::{Arrivals, TtftPhase};
 
 const PROCESSING: &str = "openai-processing-ms";
@@ -132,6 +133,19 @@ fn a_body_of_no_declared_length_has_a_size_only_if_it_was_sent_to_its_end() {
     let mut cut = TestRequest::new("");
     cut.connect(0).on(0, Event::RequestBodyChunk(b"{"));
     assert_eq!(cut.end(5, Event::ClientDisconnected).request_bytes, None);
+}
+
+#[test]
+fn a_turn_has_its_own_size_and_nothing_of_its_handshakes_attempt_or_limits() {
+    let mut socket = with_headers(&[("x-stainless-retry-count", "1")]);
+    socket.send("").on(5, Event::ResponseHead(&head_with_limit(101)));
+    let mut info = RequestInfo::default();
+    info.body_bytes = 70;
+    let now = on_time(socket.start);
+    let turn = socket.request.new_turn(Rc::new(policy("")), info, now, SystemTime::UNIX_EPOCH);
+    let record = TestRequest::wrap(turn, socket.start).end(9, Event::Shutdown);
+    assert_eq!((record.attempt, record.rate_limit_remaining), (None, None));
+    assert_eq!(record.request_bytes, Some(70));
 }
 
 #[test]
