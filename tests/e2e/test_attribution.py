@@ -103,7 +103,9 @@ def test_a_slow_bucket_leads_to_a_span_under_the_sdks_own(programs):
     offsets.append(parent.end_time - span.end_time_unix_nano)
     print("start, first token and end, from the SDK's:", [f"{offset / 1e6:.2f} ms" for offset in offsets])
     assert max(map(abs, offsets)) < 0.5e9
-    assert (found["gen_ai.usage.output_tokens"], found["streamgauge.label.team"]) == (10, 'quo"te\\')
+    # The provider's usage lacks the output, so the span has only the proxy's own count of it.
+    assert "gen_ai.usage.output_tokens" not in found
+    assert (found["streamgauge.output_tokens"], found["streamgauge.label.team"]) == (10, 'quo"te\\')
     assert proxy.records(2)[1]["trace_id"] == trace_id
 
     def slow_exemplars():
