@@ -13,6 +13,8 @@ mod server;
 
 mod admin;
 
+mod analysis;
+
 mod proxy;
 
 mod export;

@@ -15,6 +15,16 @@ pub fn millis(millis: f64) -> String {
     seconds(millis / 1000.0)
 }
 
+/// A long time, such as `45 s`, `20 min` or `3.5 h`.
+pub fn length(millis: f64) -> String {
+    match millis / 1000.0 {
+        time @ ..10.0 => seconds(time),
+        time @ ..120.0 => format!("{time:.0} s"),
+        time @ ..7200.0 => format!("{} min", amount((time / 6.0).round() / 10.0)),
+        time => format!("{} h", amount((time / 360.0).round() / 10.0)),
+    }
+}
+
 /// With a comma between thousands.
 pub fn count(count: u64) -> String {
     match count {
@@ -41,10 +51,16 @@ pub fn amount(value: f64) -> String {
 pub fn percent(share: f64) -> String {
     let percent = share * 100.0;
     match percent.min(100.0 - percent) {
+        ..0.0 => format!("{}%", count(percent.ceil() as u64)),
         0.0 | 10.0.. => format!("{percent:.0}%"),
         1.0.. => format!("{percent:.1}%"),
         _ => format!("{:.2}%", percent.clamp(0.01, 99.99)),
     }
+}
+
+/// A share that a person chose, such as `99%` or `99.95%`.
+pub fn exact_percent(share: f64) -> String {
+    format!("{}%", (share * 1e6).round() / 1e4)
 }
 
 pub fn percent_of(part: u64, whole: u64) -> String {
@@ -64,6 +80,14 @@ pub fn relative_change(before: f64, after: f64) -> Option<String> {
 /// `2026-12-01 12:00:00`, in UTC.
 pub fn date_and_time(time: SystemTime) -> String {
     humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+}
+
+/// Cuts a text that has more characters than this, and ends it in `…`.
+pub fn shortened(text: &str, max_characters: usize) -> String {
+    match text.char_indices().nth(max_characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// `a`, `a and b`, or `a, b and c`.

@@ -126,7 +126,7 @@ fn each_top_level_module_uses_only_those_listed_after_it() {
 #[test]
 fn the_core_uses_nothing_that_does_io() {
     let mut sources = BTreeMap::new();
-    for folder in ["measure", "record", "request"] {
+    for folder in ["analysis", "measure", "record", "request"] {
         read_sources(&Path::new("src").join(folder), &[folder.to_owned()], &mut sources);
     }
     for (module, source) in sources {

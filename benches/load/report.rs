@@ -18,29 +18,35 @@ const SPLIT: &str = "2026-12-03T21:26:40Z";
 
 pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (log, html) = (folder.path().join("requests.jsonl"), folder.path().join("report.html"));
-    write_log(fs::File::create(&log)?)?;
-    println!("\nA log of {LINES} lines and {} MB\n", fs::metadata(&log)?.len() / 1_000_000);
+    let html = folder.path().join("report.html");
+    // A line that is given twice counts once, so the larger input needs ten different logs.
+    let logs = Vec::from_iter((0..10).map(|number| folder.path().join(format!("{number}.jsonl"))));
+    for (number, log) in (0..).zip(&logs) {
+        write_log(fs::File::create(log)?, number)?;
+    }
+    let log = &logs[0];
+    println!("\nA log of {LINES} lines and {} MB\n", fs::metadata(log)?.len() / 1_000_000);
     println!("| Command | Seconds | Peak memory, MB |\n|---|---|---|");
 
-    let report = |copies| {
+    let report = |count| {
         let mut report = Command::new(env!("CARGO_BIN_EXE_streamgauge"));
-        report.arg("report").args(vec![&log; copies]);
+        report.arg("report").args(&logs[..count]);
         report
     };
-    print_row("jq", Command::new("jq").args(["-c", "select(.ttft_ms > 1000)"]).arg(&log))?;
+    print_row("jq", Command::new("jq").args(["-c", "select(.ttft_ms > 1000)"]).arg(log))?;
     print_row("`report`", &mut report(1))?;
     let everything = ["--split", SPLIT, "--slo", "ttft=1s", "--html"];
     print_row("`report --split --slo --html`", report(1).args(everything).arg(&html))?;
-    print_row("`report` of the log ten times", &mut report(10))
+    print_row("`report` of ten such logs", &mut report(10))
 }
 
-/// Two requests a second to eight models, of which one in a hundred fails.
-fn write_log(file: fs::File) -> Result<()> {
+/// Two requests a second to eight models, of which one in a hundred fails. Each `number` gives
+/// the next million lines.
+fn write_log(file: fs::File, number: u64) -> Result<()> {
     let mut record: Value = serde_json::from_str(include_str!("record.json"))?;
-    let (mut file, mut rng) = (BufWriter::new(file), fastrand::Rng::with_seed(1));
+    let (mut file, mut rng) = (BufWriter::new(file), fastrand::Rng::with_seed(1 + number));
     let start: SystemTime = humantime::parse_rfc3339(START)?;
-    for line in 0..LINES {
+    for line in number * LINES..(number + 1) * LINES {
         let time = start + Duration::from_millis(500 * line);
         let (prompt, output) = (50 << rng.u64(0..8), rng.u64(20..800));
         let mut millis = |mean: f64| (-1000.0 * mean * (1.0 - rng.f64()).ln()).round() / 1000.0;

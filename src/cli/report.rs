@@ -6,20 +6,21 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{ignore_closed_pipe, print_stderr, table, time_argument};
-use crate::config::{NonZeroDuration, Slo};
-use crate::report::{GroupBy, Options, Report, ReportBuilder, html, log, tables};
+use crate::analysis::{Grading, GroupBy, Options};
+use crate::config::{Config, DEFAULT_OBJECTIVE, NonZeroDuration, Objective, Slo, SloTarget};
+use crate::report::{Report, ReportBuilder, html, log, tables};
 
 #[derive(clap::Args)]
 #[command(after_help = "A TIME is an RFC 3339 time, a date (in UTC), or an age such as 7d.")]
 pub struct Arguments {
-    /// Request logs, plain or gzipped; `-` is stdin
+    /// Request logs, plain or compressed with gzip or zstd; `-` is stdin
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Group by route, class, model, prompt_tokens, cache, upstream_addr or any label
+    /// Group by route, class, model, prompt_tokens, cache, upstream_addr, trace_id, service_tier or any label
     #[arg(long, value_name = "KEYS", value_delimiter = ',', default_value = "route,model")]
     by: Vec<String>,
     /// Leave out the requests before this
@@ -34,6 +35,12 @@ pub struct Arguments {
     /// Grade the requests against a threshold, such as ttft=1s; may be repeated
     #[arg(long, value_name = "NAME=DURATION", value_delimiter = ',', value_parser = parse_slo)]
     slo: Vec<(Slo, Duration)>,
+    /// The share of requests that must meet each --slo [default: 99%]
+    #[arg(long, value_name = "SHARE", requires = "slo")]
+    objective: Option<Objective>,
+    /// Grade the requests by this config's routes, classes, thresholds and objectives
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -62,7 +69,8 @@ impl Arguments {
             since: self.since,
             until: self.until,
             split: self.split,
-            ..Options::default()
+            grading: self.grading()?,
+            by: Vec::new(),
         };
         ensure!(
             self.since.zip(self.until).is_none_or(|(since, until)| since < until),
@@ -75,8 +83,17 @@ impl Arguments {
             }
         }
         ensure!(!options.by.is_empty(), "--by: name something to group by, such as `route`");
-        options.slos.extend(self.slo.iter().map(|(slo, threshold)| (*slo, Some(*threshold))));
         Ok(options)
+    }
+
+    fn grading(&self) -> anyhow::Result<Grading> {
+        let objective = self.objective.map_or(DEFAULT_OBJECTIVE, |Objective(share)| share);
+        let target = |&(slo, threshold)| (slo, Some(SloTarget { threshold, objective }));
+        let routes = self.config.as_deref().map(Config::load_classes).transpose()?;
+        Ok(Grading {
+            targets: self.slo.iter().map(target).collect(),
+            routes: routes.unwrap_or_default(),
+        })
     }
 }
 
@@ -111,27 +128,24 @@ fn ensure_no_log(output: &Path) -> anyhow::Result<()> {
 
 fn build(files: &[PathBuf], options: Options) -> anyhow::Result<Report> {
     let progress = progress_bar(files)?;
-    let (mut builder, mut faults, mut records) = (ReportBuilder::new(options), Vec::new(), 0);
+    let mut builder = ReportBuilder::new(options);
     for path in files {
-        let (name, summary) = if path == Path::new("-") {
+        let is_stdin = path == Path::new("-");
+        let name = if is_stdin { "stdin".to_owned() } else { path.display().to_string() };
+        let read = if is_stdin {
             ensure!(!io::stdin().is_terminal(), "`-` reads stdin, but nothing is piped into it");
-            ("stdin".to_owned(), builder.read(progress.wrap_read(io::stdin())))
+            builder.read(&name, progress.wrap_read(io::stdin()))
         } else {
-            let summary = File::open(path).and_then(|file| builder.read(progress.wrap_read(file)));
-            (path.display().to_string(), summary)
+            File::open(path).and_then(|file| builder.read(&name, progress.wrap_read(file)))
         };
-        let summary = summary.with_context(|| format!("cannot read {name}"))?;
-        let no_record = || "no line is a record of a request log, which is JSON in UTF-8".into();
-        let fault = summary.damage.or((summary.records == 0).then(no_record));
-        faults.extend(fault.map(|fault| table::printable(&format!("{name}: {fault}"))));
-        records += summary.records;
-    }
-    ensure!(records > 0, "{}", faults.join("\n"));
-    for fault in faults {
-        progress.suspend(|| print_stderr(&format!("warning: {fault}\n")));
+        read.with_context(|| format!("cannot read {name}"))?;
     }
     progress.set_message("computing");
-    builder.finish()
+    let report = builder.finish().map_err(|error| anyhow!(table::printable(&error.to_string())))?;
+    for warning in &report.logs.warnings {
+        progress.suspend(|| print_stderr(&format!("warning: {}\n", table::printable(warning))));
+    }
+    Ok(report)
 }
 
 /// It is drawn only on a terminal, and is cleared when it is dropped.
@@ -148,10 +162,14 @@ fn progress_bar(files: &[PathBuf]) -> anyhow::Result<ProgressBar> {
     Ok(bar.with_style(ProgressStyle::with_template(template)?))
 }
 
-/// The findings come last, where a terminal still shows them.
+/// The verdict is the first line. The other findings come last, where a terminal still shows them.
 fn render(report: &Report) -> String {
-    let mut text = table::wrap(&report.scope()) + "\n";
-    for section in tables::of_groups(report).into_iter().chain(tables::of_requests(report)) {
+    let Report { analysis, findings, .. } = report;
+    let (verdict, findings) = findings.split_at(analysis.options.grading.is_given().into());
+    let mut text =
+        String::from_iter(verdict.iter().map(|verdict| table::printable(&verdict.text) + "\n\n"));
+    text += &(table::wrap(&report.scope()) + "\n");
+    for section in tables::of_groups(analysis).into_iter().chain(tables::of_requests(analysis)) {
         let rows = section
             .rows
             .iter()
@@ -162,8 +180,8 @@ fn render(report: &Report) -> String {
             text += &format!("  {}\n", section.note);
         }
     }
-    text += if report.findings.is_empty() { "" } else { "\nFindings\n" };
-    for finding in &report.findings {
+    text += if findings.is_empty() { "" } else { "\nFindings\n" };
+    for finding in findings {
         let finding = table::wrap(&table::printable(&finding.to_string()));
         text += &format!("  - {}\n", finding.replace('\n', "\n    "));
     }

@@ -16,6 +16,9 @@ use crate::measure::MAX_NAME_BYTES;
 /// The class of a request that matches no other.
 pub const DEFAULT_CLASS: &str = "default";
 
+/// The classes of each route, by its name. They are in the order of matching, with the default last.
+pub type RouteClasses = BTreeMap<String, Vec<Class>>;
+
 #[derive(Clone, Debug)]
 pub struct Class {
     pub name: String,

@@ -11,14 +11,14 @@ use wildmatch::WildMatch;
 use super::label::{LabelEntry, labels};
 use super::max_memory::{MaxMemory, container_limit};
 use super::otlp::{OtlpEndpoint, OtlpEntry};
-use super::route::{RouteEntry, routes};
+use super::route::{RouteEntry, route_classes, routes};
 use super::sources::Sources;
 use super::tls::{self, IdentityEntry};
 use super::values::{
     Count, Flag, HumanDuration, ListenAddress, NonZeroDuration, Parsed, Text, count_or,
     duration_or, flag_or, non_zero_or,
 };
-use super::{Buckets, Config, LogDestination, UpstreamUrl, ValidationError, yaml};
+use super::{Buckets, Config, LogDestination, RouteClasses, UpstreamUrl, ValidationError, yaml};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a mapping of keys such as `routes`")]
@@ -59,6 +59,10 @@ impl ConfigFile {
             self.otlp.get_or_insert_default().endpoint = Some(Parsed(endpoint));
         }
         self
+    }
+
+    pub fn into_classes(self) -> Result<RouteClasses, ValidationError> {
+        route_classes(self.routes.unwrap_or_default(), &labels(self.labels.unwrap_or_default())?)
     }
 
     pub fn validate(self, sources: &Sources) -> Result<Config, ValidationError> {

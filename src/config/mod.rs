@@ -32,7 +32,7 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 pub use buckets::{Bounds, Buckets};
-pub use class::{Class, DEFAULT_CLASS};
+pub use class::{Class, DEFAULT_CLASS, RouteClasses};
 pub use connection::{ConnectionSettings, host_and_port, reaches_listener};
 pub use credentials::{carries_credential, hide_keys};
 pub use egress::EgressProxy;
@@ -40,7 +40,7 @@ pub use error::{ConfigError, ValidationError};
 pub use label::{HASH_DIGITS, Label, LabelSource, UNKNOWN_VALUE};
 pub use otlp::{Otlp, OtlpDestination, OtlpEndpoint, OtlpMetrics, OtlpSignal, Temporality};
 pub use paths::PathRules;
-pub use slo::{Slo, SloTargets};
+pub use slo::{DEFAULT_OBJECTIVE, Objective, Slo, SloTarget, SloTargets};
 pub use sources::FileVersion;
 pub use tls::UpstreamTls;
 pub use tokenizer::Tokenizer;
@@ -129,18 +129,12 @@ impl Config {
 
     /// `otlp_endpoint` replaces the file's.
     pub fn load(path: &Path, otlp_endpoint: Option<OtlpEndpoint>) -> Result<Self, ConfigError> {
-        let sources = Sources::new(path.parent().unwrap_or(Path::new("")));
-        sources.add(path);
-        let read = || {
-            let bytes = std::fs::read(path)
-                .map_err(|error| ValidationError::new(format!("cannot be read: {error}")))?;
-            ConfigFile::parse(&bytes)?.with_otlp_endpoint(otlp_endpoint).validate(&sources)
-        };
-        read().map_err(|error| ConfigError {
-            file: path.to_owned(),
-            error,
-            sources: sources.versions(),
-        })
+        read_file(path, |file, sources| file.with_otlp_endpoint(otlp_endpoint).validate(sources))
+    }
+
+    /// Reads only what grades a request, so the keys and certificates that the file names need not exist.
+    pub fn load_classes(path: &Path) -> Result<RouteClasses, ConfigError> {
+        read_file(path, |file, _| file.into_classes())
     }
 
     /// Relative paths in `bytes` start at `folder`.
@@ -172,4 +166,16 @@ impl Config {
             Err(ValidationError::at(format!("routes[{index}].upstream"), message))
         })
     }
+}
+
+fn read_file<T>(
+    path: &Path,
+    validate: impl FnOnce(ConfigFile, &Sources) -> Result<T, ValidationError>,
+) -> Result<T, ConfigError> {
+    let sources = Sources::new(path.parent().unwrap_or(Path::new("")));
+    sources.add(path);
+    std::fs::read(path)
+        .map_err(|error| ValidationError::new(format!("cannot be read: {error}")))
+        .and_then(|bytes| validate(ConfigFile::parse(&bytes)?, &sources))
+        .map_err(|error| ConfigError { file: path.to_owned(), error, sources: sources.versions() })
 }

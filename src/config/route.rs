@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::uri::{Authority, PathAndQuery};
 use serde::Deserialize;
 
-use super::class::{Class, ClassEntry, classes};
+use super::class::{Class, ClassEntry, RouteClasses, classes};
 use super::slo::SloEntry;
 use super::sources::Sources;
 use super::tls::{IdentityEntry, SystemRoots, UpstreamTlsEntry};
@@ -52,12 +52,7 @@ pub fn routes(
     labels: &[Label],
     sources: &Sources,
 ) -> Result<Vec<Route>, ValidationError> {
-    if entries.is_empty() {
-        return Err(ValidationError::at(
-            "routes",
-            "there is no route: add one, with a `name` and an `upstream`",
-        ));
-    }
+    ensure_any(&entries)?;
     let roots = SystemRoots::default();
     let mut routes: Vec<Route> = Vec::new();
     for (index, entry) in entries.into_iter().enumerate() {
@@ -81,6 +76,27 @@ pub fn routes(
         routes.push(route);
     }
     Ok(routes)
+}
+
+pub fn route_classes(
+    entries: Vec<RouteEntry>,
+    labels: &[Label],
+) -> Result<RouteClasses, ValidationError> {
+    ensure_any(&entries)?;
+    let validate = |entry: RouteEntry| {
+        let default = Class::default().with_overrides(entry.slo, None, None);
+        let mut classes = classes(entry.classes.unwrap_or_default(), &default, labels)?;
+        classes.push(default);
+        Ok((validate_name(&entry.name)?, classes))
+    };
+    let entries = entries.into_iter().map(validate).enumerate();
+    let locate = |index, error: ValidationError| error.within(format!("routes[{index}]"));
+    entries.map(|(index, route)| route.map_err(|error| locate(index, error))).collect()
+}
+
+fn ensure_any(entries: &[RouteEntry]) -> Result<(), ValidationError> {
+    let message = "there is no route: add one, with a `name` and an `upstream`";
+    if entries.is_empty() { Err(ValidationError::at("routes", message)) } else { Ok(()) }
 }
 
 impl Route {

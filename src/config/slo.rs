@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::values::{NonZeroDuration, Parsed, parse_share};
 
-const DEFAULT_OBJECTIVE: f64 = 0.99;
+pub const DEFAULT_OBJECTIVE: f64 = 0.99;
 
 #[derive(
     Clone,
@@ -80,7 +80,7 @@ impl SloEntry {
 
 /// `0.99` or `99%`.
 #[derive(Clone, Copy)]
-struct Objective(f64);
+pub struct Objective(pub f64);
 
 impl FromStr for Objective {
     type Err = String;

@@ -15,8 +15,11 @@ const EXTENSION_PREFIX: &str = "x-";
 
 /// `None` if the file is empty.
 pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<Option<T>, ValidationError> {
-    let text = decode(bytes)
-        .ok_or_else(|| ValidationError::new("is not text in UTF-8: save it in that encoding"))?;
+    // This follows a byte order mark, so it also reads the UTF-16 that Windows PowerShell writes.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        return Err(ValidationError::new("is not text in UTF-8: save it in that encoding"));
+    }
     let text = text.trim_start_matches('\u{feff}');
     let explain = |error| ValidationError::from_yaml(&error, text);
     // serde_yaml merges only in a `Value`, and names the key in an error only when it reads text.
@@ -86,15 +89,4 @@ impl<'de> Visitor<'de> for KeepSpelling<'_> {
             text.next_value_seed(KeepSpelling(value))
         })
     }
-}
-
-/// UTF-8, or the UTF-16 that Windows PowerShell writes.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).ok()
 }

@@ -1,5 +1,7 @@
 //! The real proxy, between simulated providers and simulated clients, all on loopback.
 
+pub mod batching;
+mod batching_provider;
 mod providers;
 mod traffic;
 mod upstream;

@@ -22,6 +22,8 @@ enum Behaviour {
     Reasoning,
     /// It spreads requests over [`BACKENDS`], and reports their queue and prefill times.
     Balanced,
+    /// Its streams share one server, which a long prompt stops for all of them.
+    Batching,
     /// It takes calls over a WebSocket.
     Voice,
 }
@@ -43,18 +45,25 @@ const BACKENDS: [(&str, Duration); 3] = [
     ("gpu-3", Duration::from_millis(700)),
 ];
 
-pub static PROVIDERS: [Provider; 7] = [
+pub static PROVIDERS: [Provider; 8] = [
     Provider { name: "healthy", model: "brook-8b", behaviour: Behaviour::Healthy },
     Provider { name: "buffering", model: "brook-8b", behaviour: Behaviour::Buffering },
     Provider { name: "bursty", model: "brook-8b", behaviour: Behaviour::Bursty },
     Provider { name: "stalling", model: "river-70b", behaviour: Behaviour::Stalling },
     Provider { name: "reasoning", model: "delta-r1", behaviour: Behaviour::Reasoning },
     Provider { name: "voice", model: "spring-voice", behaviour: Behaviour::Voice },
+    Provider { name: "batching", model: "lake-32b", behaviour: Behaviour::Batching },
     Provider { name: BALANCED, model: "river-70b", behaviour: Behaviour::Balanced },
 ];
 
 /// Bytes, and when to write them, counting from the request.
 pub type TimedWrite = (Duration, Vec<u8>);
+
+#[derive(Clone, Copy)]
+pub struct ReportedTimes {
+    pub queue: Duration,
+    pub prefill: Duration,
+}
 
 pub struct SimulatedResponse {
     pub backend: Option<&'static str>,
@@ -64,6 +73,10 @@ pub struct SimulatedResponse {
 impl Provider {
     pub fn is_voice(&self) -> bool {
         self.behaviour == Behaviour::Voice
+    }
+
+    pub fn is_batching(&self) -> bool {
+        self.behaviour == Behaviour::Batching
     }
 
     pub fn sends_content_length(&self) -> bool {
@@ -95,24 +108,27 @@ impl Provider {
             if self.behaviour == Behaviour::Stalling && index == tokens / 2 {
                 at += STALL;
             }
-            let field = if index < reasoning_tokens { "reasoning_content" } else { "content" };
-            writes.push((at, self.delta(&json!({field: WORDS[index % WORDS.len()]}))));
+            writes.push((at, self.token(index, index < reasoning_tokens)));
             at += Duration::from_micros(fastrand::u64(8_000..22_000));
         }
         let cached = if fastrand::bool() { prompt_tokens * 3 / 4 } else { 0 };
-        let mut usage = json!({
-            "prompt_tokens": prompt_tokens,
-            "prompt_tokens_details": {"cached_tokens": cached},
-            "completion_tokens": tokens,
-            "completion_tokens_details": {"reasoning_tokens": reasoning_tokens},
-        });
-        if let Some(queue) = queue {
-            usage["queue_time"] = queue.as_secs_f64().into();
-            usage["prompt_time"] = prefill.as_secs_f64().into();
-        }
-        let last = self.chunk(&json!({"index": 0, "delta": {}, "finish_reason": "stop"}), &usage);
-        writes.push((at, [&last[..], b"data: [DONE]\n\n"].concat()));
+        let mut usage =
+            usage(prompt_tokens, tokens, queue.map(|queue| ReportedTimes { queue, prefill }));
+        usage["prompt_tokens_details"] = json!({"cached_tokens": cached});
+        usage["completion_tokens_details"] = json!({"reasoning_tokens": reasoning_tokens});
+        writes.push((at, self.ending(&usage)));
         writes
+    }
+
+    /// The event that has a response's token with this index.
+    pub fn token(&self, index: usize, is_reasoning: bool) -> Vec<u8> {
+        let field = if is_reasoning { "reasoning_content" } else { "content" };
+        self.delta(&json!({field: WORDS[index % WORDS.len()]}))
+    }
+
+    pub fn ending(&self, usage: &Value) -> Vec<u8> {
+        let last = self.chunk(&json!({"index": 0, "delta": {}, "finish_reason": "stop"}), usage);
+        [&last[..], b"data: [DONE]\n\n"].concat()
     }
 
     fn delta(&self, delta: &Value) -> Vec<u8> {
@@ -129,6 +145,15 @@ impl Provider {
         });
         format!("data: {chunk}\n\n").into_bytes()
     }
+}
+
+pub fn usage(prompt_tokens: u64, tokens: usize, times: Option<ReportedTimes>) -> Value {
+    let mut usage = json!({"prompt_tokens": prompt_tokens, "completion_tokens": tokens});
+    if let Some(ReportedTimes { queue, prefill }) = times {
+        usage["queue_time"] = queue.as_secs_f64().into();
+        usage["prompt_time"] = prefill.as_secs_f64().into();
+    }
+    usage
 }
 
 /// Passes writes through a buffer that is emptied only when it is full, or at the end.

@@ -16,22 +16,47 @@ use super::voice;
 
 pub const TEAM_HEADER: &str = "x-team";
 
-struct Team {
-    name: &'static str,
-    /// For each provider that it uses.
+/// Clients that behave alike.
+struct Callers {
+    team: &'static str,
+    /// For each provider that they use.
     clients: usize,
     uses: fn(&Provider) -> bool,
     /// A prompt repeats a sentence 2 to the power of one of these times.
     prompt_sizes: Range<u32>,
+    /// Before each request.
+    pause_millis: Range<u64>,
 }
 
-static TEAMS: [Team; 2] = [
-    Team { name: "chat", clients: 3, uses: |_| true, prompt_sizes: 2..11 },
-    Team {
-        name: "batch",
+static CALLERS: [Callers; 4] = [
+    Callers {
+        team: "chat",
+        clients: 3,
+        uses: |provider| !provider.is_batching(),
+        prompt_sizes: 2..11,
+        pause_millis: 10..300,
+    },
+    Callers {
+        team: "batch",
         clients: 6,
         uses: |provider| provider.name == BALANCED,
         prompt_sizes: 10..12,
+        pause_millis: 10..300,
+    },
+    Callers {
+        team: "chat",
+        clients: 6,
+        uses: Provider::is_batching,
+        prompt_sizes: 5..9,
+        pause_millis: 10..300,
+    },
+    // Each of these prompts freezes the other streams for over two seconds.
+    Callers {
+        team: "batch",
+        clients: 1,
+        uses: Provider::is_batching,
+        prompt_sizes: 13..14,
+        pause_millis: 6000..20_000,
     },
 ];
 
@@ -39,10 +64,12 @@ pub fn start(proxy: SocketAddr) {
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
     let client = Client::builder(TokioExecutor::new()).build(connector);
-    for team in &TEAMS {
-        let providers = PROVIDERS.iter().filter(|provider| (team.uses)(provider));
-        for provider in providers.flat_map(|provider| std::iter::repeat_n(provider, team.clients)) {
-            tokio::spawn(run_client(client.clone(), proxy, team, provider));
+    for callers in &CALLERS {
+        let providers = PROVIDERS.iter().filter(|provider| (callers.uses)(provider));
+        for provider in
+            providers.flat_map(|provider| std::iter::repeat_n(provider, callers.clients))
+        {
+            tokio::spawn(run_client(client.clone(), proxy, callers, provider));
         }
     }
 }
@@ -50,12 +77,13 @@ pub fn start(proxy: SocketAddr) {
 async fn run_client(
     client: Client<HttpConnector, String>,
     proxy: SocketAddr,
-    team: &Team,
+    callers: &Callers,
     provider: &Provider,
 ) {
     loop {
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(10..300))).await;
-        if let Err(error) = send_request(&client, proxy, team, provider).await {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(callers.pause_millis.clone())))
+            .await;
+        if let Err(error) = send_request(&client, proxy, callers, provider).await {
             tracing::debug!("A simulated client failed: {error:#}");
         }
     }
@@ -64,16 +92,16 @@ async fn run_client(
 async fn send_request(
     client: &Client<HttpConnector, String>,
     proxy: SocketAddr,
-    team: &Team,
+    callers: &Callers,
     provider: &Provider,
 ) -> anyhow::Result<()> {
     if provider.is_voice() {
         let mut handshake = voice::handshake(proxy, provider)?;
-        handshake.headers_mut().insert(TEAM_HEADER, team.name.parse()?);
+        handshake.headers_mut().insert(TEAM_HEADER, callers.team.parse()?);
         let response = client.request(handshake).await?;
         return voice::call(hyper::upgrade::on(response).await?).await;
     }
-    let prompt = "How high is the river? ".repeat(1 << fastrand::u32(team.prompt_sizes.clone()));
+    let prompt = "How high is the river? ".repeat(1 << fastrand::u32(callers.prompt_sizes.clone()));
     let body = serde_json::json!({
         "model": provider.model,
         "stream": true,
@@ -81,7 +109,7 @@ async fn send_request(
     });
     let request = Request::post(format!("http://{proxy}/{}/v1/chat/completions", provider.name))
         .header(CONTENT_TYPE, "application/json")
-        .header(TEAM_HEADER, team.name)
+        .header(TEAM_HEADER, callers.team)
         .body(body.to_string())?;
     client.request(request).await?.collect().await?;
     Ok(())

@@ -14,20 +14,24 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep_until};
 
+use super::batching_provider::BatchingProvider;
 use super::providers::{BACKEND_HEADER, PROVIDERS, SimulatedResponse};
 use super::voice;
 use crate::net::accept;
 
 pub async fn serve(listener: TcpListener) {
+    let batching = BatchingProvider::start();
     loop {
-        let io = TokioIo::new(accept(&listener).await);
-        tokio::spawn(
-            http1::Builder::new().serve_connection(io, service_fn(respond)).with_upgrades(),
-        );
+        let (io, batching) = (TokioIo::new(accept(&listener).await), batching.clone());
+        let service = service_fn(move |request| respond(request, batching.clone()));
+        tokio::spawn(http1::Builder::new().serve_connection(io, service).with_upgrades());
     }
 }
 
-async fn respond(request: Request<Incoming>) -> http::Result<Response<Channel<Bytes, Infallible>>> {
+async fn respond(
+    request: Request<Incoming>,
+    batching: BatchingProvider,
+) -> http::Result<Response<Channel<Bytes, Infallible>>> {
     let (mut sender, body) = Channel::new(1);
     let name = request.uri().path().split('/').nth(1);
     let Some(provider) = PROVIDERS.iter().find(|provider| Some(provider.name) == name) else {
@@ -41,9 +45,12 @@ async fn respond(request: Request<Incoming>) -> http::Result<Response<Channel<By
         prompt_bytes += frame.data_ref().map_or(0, Bytes::len) as u64;
     }
 
-    let start = Instant::now();
-    let SimulatedResponse { backend, writes } = provider.response(prompt_bytes / 4);
+    let (start, prompt_tokens) = (Instant::now(), prompt_bytes / 4);
     let mut response = Response::builder().header(CONTENT_TYPE, "text/event-stream");
+    if provider.is_batching() {
+        return response.body(batching.respond(provider, prompt_tokens));
+    }
+    let SimulatedResponse { backend, writes } = provider.response(prompt_tokens);
     if let Some(backend) = backend {
         response = response.header(BACKEND_HEADER, backend);
     }

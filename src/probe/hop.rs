@@ -7,11 +7,10 @@ use serde::Serialize;
 
 use super::attempt::Attempt;
 use crate::measure::{BufferingCause, Delivery};
-use crate::record::{Distribution, RequestRecord, Statistics, as_millis};
+use crate::record::{
+    Distribution, PERCENTILES, RequestRecord, Statistics, as_millis, untrusted_percentiles,
+};
 
-const PERCENTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
-/// A percentile is trusted once this many samples lie beyond it.
-const MIN_SAMPLES_BEYOND: f64 = 5.0;
 /// How many streams have their arrivals shown.
 const MAX_STRIPS: usize = 3;
 /// Kinds of failure that are listed; further ones are counted together.
@@ -127,17 +126,7 @@ impl Percentiles {
         let samples = values.count();
         let round = |value: f64| (value * 1000.0).round() / 1000.0;
         let [p50, p90, p99] = PERCENTILES.map(|(_, share)| quantile(values, share).map(round));
-        let has_too_few = |share: f64| {
-            samples > 0 && (samples as f64) < (MIN_SAMPLES_BEYOND / (1.0 - share)).round()
-        };
-        let too_few_samples = PERCENTILES.into_iter().filter(|(_, share)| has_too_few(*share));
-        Self {
-            samples,
-            p50,
-            p90,
-            p99,
-            too_few_samples: too_few_samples.map(|(name, _)| name).collect(),
-        }
+        Self { samples, p50, p90, p99, too_few_samples: untrusted_percentiles(samples) }
     }
 
     fn in_millis(seconds: &Distribution) -> Self {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::RequestRecord;
 use super::time::millis;
+use super::whole_number::whole_list;
 
 /// A user notices a gap of this length, whatever the SLOs are.
 const NOTICEABLE_GAP: Duration = Duration::from_secs(1);
@@ -17,6 +18,7 @@ pub struct Arrivals {
     pub start: Duration,
     #[serde(rename = "slot_ms", with = "millis")]
     pub slot_width: Duration,
+    #[serde(deserialize_with = "whole_list")]
     pub counts: Vec<u16>,
 }
 

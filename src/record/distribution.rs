@@ -1,5 +1,10 @@
 //! The values that one number took over many requests, and their quantiles.
 
+/// The percentiles that are shown, by name.
+pub const PERCENTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
+/// A percentile is trusted once this many samples lie beyond it.
+const MIN_SAMPLES_BEYOND: f64 = 5.0;
+
 /// Every sample, in ascending order. Quantiles are exact, by nearest rank.
 #[derive(Clone, Debug, Default)]
 pub struct Distribution(Vec<f64>);
@@ -39,4 +44,15 @@ pub fn nearest_rank(samples: &[f64], share: f64) -> Option<f64> {
 
 fn nearest_index(samples: &[f64], share: f64) -> usize {
     ((share * samples.len() as f64).ceil() as usize).saturating_sub(1)
+}
+
+/// The names of the percentiles that this many samples give, and are too few to trust.
+pub fn untrusted_percentiles(samples: u64) -> Vec<&'static str> {
+    let is_untrusted =
+        |share: f64| samples > 0 && (samples as f64) < (MIN_SAMPLES_BEYOND / (1.0 - share)).round();
+    PERCENTILES
+        .into_iter()
+        .filter(|(_, share)| is_untrusted(*share))
+        .map(|(name, _)| name)
+        .collect()
 }

@@ -9,6 +9,7 @@ mod statistics;
 mod tests;
 mod time;
 mod trace;
+mod whole_number;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use arrivals::Arrivals;
-pub use distribution::{Distribution, nearest_rank};
+pub use distribution::{Distribution, PERCENTILES, nearest_rank, untrusted_percentiles};
 pub use phases::{PROVIDER_ROUNDING, TtftPhase};
 pub use statistics::Statistics;
 pub use time::{Timestamp, as_millis};
@@ -30,6 +31,7 @@ use crate::measure::{
     TokenSource, Unmeasured,
 };
 use time::{millis, optional_millis};
+use whole_number::{optional_whole, whole};
 
 /// The model of a request if neither it nor its response names one.
 pub const UNKNOWN_MODEL: &str = "unknown";
@@ -93,7 +95,7 @@ pub enum RequestTransport {
 /// is read as its default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RequestRecord {
-    #[serde(default = "first_version")]
+    #[serde(default = "first_version", deserialize_with = "whole")]
     pub version: u32,
     pub time: Timestamp,
     pub route: String,
@@ -103,6 +105,7 @@ pub struct RequestRecord {
     pub operation: Operation,
     #[serde(default)]
     pub transport: RequestTransport,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub status: Option<u16>,
     pub outcome: Outcome,
     pub finish_reason: Option<String>,
@@ -123,21 +126,24 @@ pub struct RequestRecord {
     pub upstream_addr: Option<SocketAddr>,
     pub upstream_request_id: Option<String>,
     pub response_id: Option<String>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub concurrency: Option<u64>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub attempt: Option<u16>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub request_bytes: Option<u64>,
     #[serde(default, rename = "retry_after_ms", with = "optional_millis")]
     pub retry_after: Option<Duration>,
     pub rate_limit_remaining: Option<f64>,
     #[serde(rename = "client_upload_ms", with = "millis")]
     pub client_upload: Duration,
-    #[serde(rename = "connect_ms", with = "optional_millis")]
+    #[serde(default, rename = "connect_ms", with = "optional_millis")]
     pub connect: Option<Duration>,
     #[serde(default, rename = "connected_ms", with = "optional_millis")]
     pub connected: Option<Duration>,
-    #[serde(rename = "request_sent_ms", with = "optional_millis")]
+    #[serde(default, rename = "request_sent_ms", with = "optional_millis")]
     pub request_sent: Option<Duration>,
-    #[serde(rename = "headers_ms", with = "optional_millis")]
+    #[serde(default, rename = "headers_ms", with = "optional_millis")]
     pub headers: Option<Duration>,
     #[serde(default, rename = "provider_head_ms", with = "optional_millis")]
     pub provider_head: Option<Duration>,
@@ -145,18 +151,19 @@ pub struct RequestRecord {
     pub provider_queue: Option<Duration>,
     #[serde(default, rename = "provider_prefill_ms", with = "optional_millis")]
     pub provider_prefill: Option<Duration>,
-    #[serde(rename = "ttft_ms", with = "optional_millis")]
+    #[serde(default, rename = "ttft_ms", with = "optional_millis")]
     pub ttft: Option<Duration>,
-    #[serde(rename = "time_to_answer_ms", with = "optional_millis")]
+    #[serde(default, rename = "time_to_answer_ms", with = "optional_millis")]
     pub time_to_answer: Option<Duration>,
     #[serde(rename = "duration_ms", with = "millis")]
     pub duration: Duration,
-    #[serde(rename = "max_gap_ms", with = "optional_millis")]
+    #[serde(default, rename = "max_gap_ms", with = "optional_millis")]
     pub max_gap: Option<Duration>,
     #[serde(rename = "max_gap_before")]
     pub max_gap_ended_by: Option<GapEndedBy>,
     #[serde(default, rename = "max_gap_start_ms", with = "optional_millis")]
     pub max_gap_start: Option<Duration>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub max_gap_pings: Option<u32>,
     #[serde(default, rename = "itl_p50_ms", with = "optional_millis")]
     pub itl_p50: Option<Duration>,
@@ -166,19 +173,26 @@ pub struct RequestRecord {
     pub client_wait: Duration,
     #[serde(default, rename = "proxy_lag_ms", with = "millis")]
     pub proxy_lag: Duration,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub token_events: Option<u64>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub input_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub cached_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub cache_write_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub output_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "optional_whole")]
     pub reasoning_tokens: Option<u64>,
     pub token_source: Option<TokenSource>,
     #[serde(serialize_with = "serialize_rate")]
     pub tokens_per_second: Option<f64>,
-    #[serde(rename = "tpot_ms", with = "optional_millis")]
+    #[serde(default, rename = "tpot_ms", with = "optional_millis")]
     pub tpot: Option<Duration>,
     pub delivery: Option<Delivery>,
     pub buffering_cause: Option<BufferingCause>,
+    #[serde(default)]
     pub slo_missed: Vec<Slo>,
     pub unmeasured: Option<Unmeasured>,
     pub arrivals: Option<Box<Arrivals>>,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use enum_map::{Enum, EnumMap};
+use serde::Serialize;
 
 use super::RequestRecord;
 use crate::measure::Sample;
@@ -10,7 +11,10 @@ use crate::measure::Sample;
 /// Providers round their times to a millisecond, so one may exceed ours by this much and be right.
 pub const PROVIDER_ROUNDING: Duration = Duration::from_millis(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enum, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enum, Serialize, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TtftPhase {
     Connect,

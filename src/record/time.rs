@@ -5,18 +5,18 @@ use std::time::{Duration, SystemTime};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// In seconds since the Unix epoch. RFC 3339 cannot write a later time.
-const YEAR_10000: u64 = 253_402_300_800;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timestamp(pub SystemTime);
 
 impl Timestamp {
+    /// The end of the year 9999. RFC 3339 cannot write a later time.
+    pub const MAX_UNIX_MILLIS: u64 = 253_402_300_799_999;
+
     /// Takes RFC 3339. The seconds, the whole time of day or the offset may be missing.
     pub fn parse(text: &str) -> Option<Self> {
         let time = humantime::parse_rfc3339(text).ok().or_else(|| parse_any_form(text))?;
-        let seconds = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
-        (seconds < YEAR_10000).then_some(Self(time))
+        let millis = time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_millis();
+        (millis <= Self::MAX_UNIX_MILLIS.into()).then_some(Self(time))
     }
 }
 

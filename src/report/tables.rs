@@ -5,20 +5,19 @@ use std::time::Duration;
 
 use strum::VariantArray;
 
-use super::builder::Report;
-use super::change::{Change, Subject, Verdict};
-use super::group::{Group, describe_failure};
-use super::key::GroupBy;
-use super::periods::Statistic;
-use super::row::{Number, OutcomeKind, Percentiles};
-use super::worst::{Ranking, first_token_wait};
+use crate::analysis::{
+    Analysis, Attainment, Change, Group, GroupBy, Number, OutcomeKind, Statistic, Subject, Verdict,
+    describe_failure, first_token_wait,
+};
 use crate::config::Slo;
 use crate::measure::Delivery;
 use crate::record::{Outcome, RequestRecord, as_millis};
 use crate::text::{self, Tone};
 
-/// The busiest groups, which get a row. The JSON has every group.
+/// The worst groups, which get a row. The JSON has every group.
 const MAX_ROWS: usize = 100;
+/// The proxy logs no longer text, but an edited log may have one.
+const MAX_CELL_CHARACTERS: usize = 300;
 const NO_VALUE: &str = "-";
 
 pub struct Table {
@@ -39,7 +38,7 @@ pub struct Cell {
 impl Cell {
     fn new(tone: Tone, text: Option<String>) -> Self {
         match text {
-            Some(text) => Self { text, tone },
+            Some(text) => Self { text: text::shortened(&text, MAX_CELL_CHARACTERS), tone },
             None => Self { text: NO_VALUE.to_owned(), tone: Tone::Quiet },
         }
     }
@@ -69,7 +68,7 @@ impl Table {
     fn new<T>(
         title: &'static str,
         note: String,
-        items: &[T],
+        items: &[&T],
         parts: [Vec<Column<T>>; 3],
     ) -> Option<Self> {
         let [left, numeric, right] = parts.map(|mut columns| {
@@ -91,23 +90,24 @@ impl Table {
 }
 
 /// The tables that have a row for each group.
-pub fn of_groups(report: &Report) -> Vec<Table> {
-    let shown = &report.groups[..report.groups.len().min(MAX_ROWS)];
+pub fn of_groups(analysis: &Analysis) -> Vec<Table> {
+    let mut shown = analysis.worst_groups_first();
+    shown.truncate(MAX_ROWS);
     let table = |title, note: &str, columns| {
         let key_column = |(index, by): (usize, &GroupBy)| {
             column(text::capitalised(&by.to_string()), move |group: &Group| {
                 Cell::plain(group.key.0[index].1.clone())
             })
         };
-        let keys = report.options.by.iter().enumerate().map(key_column).collect();
-        let note = match report.groups.len() {
+        let keys = analysis.options.by.iter().enumerate().map(key_column).collect();
+        let note = match analysis.groups.len() {
             ..=MAX_ROWS => note.to_owned(),
             all => format!(
-                "{note} These are the {MAX_ROWS} busiest of {} groups.",
+                "{note} These are the {MAX_ROWS} worst of {} groups.",
                 text::count(all as u64)
             ),
         };
-        Table::new(title, note, shown, [keys, columns, Vec::new()])
+        Table::new(title, note, &shown, [keys, columns, Vec::new()])
     };
     let tables = [
         table(
@@ -118,23 +118,28 @@ pub fn of_groups(report: &Report) -> Vec<Table> {
         table(
             "Outcomes",
             "Given up: the client left before any output. Failures miss an SLO, as do hangs that pass it.",
-            outcome_columns(report),
+            outcome_columns(analysis),
         ),
         table(
             "Speed",
-            "Percentiles are exact. Duration and output are of the requests that succeeded.",
+            "Duration and output are of the requests that succeeded. A * marks too few requests to trust.",
             speed_columns(),
         ),
         table(
+            "Totals",
+            "Between: none of the group's requests was open. Capacity: the most open at once within the SLO.",
+            total_columns(),
+        ),
+        table(
             "Thresholds",
-            "The lowest that 99% / 95% would have met. With too many failures, there is none.",
+            "The lowest that 99% / 95% would have met, outside incidents. With many failures, there is none.",
             threshold_columns(),
         ),
     ];
     tables.into_iter().flatten().collect()
 }
 
-fn outcome_columns(report: &Report) -> Vec<Column<'static, Group>> {
+fn outcome_columns(analysis: &Analysis) -> Vec<Column<'static, Group>> {
     let outcome =
         |group: &Group, outcome| group.counts.outcomes.get(&outcome).copied().unwrap_or(0);
     let streams = |verdict, tone| {
@@ -157,46 +162,88 @@ fn outcome_columns(report: &Report) -> Vec<Column<'static, Group>> {
         column("Buffered", streams(Delivery::Buffered, Tone::Warning)),
         column("Bursty", streams(Delivery::Bursty, Tone::Warning)),
     ];
-    columns.extend(report.options.slos.iter().map(|(slo, threshold)| slo_column(slo, *threshold)));
+    columns.extend(Slo::VARIANTS.iter().flat_map(|slo| slo_columns(*slo, analysis)));
     columns
 }
 
-fn slo_column(slo: Slo, threshold: Option<Duration>) -> Column<'static, Group> {
+fn slo_columns(slo: Slo, analysis: &Analysis) -> [Column<'static, Group>; 3] {
     let name = text::name(slo);
-    match threshold {
-        Some(threshold) => column(
-            format!("{name} ≤ {}", text::threshold(as_millis(threshold))),
-            move |group: &Group| {
-                let attainment = group.counts.attainment(slo);
-                let is_met = attainment.is_some_and(|(met, graded)| 100 * met >= 99 * graded);
-                let text = attainment.map(|(met, graded)| text::percent_of(met, graded));
-                Cell::new(if is_met { Tone::Good } else { Tone::Bad }, text)
-            },
-        ),
-        None => column(format!("Missed {name}"), move |group: &Group| {
-            let describe = |(missed, of)| {
-                format!("{} ({})", text::count(missed), text::percent_of(missed, of))
-            };
-            Cell::new(Tone::Bad, group.counts.logged_misses(slo).map(describe))
-        }),
-    }
+    let title = match analysis.options.grading.targets[slo] {
+        Some(target) => format!("{name} ≤ {}", text::threshold(as_millis(target.threshold))),
+        None => format!("Met {name}"),
+    };
+    let graded = move |text: fn(&Attainment) -> Option<String>| {
+        move |group: &Group| match group.counts.attainment.get(&slo) {
+            Some(attainment) if attainment.is_missed() => Cell::new(Tone::Bad, text(attainment)),
+            Some(attainment) if attainment.is_doubtful() => {
+                Cell::new(Tone::Warning, text(attainment))
+            }
+            attainment => Cell::new(Tone::Good, attainment.and_then(text)),
+        }
+    };
+    let met = graded(|attainment| {
+        let met =
+            (attainment.graded > 0).then(|| text::percent_of(attainment.met, attainment.graded))?;
+        let only = attainment
+            .is_doubtful()
+            .then(|| format!(" of only {}", text::count(attainment.graded)));
+        Some(met + &only.unwrap_or_default())
+    });
+    let logged = move |group: &Group| {
+        let misses =
+            group.counts.logged_misses(slo).filter(|_| !group.counts.attainment.contains_key(&slo));
+        let describe =
+            |(missed, of)| format!("{} ({})", text::count(missed), text::percent_of(missed, of));
+        Cell::new(Tone::Bad, misses.map(describe))
+    };
+    [
+        column(title, met),
+        column("Budget spent", graded(|attainment| attainment.budget_spent().map(text::percent))),
+        column(format!("Missed {name}"), logged),
+    ]
 }
 
 fn speed_columns() -> Vec<Column<'static, Group>> {
-    let percentile = |name, number: Number, pick: fn(&Percentiles) -> Option<f64>| {
-        column(name, move |group: &Group| {
-            Cell::plain(pick(&group.numbers[&number]).map(|value| number.format(value)))
+    let percentile = |title: &str, number: Number, name: &'static str| {
+        column(format!("{title} {name}").trim(), move |group: &Group| {
+            let percentiles = &group.numbers[&number];
+            let value = percentiles.get(name).map(|value| number.format(value));
+            match percentiles.too_few_samples.contains(&name) {
+                true => Cell::new(Tone::Quiet, value.map(|value| value + "*")),
+                false => Cell::plain(value),
+            }
         })
     };
     vec![
-        percentile("TTFT p50", Number::Ttft, |percentiles| percentiles.p50),
-        percentile("p90", Number::Ttft, |percentiles| percentiles.p90),
-        percentile("p99", Number::Ttft, |percentiles| percentiles.p99),
-        percentile("Max gap p99", Number::MaxGap, |percentiles| percentiles.p99),
-        percentile("Tokens/s p50", Number::TokensPerSecond, |percentiles| percentiles.p50),
-        percentile("Output p50", Number::OutputTokens, |percentiles| percentiles.p50),
-        percentile("Duration p50", Number::Duration, |percentiles| percentiles.p50),
-        percentile("p99", Number::Duration, |percentiles| percentiles.p99),
+        percentile("TTFT", Number::Ttft, "p50"),
+        percentile("", Number::Ttft, "p90"),
+        percentile("", Number::Ttft, "p99"),
+        percentile("Max gap", Number::MaxGap, "p99"),
+        percentile("Tokens/s", Number::TokensPerSecond, "p50"),
+        percentile("Output", Number::OutputTokens, "p50"),
+        percentile("Duration", Number::Duration, "p50"),
+        percentile("", Number::Duration, "p99"),
+    ]
+}
+
+fn total_columns() -> Vec<Column<'static, Group>> {
+    let count = |name, count: fn(&Group) -> Option<u64>| {
+        column(name, move |group| {
+            Cell::plain(count(group).filter(|count| *count > 0).map(text::count))
+        })
+    };
+    let time = |name, millis: fn(&Group) -> f64| {
+        column(name, move |group| Cell::plain(text::length(millis(group))))
+    };
+    vec![
+        count("Input tokens", |group| Some(group.counts.tokens.input)),
+        count("Output tokens", |group| Some(group.counts.tokens.output)),
+        time("Waiting", |group| group.time.waiting_ms),
+        time("Generating", |group| group.time.generating_ms),
+        time("Between", |group| group.time.between_ms),
+        count("Retried calls", |group| Some(group.retries.calls)),
+        count("Peak open", |group| Some(group.capacity.peak)),
+        count("Capacity", |group| group.capacity.concurrency),
     ]
 }
 
@@ -264,9 +311,9 @@ fn change_cell(subject: Subject, Change { verdict, difference, .. }: &Change) ->
 }
 
 /// The tables that list single requests.
-pub fn of_requests(report: &Report) -> Vec<Table> {
+pub fn of_requests(analysis: &Analysis) -> Vec<Table> {
     let table =
-        |title, Ranking(records): &Ranking, name, time: fn(&RequestRecord) -> Option<Duration>| {
+        |title, records: &[RequestRecord], name, time: fn(&RequestRecord) -> Option<Duration>| {
             let left = vec![
                 column("Time (UTC)", |record: &RequestRecord| {
                     Cell::plain(text::date_and_time(record.time.0))
@@ -285,13 +332,15 @@ pub fn of_requests(report: &Report) -> Vec<Table> {
                     )
                 }),
             ];
-            Table::new(title, String::new(), records, [left, vec![time], right])
+            Table::new(title, String::new(), &Vec::from_iter(records), [left, vec![time], right])
         };
-    let worst = &report.worst_requests;
+    let worst = &analysis.worst_requests;
     let tables = [
         table("Longest waits for a first token", &worst.first_token, "Wait", first_token_wait),
         table("Longest gaps", &worst.max_gap, "Gap", |record| record.max_gap),
-        table("Latest failures", &worst.failed, "After", |record| Some(record.duration)),
+        table("Latest failures of each kind", &worst.failed, "After", |record| {
+            Some(record.duration)
+        }),
     ];
     tables.into_iter().flatten().collect()
 }

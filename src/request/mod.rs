@@ -52,7 +52,7 @@ use http::{HeaderMap, Method, StatusCode, request, response};
 pub use ended::EndedRequest;
 pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
-pub use evidence::Evidence;
+pub use evidence::{Evidence, failure_result};
 pub use policy::Policy;
 pub use wait::Awaited;
 pub use waiting::WaitingRequest;

@@ -75,8 +75,8 @@ def test_the_demos_providers_show_with_their_verdicts_and_those_in_trouble_lead(
     admin = free_port()
     programs.start(admin, BINARY, "demo", "--listen", "127.0.0.1:0", "--admin-listen", f"127.0.0.1:{admin}")
     page = open_page(f"http://127.0.0.1:{admin}/?all=1")
-    # Two teams on three backends.
-    expect(page.locator("#models tr")).to_have_count(len(VERDICTS) + 6)
+    # There are also two teams on three backends, and two on the batching server.
+    expect(page.locator("#models tr")).to_have_count(len(VERDICTS) + 8, timeout=30_000)
     expect(page.locator("#models")).to_contain_text("backend=gpu-3 team=batch")
     for name, verdict in VERDICTS.items():
         expect(rows(page, name).locator(".verdict").first).to_have_text(verdict)

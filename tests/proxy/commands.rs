@@ -79,6 +79,7 @@ fn the_demo_tells_its_providers_apart() {
         ("healthy", "smooth"),
         ("buffering", "buffered"),
         ("bursty", "bursty ("),
+        ("batching", "smooth"),
         ("voice", "undetermined"),
     ] {
         let row = stdout.lines().rfind(|line| line.trim_start().starts_with(provider)).unwrap();

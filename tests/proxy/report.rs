@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::rig::*;
 
@@ -37,9 +37,9 @@ fn files_and_stdin_are_read_together_and_an_empty_one_gets_a_warning() {
         folder.path(),
         "a.jsonl - empty.jsonl --json --slo ttft=1s,duration=2s --html out.html",
     );
-    assert!(succeeded && stderr.starts_with("warning: empty.jsonl: no line"), "{stderr}");
+    assert!(succeeded && stderr.starts_with("warning: empty.jsonl: it is empty"), "{stderr}");
     let json: Value = serde_json::from_str(&stdout).unwrap();
-    assert_eq!([&json["lines"], &json["requests"]], [14, 12]);
+    assert_eq!([&json["lines"], &json["requests"]], [14, 6]);
     assert_eq!(json["groups"][0]["slo"].as_object().unwrap().len(), 2);
     assert!(fs::read_to_string(folder.path().join("out.html")).unwrap().contains("<svg"));
 }
@@ -59,7 +59,10 @@ fn each_mistake_gets_an_error_that_names_it_and_no_log_is_overwritten() {
     let folder = folder_with(LOG);
     for (arguments, error) in [
         ("missing.jsonl", "cannot read missing.jsonl"),
-        ("empty.jsonl", "empty.jsonl: no line is a record"),
+        ("empty.jsonl", "empty.jsonl: it is empty"),
+        ("a.jsonl --objective 95%", "--slo"),
+        ("a.jsonl --slo ttft=1s --objective 100%", "not a share above 0 and below 1"),
+        ("a.jsonl --config empty.jsonl", "there is no route"),
         ("a.jsonl --by modle", "no request has the label `modle`"),
         ("a.jsonl --slo ttfb=1s", "the SLOs are ttft"),
         ("a.jsonl --slo ttft=1", "needs a unit"),
@@ -71,4 +74,47 @@ fn each_mistake_gets_an_error_that_names_it_and_no_log_is_overwritten() {
         assert!(!succeeded && stdout.is_empty() && stderr.contains(error), "{arguments}: {stderr}");
     }
     assert_eq!(fs::read_to_string(folder.path().join("a.jsonl")).unwrap(), LOG);
+}
+
+#[test]
+fn a_very_long_name_is_cut_short() {
+    let folder = folder_with(&LOG.replace("m1", &"m".repeat(70_000)));
+    let (succeeded, stdout, _) = report(folder.path(), "a.jsonl");
+    assert!(succeeded && stdout.lines().all(|line| line.len() < 1000), "{}", stdout.len());
+}
+
+#[test]
+fn the_first_line_is_the_verdict_against_the_objective() {
+    let folder = folder_with(LOG);
+    let (_, stdout, _) = report(folder.path(), "a.jsonl --slo ttft=300ms --objective 25%");
+    let first = stdout.lines().next().unwrap();
+    assert!(first.contains("Met the SLO") && first.contains("objective of 25%"), "{stdout}");
+}
+
+#[test]
+fn a_config_gives_classes_and_objectives_without_the_files_that_it_names() {
+    let folder = folder_with(LOG);
+    let route = serde_json::from_str::<Value>(LOG.lines().next().unwrap()).unwrap()["route"].take();
+    let grade = |route: &Value| {
+        let class =
+            json!({"name": "small", "models": ["m?"], "slo": {"ttft": "300ms", "objective": 0.5}});
+        let route = json!({"name": route, "upstream": "https://a.test", "ca_file": "gone.pem", "classes": [class]});
+        let config = json!({"request_log": "/gone/requests.jsonl", "routes": [route]});
+        fs::write(folder.path().join("c.yaml"), config.to_string()).unwrap();
+        let (succeeded, stdout, stderr) =
+            report(folder.path(), "a.jsonl --json --by class -c c.yaml");
+        assert!(succeeded, "{stderr}");
+        serde_json::from_str::<Value>(&stdout).unwrap()
+    };
+    let group = grade(&route)["groups"][0].take();
+    let results = group["slo"]["ttft"].as_object().unwrap();
+    let graded: f64 = results.values().filter_map(Value::as_f64).sum();
+    assert_eq!(group["key"]["class"], "small");
+    assert_eq!(
+        group["budget_spent"]["ttft"],
+        (graded - results["met"].as_f64().unwrap()) / (0.5 * graded)
+    );
+    assert!(
+        grade(&json!("renamed"))["findings"][1].as_str().unwrap().contains("does not have them")
+    );
 }

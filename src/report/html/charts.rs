@@ -3,9 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::chart::{Chart, Mark, Series, round_step};
-use crate::report::builder::Report;
-use crate::report::group::Group;
-use crate::report::row::{Number, OutcomeKind, Percentiles, Row};
+use crate::analysis::{Analysis, Number, OutcomeKind, Percentiles, Row};
 use crate::text;
 
 const MAX_TIME_BINS: u64 = 48;
@@ -25,10 +23,9 @@ pub struct TimeBins {
 
 impl TimeBins {
     /// `None` if the report has no request.
-    pub fn of(report: &Report) -> Option<Self> {
+    pub fn of(analysis: &Analysis) -> Option<Self> {
         let seconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let [first, last] =
-            [report.first_request?, report.last_request?].map(|time| seconds(time.0).as_secs());
+        let (first, last) = (analysis.period.start / 1000, analysis.period.clone().last()? / 1000);
         let least_step = (last - first).div_ceil(MAX_TIME_BINS);
         let step = TIME_STEPS.into_iter().find(|step| *step >= least_step);
         let step = step.unwrap_or(least_step.next_multiple_of(DAY));
@@ -44,7 +41,7 @@ impl TimeBins {
             text::date_and_time(UNIX_EPOCH + Duration::from_secs(time))[part.clone()].to_owned()
         };
         let names = Vec::from_iter((start..=last).step_by(step as usize).map(name));
-        let split = report
+        let split = analysis
             .options
             .split
             .map(|time| (seconds(time).as_secs_f64() - start as f64) / step as f64);
@@ -57,38 +54,34 @@ impl TimeBins {
     }
 
     fn index_of(&self, row: &Row) -> usize {
-        (u64::from(row.time).saturating_sub(self.start) / self.step) as usize
+        ((row.start / 1000).saturating_sub(self.start) / self.step) as usize
     }
 }
 
 /// Leaves out each chart that would have nothing in it.
-pub fn of_group(group: &Group, time: &TimeBins) -> Vec<Chart> {
+pub fn of_rows(rows: &[&Row], time: &TimeBins) -> Vec<Chart> {
     let over_time = |number: Number| {
         let title = format!("{} over time", text::capitalised(number.name()));
-        let chart = percentile_chart(title, group, number, time.names.clone(), |row| {
+        let chart = percentile_chart(title, rows, number, time.names.clone(), |row| {
             Some(time.index_of(row))
         })?;
         Some(Chart { split: time.split, ..chart })
     };
     let charts = [
-        Some(requests_over_time(group, time)),
+        Some(requests_over_time(rows, time)),
         over_time(Number::Ttft),
         over_time(Number::Tpot),
         over_time(Number::Duration),
-        ttft_by_prompt_length(group),
-        ttft_by_concurrency(group),
+        ttft_by_prompt_length(rows),
+        ttft_by_concurrency(rows),
     ];
     charts.into_iter().flatten().collect()
 }
 
-fn requests_over_time(group: &Group, time: &TimeBins) -> Chart {
+fn requests_over_time(rows: &[&Row], time: &TimeBins) -> Chart {
     let series = |name, class, includes: fn(&Row) -> bool| {
         let mut counts = vec![0.0; time.names.len()];
-        group
-            .periods
-            .rows()
-            .filter(|row| includes(row))
-            .for_each(|row| counts[time.index_of(row)] += 1.0);
+        rows.iter().filter(|row| includes(row)).for_each(|row| counts[time.index_of(row)] += 1.0);
         Series { name, class, values: counts.into_iter().map(Some).collect() }
     };
     Chart {
@@ -111,23 +104,23 @@ fn requests_over_time(group: &Group, time: &TimeBins) -> Chart {
 }
 
 /// Each bin is twice as wide as the one before.
-fn ttft_by_prompt_length(group: &Group) -> Option<Chart> {
+fn ttft_by_prompt_length(rows: &[&Row]) -> Option<Chart> {
     let bin = |tokens: f64| (tokens / 125.0).log2().ceil().max(0.0) as usize;
     let name = |bin: usize| match 125_u64 << bin {
         tokens @ ..1000 => format!("≤{tokens}"),
         tokens => format!("≤{}k", tokens / 1000),
     };
-    ttft_by("TTFT by prompt tokens", group, Number::InputTokens, bin, name)
+    ttft_by("TTFT by prompt tokens", rows, Number::InputTokens, bin, name)
 }
 
-fn ttft_by_concurrency(group: &Group) -> Option<Chart> {
+fn ttft_by_concurrency(rows: &[&Row]) -> Option<Chart> {
     let most =
-        group.periods.rows().filter_map(|row| row.get(Number::Concurrency)).reduce(f64::max)?;
+        rows.iter().copied().filter_map(|row| row.get(Number::Concurrency)).reduce(f64::max)?;
     let step = round_step(most / MAX_CONCURRENCY_BINS) as usize;
     let name = |bin: usize| if step == 1 { bin.to_string() } else { format!("≤{}", bin * step) };
     ttft_by(
         "TTFT by concurrency",
-        group,
+        rows,
         Number::Concurrency,
         |open| (open as usize).div_ceil(step),
         name,
@@ -136,29 +129,29 @@ fn ttft_by_concurrency(group: &Group) -> Option<Chart> {
 
 fn ttft_by(
     title: &str,
-    group: &Group,
+    rows: &[&Row],
     factor: Number,
     bin: impl Fn(f64) -> usize,
     name: impl Fn(usize) -> String,
 ) -> Option<Chart> {
     let bin_of = |row: &Row| row.get(Number::Ttft).and(row.get(factor)).map(&bin);
-    let bins = || group.periods.rows().filter_map(bin_of);
+    let bins = || rows.iter().copied().filter_map(bin_of);
     let (first, last) = bins().min().zip(bins().max())?;
     let names = (first..=last).map(name).collect();
-    percentile_chart(title.to_owned(), group, Number::Ttft, names, |row| Some(bin_of(row)? - first))
+    percentile_chart(title.to_owned(), rows, Number::Ttft, names, |row| Some(bin_of(row)? - first))
 }
 
 /// A percentile is drawn only for a bin with enough requests that it is not simply their maximum,
 /// and only if a third of the bins with requests have that many.
 fn percentile_chart(
     title: String,
-    group: &Group,
+    rows: &[&Row],
     number: Number,
     bins: Vec<String>,
     bin_of: impl Fn(&Row) -> Option<usize>,
 ) -> Option<Chart> {
     let mut values = vec![Vec::new(); bins.len()];
-    for (bin, value) in group.periods.rows().filter_map(|row| bin_of(row).zip(row.get(number))) {
+    for (bin, value) in rows.iter().copied().filter_map(|row| bin_of(row).zip(row.get(number))) {
         values[bin].push(value);
     }
     let percentiles = Vec::from_iter(values.into_iter().map(Percentiles::from_iter));

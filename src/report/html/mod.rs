@@ -8,20 +8,21 @@ use super::builder::Report;
 use super::findings::Finding;
 use super::tables::{self, Table};
 use crate::admin::THEME;
+use crate::analysis::{Analysis, Row};
 use crate::text;
 use charts::TimeBins;
 use escape::escape;
 
 const STYLE: &str = include_str!("report.css");
-/// The busiest groups, which get charts.
+/// The worst groups, which get charts.
 const MAX_CHARTED_GROUPS: usize = 12;
 
 pub fn render(report: &Report) -> String {
     let scope = escape(&report.scope());
     let findings = String::from_iter(report.findings.iter().map(finding));
-    let group_tables = String::from_iter(tables::of_groups(report).iter().map(table));
-    let charts = charts(report);
-    let request_tables = String::from_iter(tables::of_requests(report).iter().map(table));
+    let group_tables = String::from_iter(tables::of_groups(&report.analysis).iter().map(table));
+    let charts = charts(&report.analysis);
+    let request_tables = String::from_iter(tables::of_requests(&report.analysis).iter().map(table));
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -76,13 +77,21 @@ fn table(table: &Table) -> String {
     section(table.title, &table.note, &content)
 }
 
-fn charts(report: &Report) -> String {
-    let Some(bins) = TimeBins::of(report) else { return String::new() };
-    let sections = report.groups.iter().take(MAX_CHARTED_GROUPS).map(|group| {
-        let charts =
-            String::from_iter(charts::of_group(group, &bins).iter().map(chart::Chart::render));
-        let note = text::counted(group.counts.requests, "request");
-        section(&group.key.title(), &note, &format!("<div class=\"card charts\">{charts}</div>"))
-    });
+fn charts(analysis: &Analysis) -> String {
+    let Some(bins) = TimeBins::of(analysis) else { return String::new() };
+    let sections =
+        analysis.worst_groups_first().into_iter().take(MAX_CHARTED_GROUPS).map(|group| {
+            let is_shown =
+                |row: &&Row| row.group == group.id && analysis.period.contains(&row.start);
+            let rows = Vec::from_iter(analysis.rows.iter().filter(is_shown));
+            let charts =
+                String::from_iter(charts::of_rows(&rows, &bins).iter().map(chart::Chart::render));
+            let note = text::counted(group.counts.requests, "request");
+            section(
+                &group.key.title(),
+                &note,
+                &format!("<div class=\"card charts\">{charts}</div>"),
+            )
+        });
     sections.collect()
 }

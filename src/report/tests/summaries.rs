@@ -7,34 +7,37 @@ use serde_json::json;
 use super::*;
 use crate::config::Slo;
 use crate::measure::{ErrorReason, Operation};
-use crate::report::builder::MAX_GROUPS;
 use crate::report::html;
 
-fn with_ttft_slo(threshold_ms: f64) -> Options {
-    let mut options = by_model();
-    options.slos[Slo::Ttft] = Some(millis(threshold_ms));
-    options
+/// A second apart in a random order, so that they make no incident.
+fn shuffled(records: impl Iterator<Item = RequestRecord>) -> impl Iterator<Item = RequestRecord> {
+    let mut records = Vec::from_iter(records);
+    fastrand::Rng::with_seed(1).shuffle(&mut records);
+    records.into_iter().enumerate().map(|(index, record)| starting(index as f64, record))
 }
 
 #[test]
 fn percentiles_are_the_logged_values_at_the_nearest_rank() {
     let records = (1..=200).rev().map(|rank| stream("m", f64::from(rank) * 10.001));
     let ttft = &json_of(records, by_model())["groups"][0]["ttft_ms"];
-    assert_eq!(*ttft, json!({"count": 200, "p50": 1000.1, "p90": 1800.18, "p99": 1980.198}));
+    assert_eq!(
+        *ttft,
+        json!({"count": 200, "p50": 1000.1, "p90": 1800.18, "p99": 1980.198, "too_few_samples": ["p99"]})
+    );
     let two_hours = json_of([stream("m", 7_200_000.4)], by_model());
     assert_eq!(two_hours["groups"][0]["ttft_ms"]["p50"], 7_200_000.0);
 }
 
 #[test]
 fn the_period_includes_its_start_and_neither_its_end_nor_other_traffic() {
-    let record = |second| RequestRecord { time: Timestamp(at(second)), ..stream("m", 1.0) };
+    let record = |second: u8| starting(second.into(), stream("m", 1.0));
     let health_check = RequestRecord { operation: Operation::Other, ..record(3) };
-    let options = Options { since: Some(at(2)), until: Some(at(5)), ..by_model() };
+    let options = Options { since: Some(at(2.0)), until: Some(at(5.0)), ..by_model() };
     let report = json_of((0..9).map(record).chain([health_check]), options);
     assert_eq!([&report["lines"], &report["requests"]], [10, 3]);
     assert_eq!(report["first_request"], "2026-12-01T12:00:02.000Z");
     assert_finds(
-        &json_of([record(0)], Options { since: Some(at(1)), ..by_model() }),
+        &json_of([record(0)], Options { since: Some(at(1.0)), ..by_model() }),
         "no inference request",
     );
 }
@@ -63,7 +66,7 @@ fn each_request_is_graded_by_the_rules_of_the_proxy() {
         (stream_error(ErrorReason::BadRequest), None),
         (RequestRecord { stream_requested: false, ..unanswered(HttpError, Some(500), 5.0) }, None),
     ] {
-        let report = json_of([record.clone()], with_ttft_slo(1000.0));
+        let report = json_of([record.clone()], with_slo(Slo::Ttft, 1000.0));
         let mut results = report["groups"][0]["slo"]["ttft"].as_object().unwrap().iter();
         assert_eq!(
             results.find(|(_, count)| **count == 1).map(|(name, _)| &**name),
@@ -80,7 +83,7 @@ fn a_suggested_threshold_is_met_with_hangs_and_failures_counted_and_a_lower_one_
         let hangs = repeat_n(unanswered(Outcome::ClientCancelled, None, 4321.0), 22);
         streams.chain(hangs).chain(repeat_n(unanswered(Outcome::HttpError, Some(503), 1.0), 8))
     };
-    let report = json_of(records(), by_model());
+    let report = json_of(shuffled(records()), by_model());
     assert_eq!(
         report["groups"][0]["thresholds"]["ttft"],
         json!({"met_99_ms": 4400, "met_95_ms": 950})
@@ -88,12 +91,12 @@ fn a_suggested_threshold_is_met_with_hangs_and_failures_counted_and_a_lower_one_
     assert_finds(&report, "m: 99% would meet a ttft SLO of 4.4s, and 95% one of 950ms.");
     assert_finds(&report, "22 of 1,000 requests (2.2%) got no output before the client left");
     let met = |threshold| {
-        json_of(records(), with_ttft_slo(threshold))["groups"][0]["slo"]["ttft"]["met"].clone()
+        json_of(shuffled(records()), with_slo(Slo::Ttft, threshold))["groups"][0]["slo"]["ttft"]["met"].clone()
     };
     assert_eq!([950.0, 940.0].map(met), [950, 940]);
 
     let more_failures = repeat_n(unanswered(Outcome::HttpError, Some(429), 1.0), 12);
-    let report = json_of(records().chain(more_failures), by_model());
+    let report = json_of(shuffled(records().chain(more_failures)), by_model());
     assert_finds(&report, "Too many failed for 99% to meet any.");
     assert_finds(
         &report,
@@ -110,10 +113,10 @@ fn the_group_that_carries_the_tail_is_named_and_its_worst_requests_are_listed() 
     });
     let hang =
         RequestRecord { model: "slow".into(), ..unanswered(Outcome::Timeout, Some(504), 60_000.0) };
-    let report = json_of(usual("usual").chain(slow).chain([hang]), by_model());
+    let report = json_of(shuffled(usual("usual").chain(slow).chain([hang])), by_model());
     assert_finds(
         &report,
-        "slow: It carries the tail, with 10% of the streams and 100% of the longest 1%",
+        "slow: It carries the tail, with 10% of the streams and 100% of the longest 10%",
     );
     let worst = report["worst_requests"]["first_token"].as_array().unwrap();
     assert_eq!(
@@ -121,8 +124,8 @@ fn the_group_that_carries_the_tail_is_named_and_its_worst_requests_are_listed() 
         (10, &json!("timeout"), &json!("req_99"))
     );
     assert_finds(
-        &json_of(usual("a").chain(usual("b")), by_model()),
-        "No one group carries the tail",
+        &json_of(shuffled(usual("a").chain(usual("b"))), by_model()),
+        "No one group steadily has more than its share",
     );
 }
 
@@ -134,12 +137,8 @@ fn requests_are_grouped_by_prompt_cache_and_label_and_a_mistyped_label_is_an_err
         labels: [("team".into(), Some("search".into()))].into(),
         ..stream("m", 1.0)
     };
-    let options = |names: &[&str]| Options {
-        by: names.iter().map(|&name| name.into()).collect(),
-        ..Options::default()
-    };
     let report =
-        json_of([record.clone(), stream("m", 1.0)], options(&["prompt_tokens", "cache", "team"]));
+        json_of([record.clone(), stream("m", 1.0)], by(&["prompt_tokens", "cache", "team"]));
     assert_eq!(
         report["groups"][0]["key"],
         json!({"prompt_tokens": "4k-16k", "cache": "hit", "team": "search"})
@@ -149,17 +148,18 @@ fn requests_are_grouped_by_prompt_cache_and_label_and_a_mistyped_label_is_an_err
         json!({"prompt_tokens": "unknown", "cache": "unknown", "team": "unknown"})
     );
 
-    let mut builder = ReportBuilder::new(options(&["teem"]));
-    builder.add(&record);
+    let mut builder = ReportBuilder::new(by(&["teem"]));
+    builder.read("log", log_of([record]).as_bytes()).unwrap();
     let error = builder.finish().err().unwrap().to_string();
-    assert!(error.contains("`teem`") && error.ends_with("upstream_addr, team"), "{error}");
+    assert!(error.contains("`teem`") && error.ends_with("service_tier, team"), "{error}");
 }
 
 #[test]
 fn groups_beyond_the_limit_are_counted_together() {
-    let mut builder = ReportBuilder::new(by_model());
-    (0..MAX_GROUPS + 5).for_each(|model| builder.add(&stream(&model.to_string(), 1.0)));
-    let Report { groups, .. } = builder.finish().unwrap();
+    const MAX_GROUPS: usize = 10_000;
+    let groups =
+        analyse((0..MAX_GROUPS + 5).map(|model| stream(&model.to_string(), 1.0)), by_model())
+            .groups;
     assert_eq!(
         (groups.len(), groups[0].key.title(), groups[0].counts.requests),
         (MAX_GROUPS + 1, "other".into(), 5)
@@ -182,4 +182,21 @@ fn the_html_has_its_charts_and_keeps_text_from_a_request_as_text() {
     for title in ["TTFT over time", "TTFT by prompt tokens", "TTFT by concurrency"] {
         assert!(page.contains(title), "{title}");
     }
+}
+
+#[test]
+fn a_line_from_a_year_ago_is_counted_and_left_out_of_the_period_and_the_charts() {
+    let recent = (0..100).map(|second| starting(second.into(), stream("m", 100.0)));
+    let stray = starting(-365.0 * 24.0 * HOUR, stream("m", 100.0));
+    let report = read(log_of(recent.chain([stray])).as_bytes(), by_model());
+    let scope = report.scope();
+    assert!(
+        scope.starts_with(
+            "101 requests from 2026-12-01 12:00:00 to 2026-12-01 12:01:39 UTC (but for 1 "
+        ),
+        "{scope}"
+    );
+    assert!(scope.ends_with("spent 10 s waiting and 3.4 min generating."), "{scope}");
+    assert_eq!(report.analysis.groups[0].time.between_ms, 0.0);
+    assert!(html::render(&report).contains("Requests per 5s"));
 }

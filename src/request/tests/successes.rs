@@ -9,7 +9,8 @@ use proptest::sample::select;
 use proptest::test_runner::{RngSeed, TestRunner};
 
 use super::*;
-use crate::report::{Options, ReportBuilder};
+use crate::analysis::Options;
+use crate::report::ReportBuilder;
 
 const SLOS: &str = "slo: {ttft: 1s, time_to_answer: 2s, tpot: 50ms, max_gap: 1s, duration: 3s}";
 const TICK_MS: u64 = 250;
@@ -121,11 +122,12 @@ impl Exchange {
 
 /// The result that `report` gives a record for each SLO, after a trip through the log's format.
 fn reported_results(record: &RequestRecord) -> Vec<Option<SloResult>> {
-    let slos = policy(SLOS).classes[0].slos.map(|_, target| Some(target?.threshold));
-    let mut builder = ReportBuilder::new(Options { slos, ..Options::default() });
-    builder.read(serde_json::to_string(record).unwrap().as_bytes()).unwrap();
+    let mut options = Options::default();
+    options.grading.targets = policy(SLOS).classes[0].slos;
+    let mut builder = ReportBuilder::new(options);
+    builder.read("log", serde_json::to_string(record).unwrap().as_bytes()).unwrap();
     let report = builder.finish().unwrap();
-    let counts = report.groups[0].counts.slo.values();
+    let counts = report.analysis.groups[0].counts.slo.values();
     counts
         .map(|counts| counts.iter().find(|(_, count)| **count > 0).map(|(result, _)| *result))
         .collect()

@@ -1,13 +1,11 @@
-//! What a report is asked for.
+//! What an analysis is asked for.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use enum_map::EnumMap;
-
+use super::grading::Grading;
 use super::key::GroupBy;
-use crate::config::Slo;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub by: Vec<GroupBy>,
     /// Inclusive.
@@ -16,8 +14,7 @@ pub struct Options {
     pub until: Option<SystemTime>,
     /// The first instant of the second period.
     pub split: Option<SystemTime>,
-    /// The threshold to grade each SLO against.
-    pub slos: EnumMap<Slo, Option<Duration>>,
+    pub grading: Grading,
 }
 
 impl Options {

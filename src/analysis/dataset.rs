@@ -1,0 +1,197 @@
+//! Takes in records, and makes the analysis.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::concurrency::open_requests;
+use super::counts::{Counts, TokenTotals};
+use super::freeze::{Freeze, FreezeFinder};
+use super::grading::logged_results;
+use super::group::Group;
+use super::incident::{self, Incident, IncidentIndex};
+use super::key::GroupKey;
+use super::names::Names;
+use super::options::Options;
+use super::period::without_strays;
+use super::retries::RetryFinder;
+use super::row::{Ids, Row, partition, timestamp, unix_millis};
+use super::split::{Replacement, Split};
+use super::tail::Tail;
+use super::worst::{WorstRequestFinder, WorstRequests};
+use crate::metrics::OTHER_VALUE;
+use crate::record::{RequestRecord, Timestamp};
+
+/// The requests of any further group go into one whose values are all `other`.
+pub(super) const MAX_GROUPS: usize = 10_000;
+
+/// Its serialised form is part of the output of `report --json`, which `docs/report.md` defines.
+#[derive(Serialize)]
+pub struct Analysis {
+    pub requests: u64,
+    pub first_request: Option<Timestamp>,
+    pub last_request: Option<Timestamp>,
+    pub totals: Totals,
+    /// In order of time.
+    pub incidents: Vec<Incident>,
+    /// In order of time.
+    pub freezes: Vec<Freeze>,
+    /// The busiest first.
+    pub groups: Vec<Group>,
+    pub replacements: Vec<Replacement>,
+    pub worst_requests: WorstRequests,
+    #[serde(skip)]
+    pub tail: Option<Tail>,
+    /// When the requests began, in Unix milliseconds, but for a few that are far from the others.
+    #[serde(skip)]
+    pub period: Range<u64>,
+    /// The routes that were to be graded by a config, and are not in it.
+    #[serde(skip)]
+    pub unknown_routes: BTreeSet<String>,
+    /// In order of time.
+    #[serde(skip)]
+    pub rows: Vec<Row>,
+    #[serde(skip)]
+    pub options: Options,
+}
+
+#[derive(Default, Serialize)]
+pub struct Totals {
+    pub tokens: TokenTotals,
+    pub waiting_ms: f64,
+    pub generating_ms: f64,
+}
+
+#[derive(Default)]
+pub struct Dataset {
+    options: Options,
+    rows: Vec<Row>,
+    names: Names,
+    /// By the values of their keys. A group's position is the `group` of its rows.
+    groups: IndexMap<Vec<String>, Counts>,
+    freezes: FreezeFinder,
+    retries: RetryFinder,
+    worst_requests: WorstRequestFinder,
+}
+
+impl Dataset {
+    pub fn new(options: Options) -> Self {
+        Self { options, ..Self::default() }
+    }
+
+    /// Whether a record is of an inference request in the period that was asked for.
+    pub fn takes(&self, record: &RequestRecord) -> bool {
+        record.operation.is_inference() && self.options.includes(record.time.0)
+    }
+
+    /// Ignores a record that it does not [take](Self::takes).
+    pub fn add(&mut self, record: &RequestRecord) {
+        if !self.takes(record) {
+            return;
+        }
+        let Options { by, grading, .. } = &self.options;
+        let grade = grading.of(record);
+        let mut key = Vec::from_iter(by.iter().map(|by| by.value_of(record, grade.class)));
+        if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
+            key.fill(OTHER_VALUE.to_owned());
+        }
+        let group = self.groups.entry(key);
+        let ids = Ids {
+            group: group.index() as u16,
+            route: self.names.routes.id_of(&record.route),
+            model: self.names.models.id_of(&record.model),
+            label_set: self.names.label_set_id(record),
+            failure: self.names.failure_id(record),
+        };
+        let results = group.or_default().add(record, &grade.targets);
+        let row = Row::new(
+            record,
+            ids,
+            if grading.is_given() { results } else { logged_results(record) },
+        );
+        self.freezes.add(record, &row);
+        self.retries.add(record, &row);
+        self.worst_requests.add(record);
+        self.rows.push(row);
+    }
+
+    pub fn analyse(self) -> Analysis {
+        let Self { options, mut rows, names, groups, freezes, retries, worst_requests } = self;
+        rows.sort_unstable_by_key(|row| (row.route, row.start, row.end()));
+        for route in rows.chunk_by_mut(|a, b| a.route == b.route) {
+            for (open, row) in open_requests(&*route).into_iter().zip(route) {
+                row.set_concurrency(open.at_start.into(), open.mean.into());
+            }
+        }
+        rows.sort_unstable_by_key(|row| (row.start, row.end(), row.group));
+        let period = without_strays(&rows);
+        let key_of = |values: &Vec<String>| {
+            GroupKey(options.by.iter().cloned().zip(values.clone()).collect())
+        };
+        let keys = Vec::from_iter(groups.keys().map(key_of));
+
+        let routes = partition(&rows, |row| row.route);
+        let are_graded = options.grading.is_given();
+        let find_incidents = |rows: &Vec<&Row>| incident::find(rows, &keys, &names, are_graded);
+        let mut incidents = Vec::from_iter(routes.values().flat_map(find_incidents));
+        incidents.sort_by_key(|incident| incident.start.0);
+        let index = IncidentIndex::new(&incidents);
+        let tail = Tail::of(rows.iter().filter(|row| index.of(row).is_none()), &keys);
+
+        let (by_group, mut retries) = (partition(&rows, |row| row.group), retries.by_group());
+        let summarise = |((&id, rows), counts): ((&u16, &Vec<&Row>), Counts)| Group {
+            retries: retries.remove(&id).unwrap_or_default(),
+            ..Group::new((id, keys[usize::from(id)].clone()), counts, rows, &index, period.clone())
+        };
+        let mut groups = Vec::from_iter(by_group.iter().zip(groups.into_values()).map(summarise));
+        let replacements = options
+            .split
+            .map(|split| Split::new(unix_millis(split), &by_group, &routes).compare(&mut groups));
+        groups.sort_by_cached_key(|group| (Reverse(group.counts.requests), group.key.title()));
+
+        let config = &options.grading.routes;
+        let route_names = routes.keys().map(|route| names.routes.name(*route).to_owned());
+        Analysis {
+            requests: rows.len() as u64,
+            first_request: rows.first().map(|row| timestamp(row.start)),
+            last_request: rows.last().map(|row| timestamp(row.start)),
+            totals: Totals::of(&groups),
+            freezes: freezes.finish(&keys, &names),
+            incidents,
+            groups,
+            replacements: replacements.unwrap_or_default(),
+            worst_requests: worst_requests.finish(),
+            tail,
+            period,
+            unknown_routes: route_names
+                .filter(|route| !config.is_empty() && !config.contains_key(route))
+                .collect(),
+            rows,
+            options,
+        }
+    }
+}
+
+impl Analysis {
+    /// Of groups that fared alike, the busiest comes first.
+    pub fn worst_groups_first(&self) -> Vec<&Group> {
+        let mut groups = Vec::from_iter(&self.groups);
+        groups.sort_by(|a, b| b.harm().total_cmp(&a.harm()));
+        groups
+    }
+}
+
+impl Totals {
+    fn of(groups: &[Group]) -> Self {
+        let mut totals = Self::default();
+        for group in groups {
+            totals.tokens.add(group.counts.tokens);
+            totals.waiting_ms += group.time.waiting_ms;
+            totals.generating_ms += group.time.generating_ms;
+        }
+        totals
+    }
+}

@@ -1,0 +1,274 @@
+//! Says of an incident whom it hit, and what caused it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use enum_map::EnumMap;
+use serde::Serialize;
+
+use super::Spell;
+use super::chance::span;
+use super::diagnosis::{Diagnosis, Symptom, of_groups};
+use super::trouble::{Trouble, TroubleRules};
+use crate::analysis::cause::{Explanation, Factor};
+use crate::analysis::key::GroupKey;
+use crate::analysis::names::Names;
+use crate::analysis::percentiles::{mean, median};
+use crate::analysis::row::{Number, OutcomeKind, Row, during, timestamp};
+use crate::analysis::service::Service;
+use crate::analysis::share::Share;
+use crate::analysis::workload::{Measure, Workload};
+use crate::record::{Timestamp, TtftPhase};
+
+/// Of each label, this many values are listed.
+const MAX_LISTED_VALUES: usize = 10;
+/// A group with no spell of its own was hit if it was affected at this much of the incident's rate.
+const MIN_RELATIVE_RATE: f64 = 0.25;
+/// A label's value brought the extra arrivals if it has this share of them.
+const MIN_SHARE_OF_EXTRA: f64 = 0.6;
+/// That share must also exceed the value's usual share of the traffic by this much.
+const MIN_SHARE_GAIN: f64 = 0.15;
+/// A phase is named only if TTFT grew by this factor.
+const MIN_TTFT_GROWTH: f64 = 1.5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IncidentKind {
+    Failed,
+    Slow,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Incident {
+    /// What most of the affected requests had.
+    pub kind: IncidentKind,
+    pub key: GroupKey,
+    /// When the first affected request began.
+    pub start: Timestamp,
+    /// When the last affected request began.
+    pub end: Timestamp,
+    /// All that the groups which were hit had in that time.
+    pub requests: u64,
+    pub affected: u64,
+    /// Those of the affected requests that failed or were given up. The others were slow.
+    pub failed: u64,
+    /// The commonest among them.
+    pub failure: Option<String>,
+    pub affected_by_label: BTreeMap<String, BTreeMap<String, u64>>,
+    /// It is empty if the failures were the callers' own.
+    pub factors: Vec<Factor>,
+    /// The value of each label that brought the extra arrivals, if one did.
+    pub grew: BTreeMap<String, String>,
+    /// The phase of TTFT that grew most.
+    pub phase: Option<TtftPhase>,
+    /// From before the incident to its onset.
+    pub workload: Workload,
+    #[serde(skip)]
+    pub explanation: Explanation,
+    /// The time that grew most, with its median before the incident and in the slow requests.
+    #[serde(skip)]
+    pub slowdown: Option<(Number, [f64; 2])>,
+    #[serde(skip)]
+    pub(in crate::analysis) extent: Extent,
+}
+
+/// Which rows belong to an incident.
+#[derive(Debug)]
+pub struct Extent {
+    pub route: u16,
+    pub times: Range<u64>,
+    pub groups: BTreeSet<u16>,
+}
+
+impl Incident {
+    /// Whether the log shows that the server was not its usual self, or had unusual work to do.
+    pub(in crate::analysis) fn is_more_than_load(&self) -> bool {
+        matches!(self.explanation.service, Service::Slower(..) | Service::Down)
+            || self.explanation.measures.iter().any(|measure| *measure != Measure::Arrivals)
+            || (self.factors == [Factor::Service] && self.explanation.service == Service::Unknown)
+    }
+}
+
+/// The requests of one route, in order of time.
+pub struct RouteRequests<'a> {
+    pub rows: &'a [&'a Row],
+    pub groups: &'a BTreeMap<u16, Vec<&'a Row>>,
+    pub rules: &'a TroubleRules,
+    pub keys: &'a [GroupKey],
+    pub names: &'a Names,
+}
+
+impl RouteRequests<'_> {
+    pub(super) fn describe(&self, times: Range<u64>, spells: &[Spell]) -> Option<Incident> {
+        // One of the callers' own failures is no part of an incident unless they had a spell too.
+        let has_refusals = spells.iter().any(|spell| spell.trouble == Trouble::Refused);
+        let has_given_up = spells.iter().any(|spell| spell.trouble == Trouble::GivenUp);
+        let trouble_of = |row: &Row| {
+            let counted = [
+                (Trouble::Failed, true),
+                (Trouble::Refused, has_refusals),
+                (Trouble::GivenUp, has_given_up),
+                (Trouble::Slow, true),
+            ];
+            let mut counted =
+                counted.into_iter().filter_map(|(trouble, counts)| counts.then_some(trouble));
+            counted.find(|trouble| self.rules.has(row, *trouble) == Some(true))
+        };
+        let hit = self.groups_hit(&times, spells, |row| trouble_of(row).is_some());
+
+        let position = |time| self.rows.partition_point(|row| row.start < time);
+        let positions = position(times.start)..position(times.end);
+        let requests = of_groups(&self.rows[positions.clone()], &hit);
+        let affected =
+            Vec::from_iter(requests.iter().copied().filter(|row| trouble_of(row).is_some()));
+        let (slow, failed): (Vec<&Row>, Vec<&Row>) =
+            affected.iter().partition(|row| trouble_of(row) == Some(Trouble::Slow));
+        let kind =
+            if failed.len() >= slow.len() { IncidentKind::Failed } else { IncidentKind::Slow };
+
+        let throttled = failed.iter().filter(|row| row.is_throttled).count();
+        let symptom = match kind {
+            IncidentKind::Slow => Symptom::Slow,
+            IncidentKind::Failed if 2 * throttled > failed.len() => Symptom::Throttled,
+            IncidentKind::Failed => Symptom::Failed,
+        };
+        let Diagnosis { compared: [usual, onset], workload, explanation } =
+            Diagnosis::of(self.rows, positions, &hit, symptom);
+        let own_usual = of_groups(usual, &hit);
+        let refused = failed.iter().filter(|row| row.is_callers_fault).count();
+        let mut factors = explanation.factors.clone();
+        factors.retain(|factor| *factor != Factor::Service || 2 * refused <= affected.len());
+
+        let route = requests.first()?.route;
+        let keys = hit.iter().map(|group| &self.keys[usize::from(*group)]);
+        Some(Incident {
+            kind,
+            key: GroupKey::shared_by(self.names.routes.name(route), keys),
+            start: timestamp(times.start),
+            end: timestamp(times.end - 1),
+            requests: requests.len() as u64,
+            affected: affected.len() as u64,
+            failed: failed.len() as u64,
+            failure: self.commonest_failure(&failed),
+            affected_by_label: self.by_label(&affected),
+            grew: if factors.contains(&Factor::Arrivals) {
+                self.grew(usual, onset)
+            } else {
+                BTreeMap::new()
+            },
+            factors,
+            phase: grown_phase(&own_usual, &slow),
+            workload,
+            explanation,
+            slowdown: slowdown(&own_usual, &slow),
+            extent: Extent { route, times, groups: hit },
+        })
+    }
+
+    fn groups_hit(
+        &self,
+        times: &Range<u64>,
+        spells: &[Spell],
+        is_affected: impl Fn(&Row) -> bool,
+    ) -> BTreeSet<u16> {
+        let share = |rows: &[&Row]| rows.iter().map(|row| is_affected(row)).sum::<Share>();
+        let shares = self.groups.iter().map(|(group, rows)| {
+            let inside = share(during(rows, times.clone()));
+            (*group, rows, inside)
+        });
+        let shares = Vec::from_iter(shares.filter(|(.., inside)| inside.part > 0));
+        let rate = shares
+            .iter()
+            .max_by_key(|(.., inside)| inside.part)
+            .map_or(0.0, |(.., inside)| inside.value());
+        let was_hit = |(group, rows, inside): &(u16, &Vec<&Row>, Share)| {
+            let has_spell = spells.iter().any(|spell| spell.group == Some(*group));
+            // A group that always fails or is always slow was not hit by this.
+            let is_unusual = || {
+                let before = during(rows, 0..times.start);
+                let before =
+                    share(&before[before.len().saturating_sub(inside.whole as usize + 100)..]);
+                inside.value() >= 2.0 * before.value()
+            };
+            let is_of_route = spells.iter().all(|spell| spell.group.is_none());
+            has_spell
+                || (inside.value() >= MIN_RELATIVE_RATE * rate && (is_of_route || is_unusual()))
+        };
+        shares.iter().filter(|share| was_hit(share)).map(|(group, ..)| *group).collect()
+    }
+
+    fn commonest_failure(&self, failed: &[&Row]) -> Option<String> {
+        let mut counts = BTreeMap::<&str, u64>::new();
+        for row in failed {
+            let name = match row.outcome_kind {
+                OutcomeKind::Failed => self.names.failures.name(row.failure),
+                _ => "client_cancelled",
+            };
+            *counts.entry(name).or_default() += 1;
+        }
+        counts.into_iter().max_by_key(|(_, count)| *count).map(|(name, _)| name.to_owned())
+    }
+
+    fn by_label(&self, rows: &[&Row]) -> BTreeMap<String, BTreeMap<String, u64>> {
+        let commonest = |counts: BTreeMap<&str, u64>| {
+            let mut counts = Vec::from_iter(counts);
+            counts.sort_by_key(|(_, count)| Reverse(*count));
+            let listed = counts.into_iter().take(MAX_LISTED_VALUES);
+            listed.map(|(value, count)| (value.to_owned(), count)).collect()
+        };
+        let labels = self.names.count_by_label(rows).into_iter();
+        labels.map(|(label, counts)| (label.to_owned(), commonest(counts))).collect()
+    }
+
+    fn grew(&self, usual: &[&Row], onset: &[&Row]) -> BTreeMap<String, String> {
+        let [(usual, usual_millis), (onset, millis)] = [usual, onset].map(|rows| {
+            let calls = Vec::from_iter(rows.iter().copied().filter(|row| !row.is_retry));
+            (calls, span(rows).end - span(rows).start)
+        });
+        let scale = millis as f64 / usual_millis.max(1) as f64;
+        let all_extra = onset.len() as f64 - scale * usual.len() as f64;
+        let usual_counts = self.names.count_by_label(&usual);
+        let mut grew = BTreeMap::new();
+        for (label, counts) in self.names.count_by_label(&onset) {
+            for (value, count) in counts {
+                let usual_count = usual_counts.get(label).and_then(|counts| counts.get(value));
+                let usual_count = usual_count.copied().unwrap_or_default() as f64;
+                let of_extra = (count as f64 - scale * usual_count) / all_extra;
+                let of_usual = usual_count / usual.len() as f64;
+                if of_extra >= MIN_SHARE_OF_EXTRA.max(of_usual + MIN_SHARE_GAIN) {
+                    grew.insert(label.to_owned(), value.to_owned());
+                }
+            }
+        }
+        grew
+    }
+}
+
+fn grown_phase(usual: &[&Row], slow: &[&Row]) -> Option<TtftPhase> {
+    let means = |rows: &[&Row]| {
+        EnumMap::from_fn(|phase| {
+            mean(rows.iter().filter_map(|row| row.phase(phase))).unwrap_or_default()
+        })
+    };
+    let (usual, slow) = (means(usual), means(slow));
+    let growth = |phase: &TtftPhase| slow[*phase] - usual[*phase];
+    let has_grown = slow.values().sum::<f64>() > MIN_TTFT_GROWTH * usual.values().sum::<f64>();
+    slow.iter()
+        .map(|(phase, _)| phase)
+        .max_by(|a, b| growth(a).total_cmp(&growth(b)))
+        .filter(|_| has_grown)
+}
+
+fn slowdown(usual: &[&Row], slow: &[&Row]) -> Option<(Number, [f64; 2])> {
+    let medians = |number| {
+        let time = |row: &&Row| {
+            if number == Number::Ttft { row.first_token_wait() } else { row.get(number) }
+        };
+        let [usual, slow] = [usual, slow].map(|rows| median(rows.iter().filter_map(time)));
+        Some((number, [usual?, slow?]))
+    };
+    let growth = |(_, [usual, slow]): &(Number, [f64; 2])| slow / usual;
+    let numbers = [Number::Duration, Number::MaxGap, Number::Tpot, Number::Ttft];
+    numbers.into_iter().filter_map(medians).max_by(|a, b| growth(a).total_cmp(&growth(b)))
+}

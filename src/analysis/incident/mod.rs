@@ -1,0 +1,130 @@
+//! Finds incidents: the spells in which a route's requests failed or were slow far more often than usual.
+
+mod chance;
+mod details;
+mod diagnosis;
+mod spells;
+mod trouble;
+
+use std::ops::Range;
+
+use strum::VariantArray;
+
+pub use details::{Incident, IncidentKind};
+
+use super::key::GroupKey;
+use super::names::Names;
+use super::row::{Row, partition};
+use chance::{Chance, span};
+use details::RouteRequests;
+use trouble::{Trouble, TroubleRules};
+
+/// Spells that are closer together than this are one incident.
+const MAX_PAUSE_MILLIS: u64 = 60_000;
+/// The groups' own spells have the exact edges, if they hold this share of a route's spell.
+const MIN_COVERED_SHARE: f64 = 0.8;
+
+struct Spell {
+    trouble: Trouble,
+    /// From the start of the first affected request to that of the last, in Unix milliseconds.
+    times: Range<u64>,
+    affected: u64,
+    /// `None` if it was found among all requests of the route.
+    group: Option<u16>,
+}
+
+/// The incidents of one route, whose `rows` are in order of time. `keys` has the key of each group.
+pub(super) fn find(
+    rows: &[&Row],
+    keys: &[GroupKey],
+    names: &Names,
+    are_graded: bool,
+) -> Vec<Incident> {
+    let rules = TroubleRules::for_route(rows, are_graded);
+    let groups = partition(rows.iter().copied(), |row| row.group);
+    let mut spells = Vec::new();
+    for (group, own) in &groups {
+        spells.extend(spells_of(own, Some(*group), rows, &rules));
+    }
+    // An outage may be spread over groups that are each too small to show it.
+    if groups.len() > 1 {
+        let mut of_route = spells_of(rows, None, rows, &rules);
+        of_route.retain(|whole| !is_covered(whole, &spells));
+        spells.extend(of_route);
+    }
+
+    spells.sort_by_key(|spell| spell.times.start);
+    let mut joined = Vec::<(Range<u64>, Vec<Spell>)>::new();
+    for spell in spells {
+        match joined.last_mut() {
+            Some((times, members)) if spell.times.start <= times.end + MAX_PAUSE_MILLIS => {
+                times.end = times.end.max(spell.times.end);
+                members.push(spell);
+            }
+            _ => joined.push((spell.times.clone(), vec![spell])),
+        }
+    }
+    let route = RouteRequests { rows, groups: &groups, rules: &rules, keys, names };
+    joined.into_iter().filter_map(|(times, spells)| route.describe(times, &spells)).collect()
+}
+
+fn spells_of(
+    rows: &[&Row],
+    group: Option<u16>,
+    route: &[&Row],
+    rules: &TroubleRules,
+) -> Vec<Spell> {
+    let mut found = Vec::new();
+    for &trouble in Trouble::VARIANTS {
+        let marked = rows.iter().filter_map(|row| Some((*row, rules.has(row, trouble)?)));
+        let (series, is_affected): (Vec<&Row>, Vec<bool>) = marked.unzip();
+        let mut chance = None;
+        for spell in spells::find(&is_affected) {
+            let affected = is_affected[spell.clone()].iter().filter(|flag| **flag).count() as u64;
+            let is_chance = trouble == Trouble::Slow
+                && chance.get_or_insert_with(|| Chance::of(&series)).explains(
+                    &series,
+                    spell.clone(),
+                    affected,
+                    route,
+                );
+            if !is_chance {
+                found.push(Spell { trouble, times: span(&series[spell]), affected, group });
+            }
+        }
+    }
+    found
+}
+
+fn is_covered(whole: &Spell, of_groups: &[Spell]) -> bool {
+    let overlapping = of_groups.iter().filter(|spell| {
+        spell.trouble == whole.trouble
+            && spell.times.start < whole.times.end
+            && whole.times.start < spell.times.end
+    });
+    let covered: u64 = overlapping.map(|spell| spell.affected).sum();
+    covered as f64 >= MIN_COVERED_SHARE * whole.affected as f64
+}
+
+/// Finds the incident that a row is in.
+pub(super) struct IncidentIndex<'a>(Vec<&'a Incident>);
+
+impl<'a> IncidentIndex<'a> {
+    pub fn new(incidents: &'a [Incident]) -> Self {
+        let mut incidents = Vec::from_iter(incidents);
+        incidents.sort_by_key(|incident| (incident.extent.route, incident.extent.times.start));
+        Self(incidents)
+    }
+
+    pub fn of(&self, row: &Row) -> Option<&'a Incident> {
+        // The incidents of a route do not overlap, so only the first that ends later can hold the row.
+        let earlier = self.0.partition_point(|incident| {
+            (incident.extent.route, incident.extent.times.end) <= (row.route, row.start)
+        });
+        self.0.get(earlier).copied().filter(|Incident { extent, .. }| {
+            extent.route == row.route
+                && extent.times.contains(&row.start)
+                && extent.groups.contains(&row.group)
+        })
+    }
+}

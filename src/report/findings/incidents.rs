@@ -1,0 +1,129 @@
+//! Words an incident or a freeze.
+
+use std::cmp::Reverse;
+
+use super::{Rated, causes};
+use crate::analysis::{Freeze, Incident, IncidentKind};
+use crate::config::UNKNOWN_VALUE;
+use crate::record::{RequestRecord, as_millis};
+use crate::text;
+
+/// Of each label, this many of the values that were hit are named.
+const MAX_NAMED_VALUES: usize = 3;
+
+pub fn describe(incident: &Incident) -> Rated {
+    let [start, end] = [incident.start.0, incident.end.0].map(text::date_and_time);
+    // The date is not repeated.
+    let end =
+        start.split_once(' ').and_then(|(date, _)| end.strip_prefix(date)).unwrap_or(&end).trim();
+    let length = incident.end.0.duration_since(incident.start.0).unwrap_or_default();
+    let sentences = [
+        Some(format!("There was an incident from {start} to {end} UTC ({}).", text::length(as_millis(length)))),
+        Some(size(incident)),
+        slowdown(incident),
+        incident.phase.map(|phase| format!("The phase that grew most was {}.", text::name(phase))),
+        who_was_hit(incident),
+        Some(match incident.factors[..] {
+            [] => "The provider refused the requests themselves, so check the callers' keys, models and parameters.".into(),
+            _ => causes::describe(&incident.explanation, &incident.workload, true),
+        }),
+        who_grew(incident),
+    ];
+    // A request that failed ranks as two that were slow.
+    let severity = (incident.affected + incident.failed) as f64;
+    Rated { severity, text: Vec::from_iter(sentences.into_iter().flatten()).join(" ") }
+}
+
+fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -> String {
+    let failure = failure.as_deref().unwrap_or_default();
+    let (main, what, others, what_else) = match kind {
+        IncidentKind::Failed => (
+            *failed,
+            format!("failed, most often with {failure}"),
+            affected - failed,
+            "were slow".into(),
+        ),
+        IncidentKind::Slow => (
+            affected - failed,
+            "were slow".into(),
+            *failed,
+            format!("failed, most often with {failure}"),
+        ),
+    };
+    let others = (others > 0).then(|| format!(", and {} more {what_else}", text::count(others)));
+    format!(
+        "In it, {} {what}{}.",
+        text::part_of(main, *requests, "request"),
+        others.unwrap_or_default()
+    )
+}
+
+fn slowdown(incident: &Incident) -> Option<String> {
+    let (number, times) = incident.slowdown.filter(|_| incident.kind == IncidentKind::Slow)?;
+    let [usual, slow] = times.map(|time| number.format(time));
+    Some(format!("Their median {} was {slow}, where {usual} is usual.", number.name()))
+}
+
+/// What the incident's key already says is left out.
+fn who_was_hit(incident: &Incident) -> Option<String> {
+    let labels = incident.affected_by_label.iter().filter(|(label, counts)| {
+        incident.key.0.iter().all(|(by, _)| by.to_string() != **label)
+            && counts.keys().any(|value| value != UNKNOWN_VALUE)
+    });
+    let lists = Vec::from_iter(labels.map(|(label, counts)| {
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|(_, count)| Reverse(**count));
+        let others = (counts.len() > MAX_NAMED_VALUES).then(|| "others".to_owned());
+        let named = counts.iter().take(MAX_NAMED_VALUES);
+        text::list(
+            named
+                .map(|(value, count)| format!("{label}={value} ({})", text::count(**count)))
+                .chain(others),
+        )
+    }));
+    (!lists.is_empty()).then(|| format!("It hit {}.", lists.join("; ")))
+}
+
+fn who_grew(incident: &Incident) -> Option<String> {
+    let values = text::list(incident.grew.iter().map(|(label, value)| format!("{label}={value}")));
+    (!values.is_empty()).then(|| format!("The extra requests came from {values}."))
+}
+
+pub fn describe_freeze(freeze: &Freeze) -> Rated {
+    let on = freeze.upstream_addr.map(|address| format!(" on {address}")).unwrap_or_default();
+    let cause = match freeze.cause.as_ref().zip(freeze.prompt_factor) {
+        Some((cause, factor)) => describe_long_prompt(cause, factor),
+        None => "No long prompt in the log explains it.".into(),
+    };
+    let text = format!(
+        "{} streams{on} froze together for {} at {} UTC. {cause}",
+        text::count(freeze.streams),
+        text::length(freeze.duration_ms),
+        text::date_and_time(freeze.start.0),
+    );
+    Rated { severity: freeze.streams as f64 * freeze.duration_ms, text }
+}
+
+fn describe_long_prompt(record: &RequestRecord, factor: f64) -> String {
+    let size = match record.input_tokens {
+        Some(tokens) => text::counted(tokens, "token"),
+        None => text::counted(record.request_bytes.unwrap_or_default(), "byte"),
+    };
+    let labels = record
+        .labels
+        .iter()
+        .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
+    let id = record
+        .upstream_request_id
+        .as_ref()
+        .or(record.response_id.as_ref())
+        .or(record.trace_id.as_ref());
+    let details = labels.chain(id.map(|id| format!("the id {id}")));
+    let details = text::list(details.map(|detail| text::shortened(&detail, 300)));
+    format!(
+        "The cause is the prefill of a prompt of {size}, about {} times the usual length. That request began at {} UTC{}.",
+        text::amount(factor.round()),
+        text::date_and_time(record.time.0),
+        if details.is_empty() { details } else { format!(", with {details}") },
+    )
+}
