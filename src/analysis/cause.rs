@@ -9,6 +9,8 @@ use super::workload::{Measure, Workload};
 /// Where like requests were as fast as before, the cause is in the workload. A measure then needs
 /// only this z-score to be named.
 const LIKELY: f64 = 2.0;
+/// Concurrency that has changed by this factor is a queue of another length.
+const LONGER_QUEUE: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +33,9 @@ pub struct Explanation {
     pub measures: Vec<Measure>,
     #[serde(skip)]
     pub service: Service,
+    /// Only the queue is longer. On a server near its limit, that needs no cause.
+    #[serde(skip)]
+    pub may_be_chance: bool,
 }
 
 impl Explanation {
@@ -40,6 +45,7 @@ impl Explanation {
             share: Some(0.0),
             measures: Vec::new(),
             service: Service::Down,
+            may_be_chance: false,
         }
     }
 
@@ -70,12 +76,16 @@ impl Explanation {
         }
         let mut factors = Vec::from_iter(measures.iter().copied().filter_map(factor_of));
         factors.extend((is_slower || measures.is_empty()).then_some(Factor::Service));
-        let share = match service {
-            _ if measures.is_empty() => Some(0.0),
-            Service::Same => Some(1.0),
-            _ => None,
+        let has_longer_queue = workload.0.get(&Measure::Concurrency).is_some_and(|change| {
+            change.difference.is_increase() == is_worse
+                && change.difference.factor() >= LONGER_QUEUE
+        });
+        let may_be_chance = measures.is_empty() && service == Service::Same && has_longer_queue;
+        let share = match measures.is_empty() {
+            true => (!may_be_chance).then_some(0.0),
+            false => service.is_about_the_same().then_some(1.0),
         };
-        Self { factors, share, measures, service }
+        Self { factors, share, measures, service, may_be_chance }
     }
 }
 

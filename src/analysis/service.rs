@@ -12,8 +12,10 @@ use super::row::{Number, Row};
 const DECODING_MARGIN: f64 = 1.15;
 /// TTFT needs a wider margin, since it includes waits for the prefills of other requests.
 const TTFT_MARGIN: f64 = 1.3;
-/// With fewer pairs of like requests, the periods cannot be compared.
-const MIN_PAIRS: f64 = 10.0;
+/// A smaller change of speed explains nothing.
+const SLIGHT_MARGIN: f64 = 1.04;
+/// The periods cannot be compared with less weight than this, which 20 like requests on each side have.
+const MIN_WEIGHT: f64 = 10.0;
 /// A ratio must lie this many standard errors above 1. It is high, since neighbouring requests are alike.
 const SIGNIFICANT: f64 = 4.0;
 /// A quartile varies this many times as much as a mean of the same values.
@@ -26,6 +28,8 @@ const QUEUEING_FACTOR: f64 = 1.5;
 pub enum Service {
     /// Like requests took this many times as long, by this number.
     Slower(Number, f64),
+    /// Like requests were slower, but by so little that a change in the workload could be the reason.
+    SlightlySlower(Number, f64),
     /// It answered under half as many requests a second.
     Down,
     Same,
@@ -46,31 +50,50 @@ pub enum ExtraWork {
 impl Service {
     pub(super) fn compare(fast: &[&Row], slow: &[&Row], extra_work: ExtraWork) -> Self {
         let periods = [fast, slow];
+        let has_other_prompts = extra_work == ExtraWork::Prompts;
         // The prefills of other requests add to TPOT, but leave the median gap between tokens alone.
-        let decoding =
-            ratio(&cells(periods, Row::mean_concurrency, Row::median_itl)).or_else(|| {
-                let tpot =
-                    |row: &Row| row.get(Number::Tpot).filter(|_| extra_work != ExtraWork::Prompts);
-                ratio(&cells(periods, Row::mean_concurrency, tpot))
-            });
-        let mut ttft = cells(periods, |row| row.get(Number::Concurrency), Row::first_token_wait);
+        let decoding = |time: fn(&Row) -> Option<f64>| {
+            ratio(&cells(periods, has_other_prompts, Row::mean_concurrency, time))
+        };
+        let decoding = decoding(Row::median_itl)
+            .or_else(|| decoding(|row| row.get(Number::Tpot)).filter(|_| !has_other_prompts));
+        let mut ttft =
+            cells(periods, true, |row| row.get(Number::Concurrency), Row::first_token_wait);
         if extra_work >= ExtraWork::Outputs {
             remove_queueing(&mut ttft, 0);
         }
-        if extra_work == ExtraWork::Prompts {
+        if has_other_prompts {
             ttft.retain(|_, cell| cell.weight > 0.0);
             remove_queueing(&mut ttft, 1);
         }
-        match (decoding, ratio(&ttft)) {
-            (Some(ratio), _) if ratio.reaches(DECODING_MARGIN) => {
-                Self::Slower(Number::Tpot, ratio.value())
-            }
-            (_, Some(ratio)) if ratio.reaches(TTFT_MARGIN) => {
-                Self::Slower(Number::Ttft, ratio.value())
-            }
-            (_, Some(ratio)) if ratio.value() < TTFT_MARGIN => Self::Same,
+        let mut unqueued = ttft.clone();
+        // The waits in one long queue are so alike that they can differ a little by chance.
+        remove_queueing(&mut unqueued, 0);
+        let (ttft, unqueued) = (ratio(&ttft), ratio(&unqueued));
+        let slower = |number, ratio: Option<TimeRatio>, margin| {
+            Some((number, ratio.filter(|ratio| ratio.reaches(margin))?.value()))
+        };
+        let clear = slower(Number::Tpot, decoding, DECODING_MARGIN).or(slower(
+            Number::Ttft,
+            ttft,
+            TTFT_MARGIN,
+        ));
+        let slight = slower(Number::Tpot, decoding, SLIGHT_MARGIN).or(slower(
+            Number::Ttft,
+            unqueued,
+            SLIGHT_MARGIN,
+        ));
+        match (clear, slight, ttft) {
+            (Some((number, ratio)), ..) => Self::Slower(number, ratio),
+            (_, Some((number, ratio)), _) => Self::SlightlySlower(number, ratio),
+            (.., Some(ratio)) if ratio.value() < TTFT_MARGIN => Self::Same,
             _ => Self::Unknown,
         }
+    }
+
+    /// Whether the server's speed is known to be within the margins.
+    pub fn is_about_the_same(self) -> bool {
+        matches!(self, Self::Same | Self::SlightlySlower(..))
     }
 }
 
@@ -78,12 +101,13 @@ impl Service {
 type Likeness = (i32, i32);
 
 /// The requests that are alike, in the fast period and in the slow one.
+#[derive(Clone)]
 struct LikeRequests {
     /// The logarithm of the lower quartile, which is the time of a request that nothing else held up.
     times: [f64; 2],
-    /// The number of pairs of requests that would give as much evidence, halved.
+    /// The variance of one value, divided by that of the difference between the periods.
     weight: f64,
-    /// That of the logarithms within a period.
+    /// The variance of the logarithms within a period.
     variance: f64,
 }
 
@@ -114,6 +138,7 @@ fn interpolated(values: &[f64], share: f64) -> Option<f64> {
 
 fn cells(
     periods: [&[&Row]; 2],
+    by_prompt: bool,
     concurrency: impl Fn(&Row) -> Option<f64>,
     time: impl Fn(&Row) -> Option<f64>,
 ) -> BTreeMap<Likeness, LikeRequests> {
@@ -125,7 +150,11 @@ fn cells(
             if let Some((concurrency, time)) =
                 concurrency(row).zip(time(row).filter(|time| *time > 0.0))
             {
-                let prompt = row.uncached_tokens().or(row.request_bytes()).unwrap_or_default();
+                let prompt = row
+                    .uncached_tokens()
+                    .or(row.request_bytes())
+                    .filter(|_| by_prompt)
+                    .unwrap_or_default();
                 let likeness = (step(prompt, 2.0), step(concurrency.round(), 6.0));
                 cells.entry(likeness).or_default()[period].push(time.ln());
             }
@@ -171,7 +200,7 @@ fn ratio(cells: &BTreeMap<Likeness, LikeRequests>) -> Option<TimeRatio> {
         cells.values().map(|cell| cell.weight * term(cell)).sum::<f64>()
     };
     let weight = sum(|_| 1.0);
-    (weight >= MIN_PAIRS).then(|| TimeRatio {
+    (weight >= MIN_WEIGHT).then(|| TimeRatio {
         logarithm: sum(|cell| cell.times[1] - cell.times[0]) / weight,
         standard_error: (QUARTILE_VARIANCE_FACTOR * sum(|cell| cell.variance)).sqrt() / weight,
     })

@@ -93,7 +93,7 @@ impl<'a> Diagnosis<'a> {
     }
 
     fn is_as_fast(&self) -> bool {
-        self.explanation.service == Service::Same
+        self.explanation.service.is_about_the_same()
     }
 }
 

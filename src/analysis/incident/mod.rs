@@ -31,6 +31,8 @@ struct Spell {
     affected: u64,
     /// `None` if it was found among all requests of the route.
     group: Option<u16>,
+    /// Such a spell is no incident by itself, but is part of one that it adjoins.
+    may_be_chance: bool,
 }
 
 /// The incidents of one route, whose `rows` are in order of time. `keys` has the key of each group.
@@ -64,6 +66,7 @@ pub(super) fn find(
             _ => joined.push((spell.times.clone(), vec![spell])),
         }
     }
+    joined.retain(|(_, spells)| spells.iter().any(|spell| !spell.may_be_chance));
     let route = RouteRequests { rows, groups: &groups, rules: &rules, keys, names };
     joined.into_iter().filter_map(|(times, spells)| route.describe(times, &spells)).collect()
 }
@@ -81,16 +84,20 @@ fn spells_of(
         let mut chance = None;
         for spell in spells::find(&is_affected) {
             let affected = is_affected[spell.clone()].iter().filter(|flag| **flag).count() as u64;
-            let is_chance = trouble == Trouble::Slow
+            let may_be_chance = trouble == Trouble::Slow
                 && chance.get_or_insert_with(|| Chance::of(&series)).explains(
                     &series,
                     spell.clone(),
                     affected,
                     route,
                 );
-            if !is_chance {
-                found.push(Spell { trouble, times: span(&series[spell]), affected, group });
-            }
+            found.push(Spell {
+                trouble,
+                times: span(&series[spell]),
+                affected,
+                group,
+                may_be_chance,
+            });
         }
     }
     found
@@ -99,6 +106,7 @@ fn spells_of(
 fn is_covered(whole: &Spell, of_groups: &[Spell]) -> bool {
     let overlapping = of_groups.iter().filter(|spell| {
         spell.trouble == whole.trouble
+            && spell.may_be_chance <= whole.may_be_chance
             && spell.times.start < whole.times.end
             && whole.times.start < spell.times.end
     });

@@ -224,3 +224,13 @@ fn load_that_rises_slowly_is_not_the_cause_of_a_fault() {
         assert_eq!(only_incident(records, by_model()).factors, [Factor::Service]);
     }
 }
+
+#[test]
+fn a_queue_that_empties_once_at_the_start_of_a_flood_is_part_of_its_incident() {
+    for seed in 0..10 {
+        let flood = simulate(seed, 1800.0, at_load(0.43))
+            .during(900.0..1080.0, |setup| setup.batch_rate = 3.0);
+        let threshold = analyse(flood, ttft_slo()).groups[0].thresholds[&Slo::Ttft].met_99_ms;
+        assert!(threshold.unwrap() < 1000, "{threshold:?} with the seed {seed}");
+    }
+}

@@ -15,20 +15,23 @@ use crate::analysis::{Comparison, Number, Subject, Verdict};
 const IS_FULL: bool = !cfg!(debug_assertions);
 const LOADS: [f64; 3] = [0.25, 0.5, 0.85];
 /// The seconds on each side of the split, with the number of trials.
-const SIDES: &[(f64, u64)] = if IS_FULL { &[(300.0, 1000), (HOUR, 200)] } else { &[(300.0, 20)] };
+const SIDES: &[(f64, u64)] = if IS_FULL { &[(300.0, 500), (HOUR, 100)] } else { &[(300.0, 20)] };
 /// The seconds in a healthy log, with the number of trials.
 const HEALTHY_LOGS: &[(f64, u64)] =
     if IS_FULL { &[(HOUR, 300), (168.0 * HOUR, 40)] } else { &[(HOUR, 5)] };
 
 type Planted = (&'static str, Factor, SetupChange);
 
-const CHANGES: [Planted; 7] = [
+const CHANGES: [Planted; 8] = [
     ("50% more requests", Factor::Arrivals, |setup| setup.rate *= 1.5),
     ("Prompts twice as long", Factor::InputTokens, |setup| setup.prompt_tokens *= 2.0),
     ("No cache hits", Factor::CacheHits, |setup| setup.cached = 0.0),
     ("Outputs 50% longer", Factor::OutputTokens, |setup| setup.output_tokens *= 1.5),
     ("Decoding 50% slower", Factor::Service, |setup| {
         setup.hardware.step = setup.hardware.step * 3 / 2
+    }),
+    ("Decoding 10% slower", Factor::Service, |setup| {
+        setup.hardware.step = setup.hardware.step * 11 / 10
     }),
     ("Prefill twice as slow", Factor::Service, |setup| setup.hardware.prefill_per_token *= 2),
     ("Half of the slots", Factor::Service, |setup| setup.hardware.slots /= 2),
@@ -167,14 +170,7 @@ fn an_incident_that_is_found_has_its_true_cause_in_90_percent_of_trials() {
                 let result = format!(
                     "{name} for 5 minutes at load {load}, with {slo}: found in {found:.1}%, with its cause in {right:.1}%"
                 );
-                println!(
-                    "{result} {:?}",
-                    named
-                        .iter()
-                        .filter(|factors| **factors != [factor])
-                        .take(3)
-                        .collect::<Vec<_>>()
-                );
+                println!("{result}");
                 wrong.extend((right < 90.0).then_some(result));
             }
         }

@@ -11,19 +11,27 @@ pub fn describe(explanation: &Explanation, workload: &Workload, is_worse: bool) 
     let causes = text::list(explanation.measures.iter().map(describe));
     let speed = |number, factor: f64| {
         let what = if number == Number::Ttft { "the first token" } else { "each token" };
+        let decimals = if factor < 1.5 { 2 } else { 1 };
         match is_worse {
-            true => format!("{ALIKE}, {what} takes {factor:.1} times as long."),
-            false => format!("{ALIKE}, {what} comes {factor:.1} times as fast."),
+            true => format!("{ALIKE}, {what} takes {factor:.decimals$} times as long."),
+            false => format!("{ALIKE}, {what} comes {factor:.decimals$} times as fast."),
         }
     };
     match (causes.is_empty(), explanation.service) {
         (_, Service::Down) => "The cause is the server or the way to it, since it answered far fewer requests than usual.".into(),
-        (true, Service::Slower(number, factor)) => {
+        (true, Service::Slower(number, factor) | Service::SlightlySlower(number, factor)) => {
             format!("The cause is the server or the way to it. {}", speed(number, factor))
+        }
+        (true, _) if explanation.may_be_chance => {
+            "The log does not show the cause. The workload is the same, and so is the server's speed at like concurrency. \
+             Only the length of the queue differs, which can be chance on a server near its limit.".into()
         }
         (true, _) => describe_by_exclusion(workload),
         (false, Service::Slower(number, factor)) => {
             format!("The causes are {causes}, and the server itself. {}", speed(number, factor))
+        }
+        (false, Service::SlightlySlower(number, factor)) => {
+            format!("The main cause is {causes}. {}", speed(number, factor))
         }
         (false, Service::Same) => format!("The cause is {causes}. {ALIKE}, the server's speed is the same."),
         (false, Service::Unknown) => format!(

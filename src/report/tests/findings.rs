@@ -206,3 +206,14 @@ fn the_listed_failures_include_each_kind() {
     let statuses = Vec::from_iter(listed.iter().map(|record| record["status"].as_u64().unwrap()));
     assert_eq!((statuses.len(), &statuses[..3]), (10, &[429, 503, 400][..]));
 }
+
+#[test]
+fn a_queue_that_grows_on_a_full_server_with_nothing_changed_is_not_blamed_on_the_server() {
+    let reports =
+        (0..20).map(|seed| json_of(simulate(seed, 600.0, at_load(1.02)), split_at(300.0)));
+    let findings = String::from_iter(reports.map(|report| report["findings"].to_string()));
+    let count = |text| findings.matches(text).count();
+    assert!(
+        count("which can be chance on a server near its limit") > 2 * count("cause is the server")
+    );
+}
