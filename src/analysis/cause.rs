@@ -3,14 +3,12 @@
 use serde::Serialize;
 
 use super::row::Row;
-use super::service::{ExtraWork, Service};
-use super::workload::{Measure, Workload};
+use super::service::{ExtraWork, Service, load};
+use super::workload::{Measure, Workload, WorkloadChange};
 
 /// Where like requests were as fast as before, the cause is in the workload. A measure then needs
 /// only this z-score to be named.
 const LIKELY: f64 = 2.0;
-/// Concurrency that has changed by this factor is a queue of another length.
-const LONGER_QUEUE: f64 = 1.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,59 +31,89 @@ pub struct Explanation {
     pub measures: Vec<Measure>,
     #[serde(skip)]
     pub service: Service,
-    /// Only the queue is longer. On a server near its limit, that needs no cause.
     #[serde(skip)]
-    pub may_be_chance: bool,
+    pub load: Load,
+}
+
+/// What the number of open requests says of the cause.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Load {
+    /// No time rises with it, so more traffic is not the cause.
+    RuledOut,
+    /// Only the length of the queue differs. On a server near its limit, that needs no cause.
+    QueueByChance,
+    Undecided,
 }
 
 impl Explanation {
-    pub(super) fn of_outage() -> Self {
-        Self {
-            factors: vec![Factor::Service],
-            share: Some(0.0),
-            measures: Vec::new(),
-            service: Service::Down,
-            may_be_chance: false,
-        }
+    /// The server failed requests, whatever the workload was.
+    pub(super) fn of_fault(service: Service) -> Self {
+        Self::new(Vec::new(), service, Load::Undecided)
+    }
+
+    /// A limit on requests or tokens is passed by whatever grew.
+    pub(super) fn of_throttling(workload: &Workload) -> Self {
+        let grown = fitting(workload, true).filter(|(_, change)| change.changed);
+        Self::new(grown.map(|(measure, _)| measure).collect(), Service::Throttling, Load::Undecided)
     }
 
     /// `is_worse` says whether the second of the `sides` is the slower.
     pub(super) fn of(sides: [&[&Row]; 2], workload: &Workload, is_worse: bool) -> Self {
-        let fitting = workload.0.iter().filter(|(measure, change)| {
-            let is_heavier = change.difference.is_increase() != (**measure == Measure::CacheHits);
-            factor_of(**measure).is_some() && is_heavier == is_worse
-        });
-        let extra_work = fitting.clone().map(|(measure, change)| match measure {
-            _ if !change.changed => ExtraWork::None,
-            Measure::Arrivals | Measure::Concurrency => ExtraWork::None,
-            Measure::OutputTokens => ExtraWork::Outputs,
-            Measure::InputTokens | Measure::RequestBytes | Measure::CacheHits => ExtraWork::Prompts,
-        });
         let [fast, slow] = if is_worse { sides } else { [sides[1], sides[0]] };
-        let service = Service::compare(fast, slow, extra_work.max().unwrap_or(ExtraWork::None));
-        let is_slower = matches!(service, Service::Slower(..));
+        let can_be_load = load::can_explain([fast, slow]);
+        // The figures of the whole route can slow a group only as load on its server.
+        let fitting =
+            fitting(workload, is_worse).filter(|(_, change)| can_be_load || !change.of_route);
+        let changed = fitting.clone().filter(|(_, change)| change.changed);
+        let extra_work = changed.clone().map(|(measure, _)| extra_work_of(measure)).max();
+        let service = Service::compare(fast, slow, extra_work.unwrap_or(ExtraWork::None));
 
         // Another group's prompts may have gone to another server, so a slower one is cause enough.
-        let changed = fitting.clone().filter(|(measure, change)| {
-            change.changed && !(is_slower && change.of_route && **measure != Measure::Arrivals)
+        let causes = changed.filter(|(measure, change)| {
+            !(service.is_at_fault() && change.of_route && *measure != Measure::Arrivals)
         });
-        let mut measures = Vec::from_iter(changed.map(|(measure, _)| *measure));
+        let mut measures = Vec::from_iter(causes.map(|(measure, _)| measure));
         if measures.is_empty() && service == Service::Same {
             let likely = fitting.filter(|(_, change)| change.difference.is_change(LIKELY));
-            measures.extend(likely.map(|(measure, _)| *measure));
+            measures.extend(likely.map(|(measure, _)| measure));
         }
+        let is_unexplained = measures.is_empty() && service == Service::Same;
+        let load = match workload.is_queue_longer() {
+            _ if !can_be_load => Load::RuledOut,
+            longer if is_unexplained && longer == Some(is_worse) => Load::QueueByChance,
+            _ => Load::Undecided,
+        };
+        Self::new(measures, service, load)
+    }
+
+    fn new(measures: Vec<Measure>, service: Service, load: Load) -> Self {
         let mut factors = Vec::from_iter(measures.iter().copied().filter_map(factor_of));
-        factors.extend((is_slower || measures.is_empty()).then_some(Factor::Service));
-        let has_longer_queue = workload.0.get(&Measure::Concurrency).is_some_and(|change| {
-            change.difference.is_increase() == is_worse
-                && change.difference.factor() >= LONGER_QUEUE
-        });
-        let may_be_chance = measures.is_empty() && service == Service::Same && has_longer_queue;
+        factors.extend((service.is_at_fault() || measures.is_empty()).then_some(Factor::Service));
         let share = match measures.is_empty() {
-            true => (!may_be_chance).then_some(0.0),
+            true => (load != Load::QueueByChance).then_some(0.0),
             false => service.is_about_the_same().then_some(1.0),
         };
-        Self { factors, share, measures, service, may_be_chance }
+        Self { factors, share, measures, service, load }
+    }
+}
+
+/// The measures that moved in the direction that would make requests worse, or better.
+fn fitting(
+    workload: &Workload,
+    is_worse: bool,
+) -> impl Iterator<Item = (Measure, &WorkloadChange)> + Clone {
+    let measures = workload.0.iter().map(|(measure, change)| (*measure, change));
+    measures.filter(move |(measure, change)| {
+        let is_heavier = change.difference.is_increase() != (*measure == Measure::CacheHits);
+        factor_of(*measure).is_some() && is_heavier == is_worse
+    })
+}
+
+fn extra_work_of(measure: Measure) -> ExtraWork {
+    match measure {
+        Measure::Arrivals | Measure::Concurrency => ExtraWork::None,
+        Measure::OutputTokens => ExtraWork::Outputs,
+        Measure::InputTokens | Measure::RequestBytes | Measure::CacheHits => ExtraWork::Prompts,
     }
 }
 

@@ -79,3 +79,10 @@ impl Sweep {
         }
     }
 }
+
+/// Gives each row the concurrency among these rows, which must be in order of time.
+pub fn count_concurrency(rows: &mut [Row]) {
+    for (open, row) in open_requests(&*rows).into_iter().zip(rows) {
+        row.set_concurrency(open.at_start.into(), open.mean.into());
+    }
+}

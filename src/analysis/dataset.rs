@@ -1,13 +1,14 @@
 //! Takes in records, and makes the analysis.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::concurrency::open_requests;
+use super::concurrency::count_concurrency;
 use super::counts::{Counts, TokenTotals};
 use super::freeze::{Freeze, FreezeFinder};
 use super::grading::logged_results;
@@ -16,7 +17,7 @@ use super::incident::{self, Incident, IncidentIndex};
 use super::key::GroupKey;
 use super::names::Names;
 use super::options::Options;
-use super::period::without_strays;
+use super::period::{Hole, holes, without_strays};
 use super::retries::RetryFinder;
 use super::row::{Ids, Row, partition, timestamp, unix_millis};
 use super::split::{Replacement, Split};
@@ -48,6 +49,11 @@ pub struct Analysis {
     /// When the requests began, in Unix milliseconds, but for a few that are far from the others.
     #[serde(skip)]
     pub period: Range<u64>,
+    #[serde(skip)]
+    pub holes: Vec<Hole>,
+    /// The names of the routes that lead to each address, where there are several.
+    #[serde(skip)]
+    pub shared_backends: BTreeMap<SocketAddr, Vec<String>>,
     /// The routes that were to be graded by a config, and are not in it.
     #[serde(skip)]
     pub unknown_routes: BTreeSet<String>,
@@ -106,6 +112,7 @@ impl Dataset {
             label_set: self.names.label_set_id(record),
             failure: self.names.failure_id(record),
         };
+        self.names.add_backend(record.upstream_addr, ids.route);
         let results = group.or_default().add(record, &grade.targets);
         let row = Row::new(
             record,
@@ -121,11 +128,7 @@ impl Dataset {
     pub fn analyse(self) -> Analysis {
         let Self { options, mut rows, names, groups, freezes, retries, worst_requests } = self;
         rows.sort_unstable_by_key(|row| (row.route, row.start, row.end()));
-        for route in rows.chunk_by_mut(|a, b| a.route == b.route) {
-            for (open, row) in open_requests(&*route).into_iter().zip(route) {
-                row.set_concurrency(open.at_start.into(), open.mean.into());
-            }
-        }
+        rows.chunk_by_mut(|a, b| a.route == b.route).for_each(count_concurrency);
         rows.sort_unstable_by_key(|row| (row.start, row.end(), row.group));
         let period = without_strays(&rows);
         let key_of = |values: &Vec<String>| {
@@ -166,6 +169,8 @@ impl Dataset {
             worst_requests: worst_requests.finish(),
             tail,
             period,
+            holes: holes(&rows),
+            shared_backends: names.shared_backends(),
             unknown_routes: route_names
                 .filter(|route| !config.is_empty() && !config.contains_key(route))
                 .collect(),

@@ -82,11 +82,13 @@ impl FreezeFinder {
     }
 
     fn describe(&self, gaps: &[LongGap], keys: &[GroupKey], names: &Names) -> Option<Freeze> {
-        let backend @ (route, upstream_addr) = gaps.first()?.backend;
+        let (route, upstream_addr) = gaps.first()?.backend;
         let start = median(gaps.iter().map(|gap| gap.start))?;
         let duration_ms = median(gaps.iter().map(|gap| gap.millis))?;
-        let is_on_backend =
-            |route, record: &RequestRecord| (route, record.upstream_addr) == backend;
+        // Two routes may lead to one server.
+        let is_on_backend = |other, record: &RequestRecord| {
+            record.upstream_addr == upstream_addr && (other == route || upstream_addr.is_some())
+        };
         let cause =
             self.prompts.cause_of(is_on_backend, &(start..start + duration_ms), TOLERANCE_MILLIS);
         let keys = gaps.iter().map(|gap| &keys[usize::from(gap.group)]);

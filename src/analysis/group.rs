@@ -86,7 +86,7 @@ impl Group {
                 .map_or(DEFAULT_OBJECTIVE, |attainment| attainment.objective())
         };
         let shows_usual_server =
-            |row: &Row| incidents.of(row).is_none_or(|incident| !incident.is_more_than_load());
+            |row: &Row| incidents.of(row).is_none_or(|incident| incident.is_only_load());
         Self {
             key,
             numbers: EnumMap::from_fn(percentiles).into_iter().collect(),

@@ -20,8 +20,8 @@ const MAX_FURTHER_PARTS: f64 = 8.0;
 
 #[derive(Default)]
 pub struct LongPrompts {
-    /// For each route, the typical prompt in tokens and in bytes.
-    typical: BTreeMap<u16, [GeometricMean; 2]>,
+    /// The typical prompt in tokens and in bytes, for each route and for all of them together.
+    typical: BTreeMap<Option<u16>, [GeometricMean; 2]>,
     kept: Vec<(u16, RequestRecord)>,
     /// Once records have been dropped, a new one must stand out more than they did.
     min_length_factor: f64,
@@ -43,11 +43,11 @@ impl GeometricMean {
 
 impl LongPrompts {
     pub fn add(&mut self, record: &RequestRecord, row: &Row) {
-        let typical = self.typical.entry(row.route).or_default();
-        for (mean, size) in typical.iter_mut().zip([record.input_tokens, record.request_bytes]) {
-            if let Some(size) = size {
-                mean.logarithms += (size as f64).ln_1p();
-                mean.count += 1.0;
+        for route in [Some(row.route), None] {
+            let typical = self.typical.entry(route).or_default().iter_mut();
+            for (mean, size) in typical.zip([record.input_tokens, record.request_bytes]) {
+                mean.logarithms += size.map_or(0.0, |size| (size as f64).ln_1p());
+                mean.count += f64::from(size.is_some());
             }
         }
         if record.wait_for_output() >= MIN_WAIT
@@ -70,14 +70,19 @@ impl LongPrompts {
         self.kept = kept;
     }
 
-    /// How many times as long as usual the prompt is. The body's size stands in if there is no usage.
+    /// How many times as long as usual the prompt is. A route of long prompts may share a server with others.
     fn length_factor(&self, route: u16, record: &RequestRecord) -> f64 {
+        self.factor_over(Some(route), record).max(self.factor_over(None, record))
+    }
+
+    /// The body's size stands in if there is no usage.
+    fn factor_over(&self, route: Option<u16>, record: &RequestRecord) -> f64 {
         match (self.typical.get(&route), record.input_tokens, record.request_bytes) {
             (Some([tokens, _]), Some(length), _) if tokens.count > 1.0 => {
                 let uncached = length.saturating_sub(record.cached_tokens.unwrap_or(0));
                 tokens.factor(length) * uncached as f64 / length.max(1) as f64
             }
-            (Some([_, bytes]), _, Some(length)) => bytes.factor(length),
+            (Some([_, bytes]), _, Some(length)) if bytes.count > 1.0 => bytes.factor(length),
             _ => 0.0,
         }
     }

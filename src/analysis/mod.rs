@@ -39,7 +39,7 @@ mod worst;
 
 pub use blocks::{Difference, MIN_SAMPLES, Statistic};
 pub use capacity::CountedOver;
-pub use cause::Explanation;
+pub use cause::{Explanation, Factor, Load};
 pub use change::{Change, Comparison, Subject, Verdict};
 pub use counts::{Attainment, describe_failure};
 pub use dataset::{Analysis, Dataset};
@@ -50,6 +50,7 @@ pub use incident::{Incident, IncidentKind};
 pub use key::{GroupBy, GroupKey};
 pub use options::Options;
 pub use percentiles::Percentiles;
+pub use period::Hole;
 pub use row::{Number, OutcomeKind, Row, timestamp};
 pub use service::Service;
 pub use workload::{Measure, Workload, WorkloadChange};

@@ -1,6 +1,7 @@
 //! Keeps each text once, so that a row needs only its number. Every list here is bounded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -11,7 +12,7 @@ use crate::measure::truncate_name;
 use crate::metrics::OTHER_VALUE;
 use crate::record::RequestRecord;
 
-/// For each of routes, models, kinds of failure, and the values of one label.
+/// For each of routes, models, kinds of failure, backends, and the values of one label.
 const MAX_NAMES: usize = 1000;
 const MAX_LABELS: usize = 20;
 /// A request with a further combination of label values is kept as one with no labels.
@@ -47,6 +48,8 @@ pub struct Names {
     labels: IndexMap<String, NameList>,
     /// Each has a label's position in `labels`, and the id of its value.
     label_sets: IndexSet<Vec<(usize, u16)>>,
+    /// Each address, with the id of a route that led to it.
+    backends: BTreeSet<(SocketAddr, u16)>,
 }
 
 /// How many requests have each value of each label.
@@ -75,6 +78,20 @@ impl Names {
             set.clear();
         }
         self.label_sets.insert_full(set).0 as u16
+    }
+
+    pub fn add_backend(&mut self, address: Option<SocketAddr>, route: u16) {
+        let address = address.filter(|_| self.backends.len() < MAX_NAMES);
+        self.backends.extend(address.map(|address| (address, route)));
+    }
+
+    pub fn shared_backends(&self) -> BTreeMap<SocketAddr, Vec<String>> {
+        let mut routes = BTreeMap::<_, Vec<_>>::new();
+        for (address, route) in &self.backends {
+            routes.entry(*address).or_default().push(self.routes.name(*route).to_owned());
+        }
+        routes.retain(|_, routes| routes.len() > 1);
+        routes
     }
 
     /// The model counts as a label here.

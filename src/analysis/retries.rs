@@ -3,7 +3,7 @@
 //! Nothing on the wire names the call. So a retry continues a call with the same route, model, labels
 //! and body size, whose attempt before it had failed a short time earlier.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Serialize;
@@ -13,8 +13,10 @@ use super::row::{OutcomeKind, Row};
 use crate::measure::ErrorReason;
 use crate::record::{RequestRecord, as_millis};
 
-/// No official SDK sleeps for longer between attempts, unless the provider asks it to.
-const MAX_BACKOFF_MILLIS: u64 = 60_000;
+/// The limits on a client's sleep that are tried. An official SDK sleeps for 500 ms after a first attempt.
+const BACKOFFS_MILLIS: [u64; 9] = [150, 600, 1200, 2400, 4800, 9600, 20_000, 40_000, 60_000];
+/// A limit fits if it joins this share of the retries that any limit joins.
+const MIN_JOINED_SHARE: f64 = 0.99;
 /// The clocks of two replicas, which may each log an attempt of one call, can differ by this much.
 const CLOCK_SKEW_MILLIS: u64 = 50;
 
@@ -75,14 +77,14 @@ impl RetryFinder {
 
     /// A call counts in the group of its last attempt.
     pub fn by_group(mut self) -> BTreeMap<u16, Retries> {
-        self.0.sort_unstable_by_key(|attempt| (attempt.call, attempt.start, attempt.number));
+        self.0.sort_unstable_by_key(|attempt| (attempt.call, attempt.number, attempt.start));
         let mut groups = BTreeMap::<u16, (Retries, Vec<f64>)>::new();
         for call in self.0.chunk_by(|a, b| a.call == b.call).flat_map(join) {
             let (retries, waits) = groups.entry(call.latest.group).or_default();
             retries.calls += 1;
             retries.recovered += u64::from(call.latest.wait_millis.is_some());
             waits.extend(call.start.zip(call.latest.wait_millis).map(|(start, wait)| {
-                ((call.latest.start - start) as f64 + f64::from(wait)).round()
+                (call.latest.start.saturating_sub(start) as f64 + f64::from(wait)).round()
             }));
         }
         let finish = |(group, (retries, waits)): (u16, (Retries, Vec<f64>))| {
@@ -92,50 +94,61 @@ impl RetryFinder {
     }
 }
 
-/// The calls that were retried, among attempts that look alike and are in order of time.
+/// The calls that were retried, among attempts that look alike and are in order of number and then of time.
 fn join(attempts: &[LoggedAttempt]) -> Vec<RetriedCall<'_>> {
-    let mut ended = Vec::new();
-    // These are the calls that may yet be retried, by the number of their latest attempt.
-    let mut waiting = BTreeMap::<u16, VecDeque<RetriedCall>>::new();
-    for attempt in attempts {
-        let start = if attempt.number <= 1 {
-            Some(attempt.start)
-        } else {
-            let earlier = waiting.entry(attempt.number - 1).or_default();
-            let is_over =
-                |call: &mut RetriedCall| call.latest.due() + MAX_BACKOFF_MILLIS < attempt.start;
-            ended.extend(std::iter::from_fn(|| earlier.pop_front_if(is_over)));
-            continued_by(attempt, earlier).and_then(|call| call.start)
-        };
-        let call = RetriedCall { start, latest: attempt };
-        match attempt.wait_millis {
-            Some(_) => ended.push(call),
-            None => waiting.entry(attempt.number).or_default().push_back(call),
+    let (mut ended, mut waiting) = (Vec::new(), Vec::<RetriedCall>::new());
+    for retries in attempts.chunk_by(|a, b| a.number == b.number) {
+        let mut earlier = Vec::from_iter(std::mem::take(&mut waiting).into_iter().map(Some));
+        let failures = Vec::from_iter(earlier.iter().flatten().map(|call| call.latest));
+        for (attempt, failure) in retries.iter().zip(best_pairing(&failures, retries)) {
+            let start = match attempt.number {
+                ..=1 => Some(attempt.start),
+                _ => failure.and_then(|position| earlier[position].take()?.start),
+            };
+            let calls = if attempt.wait_millis.is_some() { &mut ended } else { &mut waiting };
+            calls.push(RetriedCall { start, latest: attempt });
         }
+        ended.extend(earlier.into_iter().flatten());
     }
-    ended.extend(waiting.into_values().flatten());
+    ended.append(&mut waiting);
     ended.retain(|call| call.latest.number > 1);
     ended
 }
 
-/// Takes the oldest call whose retry was due, or else the oldest whose attempt had ended.
-fn continued_by<'a>(
-    retry: &LoggedAttempt,
-    calls: &mut VecDeque<RetriedCall<'a>>,
-) -> Option<RetriedCall<'a>> {
-    /// Among more calls than this, any of them is as good a match as another.
-    const MAX_CANDIDATES: usize = 1000;
-    let oldest = |time: fn(&LoggedAttempt) -> u64| {
-        let mut candidates = calls.iter().take(MAX_CANDIDATES);
-        candidates.position(|call| time(call.latest) <= retry.start + CLOCK_SKEW_MILLIS)
+/// The position of the failure that each retry continues. The client's backoff is not known, so this takes
+/// the shortest that fits. With a longer one, a retry could continue an old call that was never retried.
+fn best_pairing(failures: &[&LoggedAttempt], retries: &[LoggedAttempt]) -> Vec<Option<usize>> {
+    let joined = |pairing: &[Option<usize>]| pairing.iter().flatten().count() as f64;
+    let when_allowed: fn(&LoggedAttempt) -> u64 =
+        |failure| failure.end + u64::from(failure.retry_after_millis);
+    // Not every client obeys `Retry-After`.
+    let orders = [when_allowed, |failure| failure.end].map(|due| {
+        let mut order = Vec::from_iter(failures.iter().map(|failure| due(failure)).zip(0..));
+        order.sort_unstable();
+        order
+    });
+    let pairings = || {
+        orders
+            .iter()
+            .flat_map(|order| BACKOFFS_MILLIS.iter().map(|backoff| pair(order, retries, *backoff)))
     };
-    let position = oldest(LoggedAttempt::due).or_else(|| oldest(|attempt| attempt.end))?;
-    calls.remove(position)
+    let most = pairings().map(|pairing| joined(&pairing)).fold(0.0, f64::max);
+    pairings().find(|pairing| joined(pairing) >= MIN_JOINED_SHARE * most).unwrap_or_default()
 }
 
-impl LoggedAttempt {
-    /// When the provider allowed a retry.
-    fn due(&self) -> u64 {
-        self.end + u64::from(self.retry_after_millis)
-    }
+/// Each retry continues the oldest failure that is due and not overdue. `failures` has the time at which
+/// each came due, with its position.
+fn pair(
+    failures: &[(u64, usize)],
+    retries: &[LoggedAttempt],
+    backoff_millis: u64,
+) -> Vec<Option<usize>> {
+    let mut failures = failures.iter().peekable();
+    let continued = |retry: &LoggedAttempt| {
+        while failures.next_if(|(due, _)| due + backoff_millis < retry.start).is_some() {}
+        failures
+            .next_if(|(due, _)| *due <= retry.start + CLOCK_SKEW_MILLIS)
+            .map(|(_, position)| *position)
+    };
+    retries.iter().map(continued).collect()
 }

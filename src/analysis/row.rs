@@ -1,5 +1,7 @@
 //! What is kept of each request, so that percentiles can be exact.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use enum_map::{Enum, EnumMap};
@@ -195,6 +197,11 @@ impl Row {
         self.get(Number::Ttft).or(self.get(Number::AbandonedWait))
     }
 
+    /// The duration of a response that succeeded and was no stream.
+    pub(super) fn unstreamed_duration(&self) -> Option<f64> {
+        self.get(Number::Duration).filter(|_| self.get(Number::Ttft).is_none())
+    }
+
     pub(super) fn median_itl(&self) -> Option<f64> {
         self.median_itl.get()
     }
@@ -276,17 +283,22 @@ impl PackedNumber {
 }
 
 /// The rows that began in a range of time. They must be in order of time.
-pub fn during<'a, 'r>(rows: &'a [&'r Row], times: std::ops::Range<u64>) -> &'a [&'r Row] {
+pub fn during<'a, 'r>(rows: &'a [&'r Row], times: Range<u64>) -> &'a [&'r Row] {
+    &rows[positions_of(rows, &times)]
+}
+
+/// The positions of the rows that began in a range of time. They must be in order of time.
+pub fn positions_of(rows: &[&Row], times: &Range<u64>) -> Range<usize> {
     let position = |time| rows.partition_point(|row| row.start < time);
-    &rows[position(times.start)..position(times.end.max(times.start))]
+    position(times.start)..position(times.end.max(times.start))
 }
 
 /// Splits rows by a key, and keeps their order within each part.
 pub fn partition<'a, K: Ord>(
     rows: impl IntoIterator<Item = &'a Row>,
     key: impl Fn(&Row) -> K,
-) -> std::collections::BTreeMap<K, Vec<&'a Row>> {
-    let mut parts = std::collections::BTreeMap::<_, Vec<_>>::new();
+) -> BTreeMap<K, Vec<&'a Row>> {
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
     rows.into_iter().for_each(|row| parts.entry(key(row)).or_default().push(row));
     parts
 }

@@ -9,10 +9,11 @@ use super::change::Comparison;
 use super::group::{Group, Turnover};
 use super::key::{GroupBy, GroupKey};
 use super::row::{Row, partition};
+use super::service::load;
 use super::workload::Workload;
 
-/// A group has stopped if it keeps less than this of its traffic. A rollout leaves a few requests.
-const MAX_REMAINING_SHARE: f64 = 0.05;
+/// A group has stopped if it keeps less than this of its traffic. A rollout takes a while.
+const MAX_REMAINING_SHARE: f64 = 0.2;
 
 /// A group before the split, compared with the one that took its place after it.
 #[derive(Debug, Serialize)]
@@ -25,6 +26,13 @@ pub struct Replacement {
 
 /// Rows in order of time, by the id of their group or their route.
 type RowsById<'a> = BTreeMap<u16, Vec<&'a Row>>;
+
+/// The size of all that is on one side of the split.
+#[derive(Clone, Copy)]
+struct SideSize {
+    requests: f64,
+    millis: f64,
+}
 
 pub struct Split<'a> {
     /// In Unix milliseconds.
@@ -42,9 +50,15 @@ impl<'a> Split<'a> {
 
     /// Gives each group its comparison, and returns those of the groups that were replaced.
     pub fn compare(mut self, groups: &mut [Group]) -> Vec<Replacement> {
-        let total =
-            |side: usize| self.routes.values().map(|rows| self.sides(rows)[side].len()).sum();
-        let all = [total(0), total(1)];
+        let all = [0, 1].map(|side| {
+            let rows = || self.routes.values().map(|rows| self.sides(rows)[side]);
+            let farthest = rows().flat_map(|rows| rows.first().into_iter().chain(rows.last()));
+            let millis = farthest.map(|row| row.start.abs_diff(self.time)).max();
+            SideSize {
+                requests: rows().map(<[_]>::len).sum::<usize>() as f64,
+                millis: millis.unwrap_or_default() as f64,
+            }
+        });
         for group in groups.iter_mut() {
             group.comparison = Some(self.comparison([group.id; 2]));
             group.at_split = turnover(self.sides(&self.groups[&group.id]).map(<[_]>::len), all);
@@ -75,6 +89,14 @@ impl<'a> Split<'a> {
             route.map_or(&[][..], |route| self.sides(&self.routes[&route])[side])
         };
         let sides = [of_route(0), of_route(1)];
+        if load::has_own_server(own, sides) {
+            let alone = own.map(load::by_themselves);
+            let [before, after] = alone.each_ref().map(Vec::from_iter);
+            return Comparison::of(
+                [&before, &after],
+                Workload::of_route([&before, &after]).into_own(),
+            );
+        }
         let route = self.route_workloads.entry(routes).or_insert_with(|| Workload::of_route(sides));
         Comparison::of(own, Workload::of_group(own, route))
     }
@@ -85,10 +107,13 @@ fn busiest_route(rows: &[&Row]) -> Option<u16> {
     routes.into_iter().max_by_key(|(_, rows)| rows.len()).map(|(route, _)| route)
 }
 
-/// `own` is the number of a group's requests before and after, and `all` that of every group's.
-fn turnover(own: [usize; 2], all: [usize; 2]) -> Option<Turnover> {
+/// `own` is the number of a group's requests before and after.
+fn turnover(own: [usize; 2], all: [SideSize; 2]) -> Option<Turnover> {
     let has_left = |from: usize, to: usize| {
-        let expected = own[from] as f64 * all[to] as f64 / all[from] as f64;
+        // Neither a quiet night nor another group's flood makes a group stop.
+        let scale =
+            f64::min(all[to].requests / all[from].requests, all[to].millis / all[from].millis);
+        let expected = own[from] as f64 * scale;
         own[from] >= MIN_SAMPLES
             && expected >= MIN_SAMPLES as f64
             && own[to] as f64 <= MAX_REMAINING_SHARE * expected

@@ -10,6 +10,8 @@ use super::row::{Number, Row};
 
 /// Chance reaches this z-score, in one direction or the other, 0.3% of the time.
 const SIGNIFICANT: f64 = 3.0;
+/// Concurrency that has changed by this factor is a queue of another length.
+const QUEUE_FACTOR: f64 = 1.25;
 /// A pause between arrivals that is this many times the usual one is a hole in the log.
 const HOLE_FACTOR: f64 = 50.0;
 
@@ -64,10 +66,22 @@ impl Workload {
         Self(measures)
     }
 
+    /// Marks the figures as a group's own, where that group was taken for a whole route.
+    pub(super) fn into_own(mut self) -> Self {
+        self.0.values_mut().for_each(|change| change.of_route = false);
+        self
+    }
+
     /// The highest z-score of any measure that can be a cause, in either direction.
     pub(super) fn evidence(&self) -> f64 {
         let causes = self.0.iter().filter(|(measure, _)| **measure != Measure::Concurrency);
         causes.map(|(_, change)| change.difference.z_score.abs()).fold(0.0, f64::max)
+    }
+
+    /// `None` if about as many requests were open in both periods, or the log has too few to tell.
+    pub(super) fn is_queue_longer(&self) -> Option<bool> {
+        let difference = self.0.get(&Measure::Concurrency)?.difference;
+        (difference.factor() >= QUEUE_FACTOR).then(|| difference.is_increase())
     }
 
     pub(super) fn disregard_changes_under(&mut self, factor: f64) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::analysis::blocks::{block_means, variance};
 use crate::analysis::percentiles::median;
-use crate::analysis::row::{Number, Row, during};
-use crate::analysis::service::{ExtraWork, Service};
+use crate::analysis::row::{Number, Row, during, partition};
+use crate::analysis::service::{ExtraWork, Service, load};
 
 /// The longest queue by chance holds under this many runs of like requests, for each factor of e in
 /// the number of requests. It is set from simulations of a batching server.
@@ -42,18 +42,33 @@ impl Chance {
         &self,
         series: &[&Row],
         spell: Range<usize>,
-        affected: u64,
+        affected: &[&Row],
         route: &[&Row],
     ) -> bool {
-        if affected as f64 > self.max_affected {
+        if affected.len() as f64 > self.max_affected {
             return false;
         }
-        let usual = baseline(series, spell.clone());
-        let rows = &series[spell];
-        // A few long outputs in a row are one way for chance to make a queue.
-        !matches!(Service::compare(usual, rows, ExtraWork::Outputs), Service::Slower(..))
-            && arrival_evidence(route, usual, rows) <= self.max_arrival_evidence
+        let periods = [baseline(series, spell.clone()), &series[spell]];
+        arrival_evidence(route, periods) <= self.max_arrival_evidence
+            && !(is_slower(periods) && is_slower_by_itself(periods, affected, route))
     }
+}
+
+fn is_slower([usual, spell]: [&[&Row]; 2]) -> bool {
+    // A few long outputs in a row are one way for chance to make a queue.
+    matches!(Service::compare(usual, spell, ExtraWork::Outputs), Service::Slower(..))
+}
+
+/// The model that was hit most may have a server of its own, whose queue the route's concurrency hides.
+fn is_slower_by_itself(periods: [&[&Row]; 2], affected: &[&Row], route: &[&Row]) -> bool {
+    let models = partition(affected.iter().copied(), |row| row.model);
+    let model = models.into_iter().max_by_key(|(_, rows)| rows.len()).map(|(model, _)| model);
+    let [usual, spell] = periods.map(span);
+    let around =
+        during(route, usual.start.min(spell.start)..usual.end.max(spell.end)).iter().copied();
+    let alone = load::by_themselves(&Vec::from_iter(around.filter(|row| Some(row.model) == model)));
+    let alone = Vec::from_iter(&alone);
+    is_slower([usual, spell].map(|times| during(&alone, times)))
 }
 
 /// The requests just before a spell, or just after it if the log begins with it.
@@ -70,8 +85,8 @@ pub fn span(rows: &[&Row]) -> Range<u64> {
 }
 
 /// The log-likelihood ratio of a raised rate of arrivals in the spell, if they come at random.
-fn arrival_evidence(route: &[&Row], usual: &[&Row], spell: &[&Row]) -> f64 {
-    let [(usual_count, usual_time), (count, time)] = [usual, spell].map(span).map(|times| {
+fn arrival_evidence(route: &[&Row], periods: [&[&Row]; 2]) -> f64 {
+    let [(usual_count, usual_time), (count, time)] = periods.map(span).map(|times| {
         let calls = during(route, times.clone()).iter().filter(|row| !row.is_retry).count();
         (calls as f64, (times.end - times.start) as f64)
     });

@@ -9,16 +9,15 @@ use serde::Serialize;
 
 use super::Spell;
 use super::chance::span;
-use super::diagnosis::{Diagnosis, Symptom, of_groups};
+use super::diagnosis::{Diagnosis, Symptom, by_themselves, of_groups};
 use super::trouble::{Trouble, TroubleRules};
-use crate::analysis::cause::{Explanation, Factor};
+use crate::analysis::cause::{Explanation, Factor, Load};
 use crate::analysis::key::GroupKey;
 use crate::analysis::names::Names;
 use crate::analysis::percentiles::{mean, median};
-use crate::analysis::row::{Number, OutcomeKind, Row, during, timestamp};
-use crate::analysis::service::Service;
+use crate::analysis::row::{Number, OutcomeKind, Row, during, positions_of, timestamp};
 use crate::analysis::share::Share;
-use crate::analysis::workload::{Measure, Workload};
+use crate::analysis::workload::Workload;
 use crate::record::{Timestamp, TtftPhase};
 
 /// Of each label, this many values are listed.
@@ -53,7 +52,9 @@ pub struct Incident {
     pub affected: u64,
     /// Those of the affected requests that failed or were given up. The others were slow.
     pub failed: u64,
-    /// The commonest among them.
+    /// Those of the slow requests whose client left before any output.
+    pub hung: u64,
+    /// The commonest of the failures.
     pub failure: Option<String>,
     pub affected_by_label: BTreeMap<String, BTreeMap<String, u64>>,
     /// It is empty if the failures were the callers' own.
@@ -77,16 +78,16 @@ pub struct Incident {
 #[derive(Debug)]
 pub struct Extent {
     pub route: u16,
+    /// Callers' own failures are an incident by themselves, which may overlap another.
+    pub is_of_refusals: bool,
     pub times: Range<u64>,
     pub groups: BTreeSet<u16>,
 }
 
 impl Incident {
-    /// Whether the log shows that the server was not its usual self, or had unusual work to do.
-    pub(in crate::analysis) fn is_more_than_load(&self) -> bool {
-        matches!(self.explanation.service, Service::Slower(..) | Service::Down)
-            || self.explanation.measures.iter().any(|measure| *measure != Measure::Arrivals)
-            || (self.factors == [Factor::Service] && self.explanation.service == Service::Unknown)
+    /// Whether the server was its usual self and had its usual kind of work, so that only its queue was long.
+    pub(in crate::analysis) fn is_only_load(&self) -> bool {
+        self.factors == [Factor::Arrivals] || self.explanation.load == Load::QueueByChance
     }
 }
 
@@ -101,24 +102,19 @@ pub struct RouteRequests<'a> {
 
 impl RouteRequests<'_> {
     pub(super) fn describe(&self, times: Range<u64>, spells: &[Spell]) -> Option<Incident> {
-        // One of the callers' own failures is no part of an incident unless they had a spell too.
-        let has_refusals = spells.iter().any(|spell| spell.trouble == Trouble::Refused);
-        let has_given_up = spells.iter().any(|spell| spell.trouble == Trouble::GivenUp);
+        let is_of_refusals = spells.iter().any(|spell| spell.trouble == Trouble::Refused);
+        let counted: &[Trouble] = match spells.iter().any(|spell| spell.trouble == Trouble::GivenUp)
+        {
+            _ if is_of_refusals => &[Trouble::Refused],
+            true => &[Trouble::Failed, Trouble::GivenUp, Trouble::Slow],
+            false => &[Trouble::Failed, Trouble::Slow],
+        };
         let trouble_of = |row: &Row| {
-            let counted = [
-                (Trouble::Failed, true),
-                (Trouble::Refused, has_refusals),
-                (Trouble::GivenUp, has_given_up),
-                (Trouble::Slow, true),
-            ];
-            let mut counted =
-                counted.into_iter().filter_map(|(trouble, counts)| counts.then_some(trouble));
-            counted.find(|trouble| self.rules.has(row, *trouble) == Some(true))
+            counted.iter().copied().find(|trouble| self.rules.has(row, *trouble) == Some(true))
         };
         let hit = self.groups_hit(&times, spells, |row| trouble_of(row).is_some());
 
-        let position = |time| self.rows.partition_point(|row| row.start < time);
-        let positions = position(times.start)..position(times.end);
+        let positions = positions_of(self.rows, &times);
         let requests = of_groups(&self.rows[positions.clone()], &hit);
         let affected =
             Vec::from_iter(requests.iter().copied().filter(|row| trouble_of(row).is_some()));
@@ -133,12 +129,14 @@ impl RouteRequests<'_> {
             IncidentKind::Failed if 2 * throttled > failed.len() => Symptom::Throttled,
             IncidentKind::Failed => Symptom::Failed,
         };
+        let alone = by_themselves(self.rows, positions.clone(), &hit);
+        let alone = Vec::from_iter(alone.iter().flatten());
+        let server = if alone.is_empty() { self.rows } else { &alone };
         let Diagnosis { compared: [usual, onset], workload, explanation } =
-            Diagnosis::of(self.rows, positions, &hit, symptom);
+            Diagnosis::of(server, positions_of(server, &times), &hit, symptom);
+        let workload = if alone.is_empty() { workload } else { workload.into_own() };
         let own_usual = of_groups(usual, &hit);
-        let refused = failed.iter().filter(|row| row.is_callers_fault).count();
-        let mut factors = explanation.factors.clone();
-        factors.retain(|factor| *factor != Factor::Service || 2 * refused <= affected.len());
+        let factors = if is_of_refusals { Vec::new() } else { explanation.factors.clone() };
 
         let route = requests.first()?.route;
         let keys = hit.iter().map(|group| &self.keys[usize::from(*group)]);
@@ -150,6 +148,7 @@ impl RouteRequests<'_> {
             requests: requests.len() as u64,
             affected: affected.len() as u64,
             failed: failed.len() as u64,
+            hung: slow.iter().filter(|row| row.outcome_kind == OutcomeKind::GivenUp).count() as u64,
             failure: self.commonest_failure(&failed),
             affected_by_label: self.by_label(&affected),
             grew: if factors.contains(&Factor::Arrivals) {
@@ -162,7 +161,7 @@ impl RouteRequests<'_> {
             workload,
             explanation,
             slowdown: slowdown(&own_usual, &slow),
-            extent: Extent { route, times, groups: hit },
+            extent: Extent { route, is_of_refusals, times, groups: hit },
         })
     }
 

@@ -7,8 +7,8 @@ use super::chance::{baseline, span};
 use crate::analysis::blocks::MIN_SAMPLES;
 use crate::analysis::cause::Explanation;
 use crate::analysis::row::{OutcomeKind, Row, during};
-use crate::analysis::service::Service;
-use crate::analysis::workload::Workload;
+use crate::analysis::service::{Service, load};
+use crate::analysis::workload::{Measure, Workload};
 
 /// Traffic drifts through the day. A change by less than this factor is no cause beside a fault.
 const MAX_DRIFT: f64 = 1.3;
@@ -18,6 +18,8 @@ const MAX_PERIOD_MILLIS: u64 = 20 * 60_000;
 const MIN_PERIOD_REQUESTS: usize = 5 * MIN_SAMPLES;
 /// Each further baseline lies this many times as far before the incident.
 const BASELINE_STEP: usize = 4;
+/// On each side of an incident, this many requests are looked through for those of one server.
+const MAX_COPIED_REQUESTS: usize = 50_000;
 
 /// What the affected requests of an incident had, for the most part.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,21 +47,22 @@ impl<'a> Diagnosis<'a> {
         let (rows, usual) = (&route[incident.clone()], baseline(route, incident.clone()));
         let nearest = Self::against(usual, rows, hit, symptom, false);
         if symptom == Symptom::Failed
-            || !nearest.is_as_fast()
+            || !nearest.may_be_workload()
             || !nearest.explanation.measures.is_empty()
         {
             return nearest;
         }
         // Load may have risen for a long time before the server fell behind.
-        let distances = std::iter::successors(Some(usual.len()), |distance| {
+        let length = latest_period(usual).len().max(1);
+        let distances = std::iter::successors(Some(length), |distance| {
             (*distance < incident.start).then_some(distance * BASELINE_STEP)
         });
         let earlier = distances.skip(1).map(|distance| {
             let start = incident.start.saturating_sub(distance);
-            Self::against(&route[start..start + usual.len()], rows, hit, symptom, true)
+            Self::against(&route[start..start + length], rows, hit, symptom, true)
         });
         let mut explained = earlier.filter(|earlier| !earlier.explanation.measures.is_empty());
-        explained.find(Self::is_as_fast).unwrap_or(nearest)
+        explained.find(Self::may_be_workload).unwrap_or(nearest)
     }
 
     fn against(
@@ -79,22 +82,44 @@ impl<'a> Diagnosis<'a> {
         let clearest =
             onsets(rows).map(workload_of).max_by(|a, b| a.1.evidence().total_cmp(&b.1.evidence()));
         let (onset, mut workload) = clearest.unwrap_or((rows, Workload::default()));
-        let mut explanation = Explanation::of([&own_usual, &own], &workload, true);
-        if symptom != Symptom::Slow && has_stopped_serving(&own_usual, &own) {
-            explanation = Explanation::of_outage();
-        } else if is_distant
-            || symptom == Symptom::Failed
-            || matches!(explanation.service, Service::Slower(..))
+        let explain = |workload: &Workload| Explanation::of([&own_usual, &own], workload, true);
+        let of_speed = (symptom == Symptom::Slow && !is_distant).then(|| explain(&workload));
+        if let Some(explanation) = of_speed.filter(|explanation| !explanation.service.is_at_fault())
         {
-            workload.disregard_changes_under(MAX_DRIFT);
-            explanation = Explanation::of([&own_usual, &own], &workload, true);
+            return Self { compared: [usual, onset], workload, explanation };
         }
+        workload.disregard_changes_under(MAX_DRIFT);
+        let has_stopped = has_stopped_serving(&own_usual, &own);
+        let is_fuller = workload.is_queue_longer() == Some(true)
+            || !workload.0.contains_key(&Measure::Concurrency);
+        let explanation = match symptom {
+            Symptom::Throttled if has_stopped => Explanation::of_fault(Service::Throttling),
+            Symptom::Throttled => Explanation::of_throttling(&workload),
+            Symptom::Failed if has_stopped => Explanation::of_fault(Service::Down),
+            Symptom::Failed if !is_fuller => Explanation::of_fault(Service::Failing),
+            Symptom::Failed | Symptom::Slow => explain(&workload),
+        };
         Self { compared: [usual, onset], workload, explanation }
     }
 
-    fn is_as_fast(&self) -> bool {
-        self.explanation.service.is_about_the_same()
+    fn may_be_workload(&self) -> bool {
+        let service = self.explanation.service;
+        service.is_about_the_same() || service == Service::Throttling
     }
+}
+
+/// If the groups that were hit have a server to themselves, their requests in and around the incident.
+pub fn by_themselves(
+    route: &[&Row],
+    incident: Range<usize>,
+    hit: &BTreeSet<u16>,
+) -> Option<Vec<Row>> {
+    let periods = [baseline(route, incident.clone()), &route[incident.clone()]];
+    let [usual, own] = periods.map(|rows| of_groups(rows, hit));
+    let around = incident.start.saturating_sub(MAX_COPIED_REQUESTS)
+        ..route.len().min(incident.end + MAX_COPIED_REQUESTS);
+    load::has_own_server([&usual, &own], periods)
+        .then(|| load::by_themselves(&of_groups(&route[around], hit)))
 }
 
 pub fn of_groups<'a>(rows: &[&'a Row], groups: &BTreeSet<u16>) -> Vec<&'a Row> {

@@ -31,7 +31,7 @@ struct Spell {
     affected: u64,
     /// `None` if it was found among all requests of the route.
     group: Option<u16>,
-    /// Such a spell is no incident by itself, but is part of one that it adjoins.
+    /// Such a spell is no incident by itself, but is part of a slow one that it adjoins.
     may_be_chance: bool,
 }
 
@@ -55,20 +55,38 @@ pub(super) fn find(
         spells.extend(of_route);
     }
 
+    let certain =
+        spells.iter().filter(|spell| spell.trouble == Trouble::Slow && !spell.may_be_chance);
+    let certain = Vec::from_iter(certain.map(|spell| spell.times.clone()));
+    spells.retain(|spell| {
+        !spell.may_be_chance || certain.iter().any(|times| adjoin(times, &spell.times))
+    });
+
+    let (refusals, others) =
+        spells.into_iter().partition(|spell| spell.trouble == Trouble::Refused);
+    let route = RouteRequests { rows, groups: &groups, rules: &rules, keys, names };
+    let joined = [refusals, others].into_iter().flat_map(join);
+    joined.filter_map(|(times, spells)| route.describe(times, &spells)).collect()
+}
+
+fn adjoin(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start <= b.end + MAX_PAUSE_MILLIS && b.start <= a.end + MAX_PAUSE_MILLIS
+}
+
+/// The times and the spells of each incident.
+fn join(mut spells: Vec<Spell>) -> Vec<(Range<u64>, Vec<Spell>)> {
     spells.sort_by_key(|spell| spell.times.start);
     let mut joined = Vec::<(Range<u64>, Vec<Spell>)>::new();
     for spell in spells {
         match joined.last_mut() {
-            Some((times, members)) if spell.times.start <= times.end + MAX_PAUSE_MILLIS => {
+            Some((times, members)) if adjoin(times, &spell.times) => {
                 times.end = times.end.max(spell.times.end);
                 members.push(spell);
             }
             _ => joined.push((spell.times.clone(), vec![spell])),
         }
     }
-    joined.retain(|(_, spells)| spells.iter().any(|spell| !spell.may_be_chance));
-    let route = RouteRequests { rows, groups: &groups, rules: &rules, keys, names };
-    joined.into_iter().filter_map(|(times, spells)| route.describe(times, &spells)).collect()
+    joined
 }
 
 fn spells_of(
@@ -82,22 +100,19 @@ fn spells_of(
         let marked = rows.iter().filter_map(|row| Some((*row, rules.has(row, trouble)?)));
         let (series, is_affected): (Vec<&Row>, Vec<bool>) = marked.unzip();
         let mut chance = None;
-        for spell in spells::find(&is_affected) {
-            let affected = is_affected[spell.clone()].iter().filter(|flag| **flag).count() as u64;
-            let may_be_chance = trouble == Trouble::Slow
-                && chance.get_or_insert_with(|| Chance::of(&series)).explains(
-                    &series,
-                    spell.clone(),
-                    affected,
-                    route,
-                );
-            found.push(Spell {
-                trouble,
-                times: span(&series[spell]),
-                affected,
-                group,
-                may_be_chance,
-            });
+        for spell in spells::find(&is_affected, trouble == Trouble::Slow) {
+            let affected = Vec::from_iter(
+                spell
+                    .clone()
+                    .filter(|position| is_affected[*position])
+                    .map(|position| series[position]),
+            );
+            let may_be_chance = trouble == Trouble::Slow && {
+                let chance = chance.get_or_insert_with(|| Chance::of(&series));
+                chance.explains(&series, spell.clone(), &affected, route)
+            };
+            let (times, affected) = (span(&series[spell]), affected.len() as u64);
+            found.push(Spell { trouble, times, affected, group, may_be_chance });
         }
     }
     found
@@ -120,19 +135,24 @@ pub(super) struct IncidentIndex<'a>(Vec<&'a Incident>);
 impl<'a> IncidentIndex<'a> {
     pub fn new(incidents: &'a [Incident]) -> Self {
         let mut incidents = Vec::from_iter(incidents);
-        incidents.sort_by_key(|incident| (incident.extent.route, incident.extent.times.start));
+        incidents.sort_by_key(|Incident { extent, .. }| {
+            (extent.route, extent.is_of_refusals, extent.times.start)
+        });
         Self(incidents)
     }
 
     pub fn of(&self, row: &Row) -> Option<&'a Incident> {
-        // The incidents of a route do not overlap, so only the first that ends later can hold the row.
-        let earlier = self.0.partition_point(|incident| {
-            (incident.extent.route, incident.extent.times.end) <= (row.route, row.start)
-        });
-        self.0.get(earlier).copied().filter(|Incident { extent, .. }| {
-            extent.route == row.route
-                && extent.times.contains(&row.start)
-                && extent.groups.contains(&row.group)
+        [false, true].into_iter().find_map(|is_of_refusals| {
+            // Such incidents of a route do not overlap, so only the first that ends later can hold the row.
+            let earlier = self.0.partition_point(|Incident { extent, .. }| {
+                (extent.route, extent.is_of_refusals, extent.times.end)
+                    <= (row.route, is_of_refusals, row.start)
+            });
+            self.0.get(earlier).copied().filter(|Incident { extent, .. }| {
+                extent.route == row.route
+                    && extent.times.contains(&row.start)
+                    && extent.groups.contains(&row.group)
+            })
         })
     }
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::analysis::blocks::blocks;
-use crate::analysis::percentiles::median;
+use crate::analysis::percentiles::{median, quantile};
 use crate::analysis::share::Share;
 
 /// However rare trouble has been, this share of it is usual.
@@ -21,11 +21,16 @@ const EVIDENCE_MARGIN: f64 = 6.0;
 /// The usual share is the median of this many parts of the series, so an incident does not move it.
 pub const PARTS: usize = 16;
 
-/// The positions of each spell's requests, from the first that was affected to the last.
-pub fn find(is_affected: &[bool]) -> Vec<Range<usize>> {
+/// The positions of each spell's requests, from the first that was affected to the last. `follows_load`
+/// says that quiet hours have less of this trouble, and so do not show what is usual.
+pub fn find(is_affected: &[bool], follows_load: bool) -> Vec<Range<usize>> {
     let share = |flags: &[bool]| flags.iter().copied().sum::<Share>();
-    let typical = median(blocks(is_affected, PARTS).map(|part| share(part).value()));
-    let usual = typical.unwrap_or_default().min(share(is_affected).value()).max(MIN_USUAL_SHARE);
+    let parts = blocks(is_affected, PARTS).map(share);
+    let typical = median(parts.clone().map(Share::value)).unwrap_or_default();
+    // An outage may fill most of the log. The best parts get a margin, since they are also the luckiest.
+    let with_margin = |part: Share| (part.part + 2) as f64 / part.whole as f64;
+    let best = quantile(parts.map(with_margin), 0.2).filter(|_| !follows_load).unwrap_or(1.0);
+    let usual = typical.min(best).min(share(is_affected).value()).max(MIN_USUAL_SHARE);
     let min_evidence = (is_affected.len() as f64).ln() + EVIDENCE_MARGIN;
     let least_raised = ODDS_FACTOR * usual / (1.0 + (ODDS_FACTOR - 1.0) * usual);
 

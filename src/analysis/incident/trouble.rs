@@ -45,33 +45,41 @@ impl Timing {
             Self::FirstToken => row.first_token_wait(),
             Self::MaxGap => row.get(Number::MaxGap),
             Self::Tpot => row.get(Number::Tpot),
-            Self::Response => row.get(Number::Duration).filter(|_| row.get(Number::Ttft).is_none()),
+            Self::Response => row.unstreamed_duration(),
+        }
+    }
+
+    fn slo(self) -> Slo {
+        match self {
+            Self::FirstToken => Slo::Ttft,
+            Self::MaxGap => Slo::MaxGap,
+            Self::Tpot => Slo::Tpot,
+            Self::Response => Slo::Duration,
         }
     }
 }
 
-enum Slowness {
-    MissedSlo,
-    /// The times beyond which a request is slow, in milliseconds.
-    Beyond(EnumMap<Timing, Option<f64>>),
-}
+/// A request is slow if it missed an SLO, or took longer than one of these times in milliseconds.
+type Limits = EnumMap<Timing, Option<f64>>;
 
 /// What is slow for each model of one route.
-pub struct TroubleRules(BTreeMap<u16, Slowness>);
+pub struct TroubleRules(BTreeMap<u16, Limits>);
 
 impl TroubleRules {
-    /// If the rows were not graded, they have an SLO only if the proxy logged a miss of one.
+    /// If the rows were not graded, a time is known to have an SLO only if the proxy logged a miss of it.
     pub fn for_route(rows: &[&Row], are_graded: bool) -> Self {
-        let has_slo = |row: &&Row| {
-            let mut results = Slo::VARIANTS.iter().filter_map(|slo| row.was_slow_for(*slo));
-            results.any(|was_slow| was_slow || are_graded)
-        };
-        let slowness = |rows: &[&Row]| match rows.iter().any(has_slo) {
-            true => Slowness::MissedSlo,
-            false => Slowness::Beyond(EnumMap::from_fn(|timing| limit(rows, timing))),
+        let limits = |rows: &[&Row]| {
+            let has_result =
+                |row: &&Row| Slo::VARIANTS.iter().any(|slo| row.was_slow_for(*slo).is_some());
+            let are_graded = are_graded && rows.iter().any(has_result);
+            Limits::from_fn(|timing| {
+                let has_slo = are_graded
+                    || rows.iter().any(|row| row.was_slow_for(timing.slo()) == Some(true));
+                if has_slo { None } else { limit(rows, timing) }
+            })
         };
         let models = partition(rows.iter().copied(), |row| row.model);
-        Self(models.into_iter().map(|(model, rows)| (model, slowness(&rows))).collect())
+        Self(models.into_iter().map(|(model, rows)| (model, limits(&rows))).collect())
     }
 
     /// `None` if the request cannot show whether there was this trouble.
@@ -88,14 +96,9 @@ impl TroubleRules {
     }
 
     fn is_slow(&self, row: &Row) -> Option<bool> {
-        match self.0.get(&row.model)? {
-            Slowness::MissedSlo => {
-                Slo::VARIANTS.iter().filter_map(|slo| row.was_slow_for(*slo)).max()
-            }
-            Slowness::Beyond(limits) => {
-                limits.iter().filter_map(|(timing, limit)| Some(timing.of(row)? > (*limit)?)).max()
-            }
-        }
+        let missed = Slo::VARIANTS.iter().filter_map(|slo| row.was_slow_for(*slo));
+        let limits = self.0.get(&row.model)?.iter();
+        missed.chain(limits.filter_map(|(timing, limit)| Some(timing.of(row)? > (*limit)?))).max()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::simulation::{Setup, at_load, log_normal, simulate};
+use super::simulation::{Setup, SetupChange, at_load, log_normal, simulate};
 use super::*;
 use crate::analysis::cause::Factor;
 use crate::analysis::{
@@ -119,7 +119,7 @@ fn a_model_is_compared_with_its_only_replacement() {
     let renamed = |new_names: &'static [&str]| {
         let records = changed(1, |setup| setup.hardware.step = millis(45.0)).enumerate();
         let rename = |(index, record): (usize, RequestRecord)| {
-            let is_new = record.time.0 >= at(SIDE + 3.0);
+            let is_new = record.time.0 >= at(SIDE + 60.0) && index % 50 > 0;
             RequestRecord {
                 model: if is_new { new_names[index % new_names.len()] } else { "old" }.into(),
                 ..record
@@ -187,4 +187,20 @@ fn a_change_needs_enough_requests_and_5_percent() {
         };
         assert_eq!(independent(count, request).change[&TTFT].verdict, verdict);
     }
+}
+
+#[test]
+fn the_load_of_a_model_on_another_server_is_no_cause_and_hides_none() {
+    let causes = |own: SetupChange, other: SetupChange| {
+        let other = simulate(2, 2.0 * SIDE, at_load(0.6)).during(SIDE..f64::MAX, other);
+        let records = of_model("own", changed(1, own)).chain(of_model("other", other));
+        let groups = analyse(records, split_at(SIDE)).groups;
+        let own = groups.into_iter().find(|group| group.key.title() == "own").unwrap();
+        factors(&own.comparison.unwrap(), Verdict::Worse).to_vec()
+    };
+    let slower_prefill =
+        causes(|setup| setup.hardware.prefill_per_token *= 2, |setup| setup.rate *= 1.5);
+    assert_eq!(slower_prefill, [Factor::Service]);
+    let moved_traffic = causes(|setup| setup.rate *= 2.5, |setup| setup.rate /= 4.0);
+    assert_eq!(moved_traffic, [Factor::Arrivals]);
 }

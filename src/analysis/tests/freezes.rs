@@ -114,3 +114,13 @@ fn unrelated_gaps_make_no_freeze_however_common_they_are_and_hide_none() {
         );
     }
 }
+
+#[test]
+fn a_cause_may_have_come_by_another_route_to_the_same_address() {
+    let records = long_streams(1).with_prompt(300.0, 60_000).map(|record| RequestRecord {
+        route: if record.input_tokens == Some(60_000) { "batch" } else { "chat" }.into(),
+        upstream_addr: Some(([127, 0, 0, 1], 8000).into()),
+        ..record
+    });
+    assert_eq!(freezes(records).remove(0).cause.unwrap().route, "batch");
+}

@@ -25,7 +25,7 @@ fn ttft_slo() -> Options {
 #[track_caller]
 fn only_incident(records: impl IntoIterator<Item = RequestRecord>, options: Options) -> Incident {
     let mut incidents = analyse(records, options).incidents;
-    assert_eq!(incidents.len(), 1, "{incidents:#?}");
+    assert_eq!(incidents.len(), 1, "{incidents:?}");
     incidents.remove(0)
 }
 
@@ -233,4 +233,52 @@ fn a_queue_that_empties_once_at_the_start_of_a_flood_is_part_of_its_incident() {
         let threshold = analyse(flood, ttft_slo()).groups[0].thresholds[&Slo::Ttft].met_99_ms;
         assert!(threshold.unwrap() < 1000, "{threshold:?} with the seed {seed}");
     }
+}
+
+#[test]
+fn a_queue_by_chance_is_no_part_of_an_outage_next_to_it() {
+    for seed in 0..8 {
+        let records = simulate(seed, 1200.0, at_load(0.8))
+            .during(600.0..660.0, |setup| setup.failures = (503, 1.0));
+        let incident = only_incident(records, with_slo(Slo::Ttft, 500.0));
+        assert_edges(&incident, 600.0..660.0, 3.0);
+    }
+}
+
+#[test]
+fn retries_that_have_no_number_are_not_the_cause_of_the_failures_that_provoked_them() {
+    let records =
+        hour_with(1, 0.4, |setup| (setup.rate, setup.failures) = (setup.rate / 0.6, (503, 0.4)));
+    assert_eq!(only_incident(records, by_model()).factors, [Factor::Service]);
+}
+
+#[test]
+fn a_partial_outage_that_still_goes_on_after_half_of_the_log_is_one_incident() {
+    let records =
+        simulate(1, HOUR, at_load(0.3)).during(1200.0..HOUR, |setup| setup.failures = (503, 0.3));
+    assert_edges(&only_incident(records, by_model()), 1200.0..HOUR, 20.0);
+}
+
+#[test]
+fn an_outage_is_not_hidden_in_a_spell_of_callers_mistakes() {
+    let records = simulate(1, HOUR, at_load(0.3))
+        .during(1900.0..1920.0, |setup| setup.failures = (503, 1.0))
+        .during(SPELL, |setup| setup.failures = (400, 0.3));
+    let incidents = analyse(records, by_model()).incidents;
+    let found = Vec::from_iter(
+        incidents.iter().map(|incident| (incident.failure.as_deref(), &incident.factors[..])),
+    );
+    assert_eq!(found, [(Some("HTTP 400"), &[][..]), (Some("HTTP 503"), &[Factor::Service][..])]);
+}
+
+#[test]
+fn an_overload_of_one_model_is_traced_to_its_traffic_although_its_route_got_no_more() {
+    let own = hour_with(1, 0.5, |setup| setup.batch_rate = 2.8);
+    let other = hour_with(2, 0.7, |setup| setup.rate /= 20.0);
+    let other = other.map(|record| RequestRecord { model: "other".into(), ..record });
+    let incident = only_incident(own.chain(other), ttft_slo());
+    assert_eq!(
+        (&incident.factors[..], &incident.grew["team"][..]),
+        (&[Factor::Arrivals][..], "batch")
+    );
 }

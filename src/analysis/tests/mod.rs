@@ -3,6 +3,7 @@
 mod capacity;
 mod changes;
 mod freezes;
+mod hosted;
 mod incidents;
 mod rates;
 mod retries;

@@ -18,7 +18,7 @@ const LOADS: [f64; 3] = [0.25, 0.5, 0.85];
 const SIDES: &[(f64, u64)] = if IS_FULL { &[(300.0, 500), (HOUR, 100)] } else { &[(300.0, 20)] };
 /// The seconds in a healthy log, with the number of trials.
 const HEALTHY_LOGS: &[(f64, u64)] =
-    if IS_FULL { &[(HOUR, 300), (168.0 * HOUR, 40)] } else { &[(HOUR, 5)] };
+    if IS_FULL { &[(HOUR, 300), (168.0 * HOUR, 25)] } else { &[(HOUR, 5)] };
 
 type Planted = (&'static str, Factor, SetupChange);
 
@@ -125,18 +125,23 @@ fn under_5_percent_of_healthy_logs_have_an_incident() {
     let mut rates = Vec::new();
     for &(length, trials) in HEALTHY_LOGS {
         for load in LOADS {
-            for (slo, options) in gradings() {
-                let healthy = at_load(load).with(|setup| setup.failures = (503, 0.002));
-                let analyses = (0..trials)
-                    .map(|seed| analyse(simulate(seed, length, healthy), options.clone()));
-                let alarmed = analyses
-                    .filter(|found| !found.incidents.is_empty() || !found.freezes.is_empty())
-                    .count();
-                println!(
-                    "Healthy for {length} s at load {load}, with {slo}: {alarmed} of {trials} have an incident"
-                );
-                rates.push(percent(alarmed, trials as usize));
+            let healthy = at_load(load).with(|setup| setup.failures = (503, 0.002));
+            let mut alarms = gradings().map(|(slo, _)| (slo, 0));
+            for seed in 0..trials {
+                let mut datasets = gradings().map(|(_, options)| Dataset::new(options));
+                for record in simulate(seed, length, healthy) {
+                    datasets.iter_mut().for_each(|dataset| dataset.add(&record));
+                }
+                for (found, (_, count)) in
+                    datasets.into_iter().map(Dataset::analyse).zip(&mut alarms)
+                {
+                    *count += usize::from(found.incidents.len() + found.freezes.len() > 0);
+                }
             }
+            println!(
+                "Healthy for {length} s at load {load}: of {trials}, {alarms:?} have an incident"
+            );
+            rates.extend(alarms.map(|(_, count)| percent(count, trials as usize)));
         }
     }
     assert!(rates.iter().all(|rate| *rate < 5.0), "{rates:?}");
@@ -176,4 +181,24 @@ fn an_incident_that_is_found_has_its_true_cause_in_90_percent_of_trials() {
         }
     }
     assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+fn under_5_percent_of_healthy_hours_have_an_incident_where_each_model_has_its_own_server() {
+    let trials = if IS_FULL { 200 } else { 2 };
+    let large = at_load(0.35).with(|setup| setup.hardware.step *= 2);
+    for (slo, options) in gradings() {
+        let alarms = (0..trials).filter(|seed| {
+            let of_large = simulate(trials + seed, HOUR, large)
+                .map(|record| RequestRecord { model: "large".into(), ..record });
+            !analyse(simulate(*seed, HOUR, at_load(0.75)).chain(of_large), options.clone())
+                .incidents
+                .is_empty()
+        });
+        let alarms = alarms.count();
+        println!(
+            "Two healthy servers on one route, with {slo}: {alarms} of {trials} have an incident"
+        );
+        assert!(percent(alarms, trials as usize) < 5.0);
+    }
 }

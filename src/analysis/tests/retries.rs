@@ -51,3 +51,19 @@ fn calls_that_look_alike_are_told_apart_by_order_and_by_when_each_was_due() {
     first_waits_longer[0].retry_after = Some(millis(2900.0));
     assert_eq!(retries(first_waits_longer), (2, 2, Some((1100.0, 3100.0))));
 }
+
+#[test]
+fn calls_that_were_never_retried_do_not_lengthen_the_waits_of_those_like_them() {
+    let call = |index: u32| {
+        let start = 2.0 * f64::from(index);
+        let retry = (!index.is_multiple_of(20)).then(|| attempt(2, start + 0.45, 200));
+        [attempt(1, start, 429)].into_iter().chain(retry)
+    };
+    assert_eq!(retries((0..400).flat_map(call)), (380, 380, Some((550.0, 550.0))));
+}
+
+#[test]
+fn a_retry_is_joined_even_if_its_client_ignored_retry_after() {
+    let refused = RequestRecord { retry_after: Some(millis(90_000.0)), ..attempt(1, 0.0, 429) };
+    assert_eq!(retries([refused, attempt(2, 0.5, 200)]), (1, 1, Some((600.0, 600.0))));
+}

@@ -14,7 +14,7 @@ const NOTABLE_SHARE: f64 = 0.01;
 
 /// All of a group's changes that have this verdict.
 pub fn describe(group: &Group, verdict: Verdict) -> Option<Rated> {
-    describe_changes(group.comparison.as_ref().filter(|_| group.at_split.is_none())?, verdict)
+    describe_changes(group.comparison.as_ref()?, verdict)
 }
 
 fn describe_changes(comparison: &Comparison, verdict: Verdict) -> Option<Rated> {
@@ -134,6 +134,9 @@ pub fn describe_turnover(group: &Group, analysis: &Analysis) -> Option<Rated> {
         text::count(requests_after)
     );
     let text = match group.at_split? {
+        Turnover::Stopped if requests_after > 0 => {
+            format!("Most of its traffic stopped at the split, {counts}.")
+        }
         Turnover::Stopped => format!("It stopped at the split, {counts}."),
         Turnover::Began => {
             let replacement =

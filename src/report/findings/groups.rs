@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Finding, Rated};
+use super::{Finding, Rated, name_failure};
 use crate::analysis::{Analysis, CountedOver, Group, Number};
 use crate::config::Slo;
 use crate::measure::Delivery;
@@ -32,10 +32,11 @@ pub fn failures(group: &Group) -> Option<Rated> {
     let counts = &group.counts;
     let part = notable_part(counts.failed(), counts.requests, "request")?;
     let kinds = match &most_common_first(&counts.failures)[..] {
-        [(only, _)] => format!(" with {only}"),
+        [(only, _)] => format!(" with {}", name_failure(only)),
         kinds => {
-            let describe =
-                |(kind, count): &(&String, u64)| format!("{} with {kind}", text::count(*count));
+            let describe = |(kind, count): &(&String, u64)| {
+                format!("{} with {}", text::count(*count), name_failure(kind))
+            };
             format!(": {}", text::list(kinds.iter().take(3).map(describe)))
         }
     };
@@ -101,7 +102,7 @@ pub fn capacity(group: &Group) -> Option<Rated> {
     let (limit, slo) = capacity.concurrency.zip(capacity.slo)?;
     let [within, beyond] = capacity.missed.map(text::percent);
     let text = format!(
-        "It meets the {} SLO with up to {} open {}. Beyond that, {beyond} of requests missed it, against {within} below. The peak was {}.",
+        "Its capacity for the {} SLO is {} open {}. Beyond that, {beyond} of requests missed the SLO, and within it {within}. The peak was {}.",
         text::name(slo),
         text::counted(limit, "request"),
         if capacity.counted_over == CountedOver::Route { "on the route" } else { "of its own" },
@@ -168,7 +169,9 @@ pub fn thresholds(group: &Group) -> Option<Rated> {
     }
     let given_up = notable_part(group.counts.given_up, group.counts.requests, "request");
     if let Some(part) = given_up.filter(|_| thresholds.met_95_ms.is_some()) {
-        text += &format!(" That counts on hangs being over by then: {part} were given up.");
+        text += &format!(
+            " The real thresholds may be far higher, since {part} were given up, and the log cannot say how long those would have taken."
+        );
     }
     Some(Rated { severity: group.counts.requests as f64, text })
 }

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Rated, causes};
-use crate::analysis::{Freeze, Incident, IncidentKind};
+use super::{Rated, causes, name_failure};
+use crate::analysis::{Freeze, Incident, IncidentKind, Number};
 use crate::config::UNKNOWN_VALUE;
 use crate::record::{RequestRecord, as_millis};
 use crate::text;
@@ -35,13 +35,13 @@ pub fn describe(incident: &Incident) -> Rated {
 }
 
 fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -> String {
-    let failure = failure.as_deref().unwrap_or_default();
+    let failure = name_failure(failure.as_deref().unwrap_or_default());
     let (main, what, others, what_else) = match kind {
         IncidentKind::Failed => (
             *failed,
             format!("failed, most often with {failure}"),
             affected - failed,
-            "were slow".into(),
+            if affected - failed == 1 { "was slow" } else { "were slow" }.into(),
         ),
         IncidentKind::Slow => (
             affected - failed,
@@ -61,7 +61,14 @@ fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -
 fn slowdown(incident: &Incident) -> Option<String> {
     let (number, times) = incident.slowdown.filter(|_| incident.kind == IncidentKind::Slow)?;
     let [usual, slow] = times.map(|time| number.format(time));
-    Some(format!("Their median {} was {slow}, where {usual} is usual.", number.name()))
+    let (name, hung) = match incident.hung {
+        0 => (number.name(), String::new()),
+        hung => (
+            if number == Number::Ttft { "wait" } else { number.name() },
+            format!(" {} of them got no output before the client left.", text::count(hung)),
+        ),
+    };
+    Some(format!("Their median {name} was {slow}, where {usual} is usual.{hung}"))
 }
 
 /// What the incident's key already says is left out.

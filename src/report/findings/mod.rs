@@ -8,7 +8,7 @@ mod verdict;
 
 use serde::{Serialize, Serializer};
 
-use crate::analysis::{Analysis, Group, GroupKey, Verdict};
+use crate::analysis::{Analysis, Group, GroupKey, Hole, Verdict, timestamp};
 use crate::text::{self, Tone};
 
 /// The worst of each kind are listed. The tables and the JSON have the others.
@@ -58,6 +58,7 @@ pub fn find(analysis: &Analysis, warnings: &[String]) -> Vec<Finding> {
         findings.add(tone, [verdict]);
     }
     findings.add(Tone::Warning, describe_warnings(warnings));
+    findings.add(Tone::Warning, analysis.holes.iter().map(describe_hole));
     findings.add(Tone::Warning, verdict::describe_unknown_routes(analysis));
 
     findings.add_for_groups(Tone::Bad, |group| changes::describe(group, Verdict::Worse));
@@ -73,6 +74,8 @@ pub fn find(analysis: &Analysis, warnings: &[String]) -> Vec<Finding> {
     let freezes = analysis.freezes.iter();
     let freezes = freezes.map(|freeze| (&freeze.key, incidents::describe_freeze(freeze)));
     findings.add_worst(Tone::Bad, freezes, "smaller freezes are in `--json`.");
+
+    findings.add(Tone::Plain, causes::describe_shared_backends(analysis));
 
     findings.add_for_groups(Tone::Bad, groups::failures);
     findings.add_for_groups(Tone::Bad, groups::given_up);
@@ -125,4 +128,18 @@ fn describe_warnings(warnings: &[String]) -> Option<String> {
     };
     (!warnings.is_empty())
         .then(|| format!("Requests may be missing from this report. {listed}{more}."))
+}
+
+fn describe_hole(hole: &Hole) -> String {
+    let [start, end] = [hole.start, hole.end].map(|time| text::date_and_time(timestamp(time).0));
+    format!(
+        "No request is logged from {start} to {end} UTC ({}), with steady traffic on both sides. \
+         The proxy may have been down, or a log may be missing.",
+        text::length((hole.end - hole.start) as f64),
+    )
+}
+
+/// A failure as it stands after "failed with".
+fn name_failure(failure: &str) -> String {
+    if failure.starts_with("HTTP") { failure.into() } else { format!("the outcome {failure}") }
 }

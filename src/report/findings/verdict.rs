@@ -16,7 +16,7 @@ struct Graded<'a> {
 }
 
 pub fn describe(analysis: &Analysis) -> (Tone, String) {
-    let (mut missed, mut doubtful, mut met) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut missed, mut doubtful, mut met, mut ungraded] = [(); 4].map(|()| Vec::new());
     for group in &analysis.groups {
         let all = || {
             group.counts.attainment.iter().map(|(&slo, attainment)| Graded {
@@ -30,7 +30,7 @@ pub fn describe(analysis: &Analysis) -> (Tone, String) {
             (Some(worst), _) if worst.attainment.is_missed() => missed.push(worst),
             (_, Some(graded)) => doubtful.push(graded),
             (Some(closest), None) if closest.attainment.graded > 0 => met.push(closest),
-            _ => {}
+            (closest, _) => ungraded.extend(closest),
         }
     }
     missed.sort_by(|a, b| b.spent().total_cmp(&a.spent()));
@@ -40,7 +40,8 @@ pub fn describe(analysis: &Analysis) -> (Tone, String) {
     let sentences = [
         sentence("Missed the SLO", &missed, Graded::figures),
         sentence("Cannot be judged", &doubtful, Graded::doubt),
-        sentence("Met the SLO", &met, Graded::figures),
+        sentence("Met the SLO", &met, Graded::figures_and_failures),
+        sentence("Not graded", &ungraded, Graded::lack),
     ];
     let tone = match (missed.is_empty(), doubtful.is_empty() && !met.is_empty()) {
         (false, _) => Tone::Bad,
@@ -84,6 +85,29 @@ impl Graded<'_> {
             text::exact_percent(self.attainment.objective()),
             text::percent(self.spent()),
         )
+    }
+
+    /// A stream that breaks after its first token has still met a TTFT SLO.
+    fn figures_and_failures(&self) -> String {
+        let (failed, requests) = (self.group.counts.failed(), self.group.counts.requests);
+        match failed as f64 > (1.0 - self.attainment.objective()) * requests as f64 {
+            true => format!(
+                "{}; but {} of its requests failed",
+                self.figures(),
+                text::percent_of(failed, requests)
+            ),
+            false => self.figures(),
+        }
+    }
+
+    fn lack(&self) -> String {
+        match self.slo {
+            Slo::Duration => "no request has a duration to grade".into(),
+            slo => format!(
+                "no request has a {}; responses that are no streams need a duration SLO",
+                text::name(slo)
+            ),
+        }
     }
 
     fn doubt(&self) -> String {

@@ -6,7 +6,7 @@
 
 use std::io::{self, Read};
 
-use memchr::{memchr_iter, memchr2, memmem};
+use memchr::{memchr, memchr_iter, memchr2, memmem};
 
 use super::LogSummary;
 use crate::record::RequestRecord;
@@ -122,7 +122,7 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
                 let start = &text[..text.len().min(128)];
                 let unspaced = start.iter().filter(|byte| !byte.is_ascii_whitespace());
                 self.line.has_broken_record |= unspaced.take(RECORD_START.len()).eq(RECORD_START);
-                if memmem::find(start, b"\"route\"").is_some() {
+                if error.is_data() && memmem::find(start, b"\"route\"").is_some() {
                     self.error = Some(error);
                 }
             }
@@ -151,6 +151,8 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
         self.line.is_indented.get_or_insert(text[0].is_ascii_whitespace());
         self.line.has_words |=
             text.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+        // A crash leaves zeros where records were. Truncation by logrotate leaves them only at the start.
+        self.line.has_broken_record |= self.lines_ended > 0 && memchr(0, text).is_some();
         self.line.has_marker |= memmem::find(text, RECORD_MARKER).is_some();
         text.len()
     }
@@ -163,8 +165,13 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
         self.summary.skipped += u64::from(is_damaged || is_other_text);
         if is_damaged {
             self.summary.damaged += 1;
-            let reason = self.error.take().map(|error| text::shortened(&error.to_string(), 100));
-            let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+            let reason = self.error.take().map(|error| {
+                // The parser's own position is within the record, and not within the log.
+                let error = error.to_string();
+                let reason = error.rsplit_once(" at line ").map_or(&*error, |(reason, _)| reason);
+                format!(" ({})", text::shortened(reason, 100))
+            });
+            let reason = reason.unwrap_or_default();
             let number = self.lines_ended;
             self.summary
                 .first_damage

@@ -155,7 +155,7 @@ fn an_incident_has_its_times_its_size_its_victims_its_source_and_its_phase() {
         "The phase that grew most was queue. It hit team=batch (",
         "more requests on the route (from 1.",
         "The extra requests came from team=batch.",
-        "It meets the ttft SLO with up to",
+        "Its capacity for the ttft SLO is",
         "requests in incidents.",
     ] {
         assert_finds(&report, part);
@@ -215,5 +215,54 @@ fn a_queue_that_grows_on_a_full_server_with_nothing_changed_is_not_blamed_on_the
     let count = |text| findings.matches(text).count();
     assert!(
         count("which can be chance on a server near its limit") > 2 * count("cause is the server")
+    );
+}
+
+#[test]
+fn the_verdict_names_failures_after_the_first_token_and_groups_with_nothing_to_grade() {
+    let truncated = RequestRecord { outcome: Outcome::Truncated, ..stream("", 100.0) };
+    let unstreamed = RequestRecord { ttft: None, stream_requested: false, ..stream("", 100.0) };
+    let records =
+        requests("cut", 100, 40, truncated).chain(requests("whole", 100, 100, unstreamed));
+    let report = json_of(records, with_slo(Slo::Ttft, 1000.0));
+    assert_finds(
+        &report,
+        "0% of the budget spent; but 40% of its requests failed). Not graded: whole (no request has a ttft;",
+    );
+    assert_finds(&report, "failed with the outcome truncated.");
+}
+
+#[test]
+fn a_hole_in_steady_traffic_is_mentioned_and_the_pauses_between_bursts_are_not() {
+    let findings = |is_logged: fn(u64) -> bool| {
+        let seconds = (0..7200).filter(|second| is_logged(*second));
+        let records = seconds.map(|second| starting(second as f64, stream("m", 100.0)));
+        json_of(records, by_model())["findings"].to_string()
+    };
+    let hole = "No request is logged from 2026-12-01 12:24:59 to 2026-12-01 12:45:00 UTC (20 min)";
+    assert!(findings(|second| !(1500..2700).contains(&second)).contains(hole));
+    assert!(!findings(|second| second % 900 < 200).contains("No request is logged"));
+}
+
+#[test]
+fn a_rate_limit_is_named_and_so_are_routes_that_share_the_server_that_is_blamed() {
+    let limited =
+        simulate(1, HOUR, at_load(0.3)).during(1800.0..2100.0, |setup| setup.failures = (429, 0.3));
+    assert_finds(
+        &json_of(limited, by_model()),
+        "A rate limit or a quota refused them. More traffic does not explain it",
+    );
+
+    let flood =
+        simulate(1, HOUR, at_load(0.5)).during(1800.0..2100.0, |setup| setup.batch_rate = 3.0);
+    let on_two_routes = flood.map(|record| RequestRecord {
+        route: if record.labels["team"].as_deref() == Some("batch") { "batch" } else { "chat" }
+            .into(),
+        upstream_addr: Some(([127, 0, 0, 1], 8000).into()),
+        ..record
+    });
+    assert_finds(
+        &json_of(on_two_routes, by_model()),
+        "lead to 127.0.0.1:8000. More traffic on one of them",
     );
 }

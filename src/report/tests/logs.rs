@@ -223,3 +223,12 @@ proptest! {
         prop_assert_eq!(report.analysis.requests, 2);
     }
 }
+
+#[test]
+fn zeros_are_damage_unless_they_begin_a_log_that_was_truncated_in_place() {
+    let (zeros, log) = ("\0".repeat(5000), clean_log());
+    assert_reads_as_clean(format!("{zeros}{log}").as_bytes(), 0);
+    let report = read(log.replacen('\n', &format!("\n{zeros}"), 1).as_bytes(), by_model());
+    assert_eq!(report.logs.warnings, ["log: line 2 is a damaged record"]);
+    assert_eq!(report.analysis.requests, 2);
+}
