@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -24,12 +25,12 @@ use super::split::{Replacement, Split};
 use super::tail::Tail;
 use super::worst::{WorstRequestFinder, WorstRequests};
 use crate::metrics::OTHER_VALUE;
-use crate::record::{RequestRecord, Timestamp};
+use crate::record::{RequestRecord, Timestamp, as_millis};
 
 /// The requests of any further group go into one whose values are all `other`.
 pub(super) const MAX_GROUPS: usize = 10_000;
 
-/// Its serialised form is part of the output of `report --json`, which `docs/report.md` defines.
+/// The serialised form of this is part of the output of `report --json`, which `docs/report.md` defines.
 #[derive(Serialize)]
 pub struct Analysis {
     pub requests: u64,
@@ -64,7 +65,7 @@ pub struct Analysis {
     pub options: Options,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Totals {
     pub tokens: TokenTotals,
     pub waiting_ms: f64,
@@ -191,12 +192,20 @@ impl Analysis {
 
 impl Totals {
     fn of(groups: &[Group]) -> Self {
-        let mut totals = Self::default();
-        for group in groups {
-            totals.tokens.add(group.counts.tokens);
-            totals.waiting_ms += group.time.waiting_ms;
-            totals.generating_ms += group.time.generating_ms;
+        let mut tokens = TokenTotals::default();
+        groups.iter().for_each(|group| tokens.add(group.counts.tokens));
+        let sum = |time: fn(&Counts) -> Duration| {
+            as_millis(
+                groups
+                    .iter()
+                    .map(|group| time(&group.counts))
+                    .fold(Duration::ZERO, Duration::saturating_add),
+            )
+        };
+        Self {
+            tokens,
+            waiting_ms: sum(|counts| counts.waiting),
+            generating_ms: sum(|counts| counts.generating),
         }
-        totals
     }
 }

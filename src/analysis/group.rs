@@ -27,7 +27,7 @@ pub struct Group {
     pub counts: Counts,
     #[serde(flatten)]
     pub numbers: BTreeMap<Number, Percentiles>,
-    /// They are of the requests outside incidents.
+    /// The thresholds leave out the requests in incidents.
     pub thresholds: BTreeMap<Slo, Thresholds>,
     pub requests_in_incidents: u64,
     pub budget_spent: BTreeMap<Slo, f64>,

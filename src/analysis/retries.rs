@@ -24,7 +24,7 @@ const CLOCK_SKEW_MILLIS: u64 = 50;
 pub struct Retries {
     /// The calls that had more than one attempt.
     pub calls: u64,
-    /// Those of them that got an answer in the end.
+    /// The retried calls that got an answer in the end.
     pub recovered: u64,
     /// From the first attempt to the first token, for the calls that recovered.
     pub wait_ms: Percentiles,

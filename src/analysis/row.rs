@@ -122,7 +122,7 @@ pub struct Row {
     pub route: u16,
     pub model: u16,
     pub label_set: u16,
-    /// It has a meaning only if the request failed.
+    /// This id has a meaning only if the request failed.
     pub(super) failure: u16,
     pub outcome_kind: OutcomeKind,
     /// The request failed for a reason that is its caller's own, such as a wrong key.

@@ -10,13 +10,13 @@ pub struct Share {
 }
 
 impl Share {
-    /// It is zero if there are no requests.
+    /// Returns zero if there are no requests.
     pub fn value(self) -> f64 {
         self.part as f64 / self.whole.max(1) as f64
     }
 
-    /// The logarithm of how much likelier these counts are at their own share than at `usual`. It is
-    /// zero unless their share is the higher.
+    /// The logarithm of how much likelier these counts are at their own share than at `usual`.
+    /// Returns zero unless their share is the higher.
     pub fn evidence_above(self, usual: f64) -> f64 {
         let term = |count: u64, share: f64, usual: f64| match count {
             0 => 0.0,

@@ -21,7 +21,7 @@ pub enum Measure {
     /// Calls a second on the route. Retries are left out, since failures cause them.
     Arrivals,
     InputTokens,
-    /// It stands in for the prompt's length where the provider reports no usage.
+    /// The body's size stands in for the prompt's length where the provider reports no usage.
     RequestBytes,
     /// The share of the prompt that was cached.
     CacheHits,
@@ -38,7 +38,7 @@ pub struct WorkloadChange {
     pub of_route: bool,
 }
 
-/// It lacks each measure of which the log has too few values.
+/// A measure of which the log has too few values is missing.
 #[derive(Debug, Default, Serialize)]
 pub struct Workload(pub BTreeMap<Measure, WorkloadChange>);
 

@@ -22,7 +22,7 @@ enum Behaviour {
     Reasoning,
     /// It spreads requests over [`BACKENDS`], and reports their queue and prefill times.
     Balanced,
-    /// Its streams share one server, which a long prompt stops for all of them.
+    /// The provider's streams share one server, which a long prompt stops for all of them.
     Batching,
     /// It takes calls over a WebSocket.
     Voice,

@@ -15,7 +15,7 @@ use crate::text;
 /// For suggesting a label, when one that was asked for is in no record.
 const MAX_LABEL_NAMES: usize = 20;
 
-/// Its serialised form is the output of `--json`, which `docs/report.md` defines.
+/// The serialised form of this is the output of `--json`, which `docs/report.md` defines.
 #[derive(Serialize)]
 pub struct Report {
     #[serde(flatten)]

@@ -100,7 +100,7 @@ fn arrival_evidence(route: &[&Row], periods: [&[&Row]; 2]) -> f64 {
 
 /// How many neighbouring requests are so alike that they count as one.
 ///
-/// It compares each block with the next and takes the median, so that neither the time of day nor an
+/// This compares each block with the next and takes the median, so that neither the time of day nor an
 /// incident adds to it.
 fn run_length(series: &[&Row], number: Number) -> f64 {
     let values = || series.iter().filter_map(|row| row.get(number));

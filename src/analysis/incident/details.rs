@@ -26,7 +26,7 @@ const MAX_LISTED_VALUES: usize = 10;
 const MIN_RELATIVE_RATE: f64 = 0.25;
 /// A label's value brought the extra arrivals if it has this share of them.
 const MIN_SHARE_OF_EXTRA: f64 = 0.6;
-/// That share must also exceed the value's usual share of the traffic by this much.
+/// A value's share of the extra arrivals must also exceed its usual share by this much.
 const MIN_SHARE_GAIN: f64 = 0.15;
 /// A phase is named only if TTFT grew by this factor.
 const MIN_TTFT_GROWTH: f64 = 1.5;
@@ -50,14 +50,14 @@ pub struct Incident {
     /// All that the groups which were hit had in that time.
     pub requests: u64,
     pub affected: u64,
-    /// Those of the affected requests that failed or were given up. The others were slow.
+    /// The affected requests that failed or were given up. The others were slow.
     pub failed: u64,
-    /// Those of the slow requests whose client left before any output.
+    /// The slow requests whose client left before any output.
     pub hung: u64,
     /// The commonest of the failures.
     pub failure: Option<String>,
     pub affected_by_label: BTreeMap<String, BTreeMap<String, u64>>,
-    /// It is empty if the failures were the callers' own.
+    /// There are no factors if the failures were the callers' own.
     pub factors: Vec<Factor>,
     /// The value of each label that brought the extra arrivals, if one did.
     pub grew: BTreeMap<String, String>,

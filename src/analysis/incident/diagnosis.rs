@@ -14,7 +14,7 @@ use crate::analysis::workload::{Measure, Workload};
 const MAX_DRIFT: f64 = 1.3;
 /// The workload is measured over at most this long on each side, so that little drift is in it.
 const MAX_PERIOD_MILLIS: u64 = 20 * 60_000;
-/// It is measured over at least this many requests, however long they took.
+/// The workload is measured over at least this many requests, however long they took.
 const MIN_PERIOD_REQUESTS: usize = 5 * MIN_SAMPLES;
 /// Each further baseline lies this many times as far before the incident.
 const BASELINE_STEP: usize = 4;

@@ -14,7 +14,7 @@ const MIN_GROWTH: f64 = 0.05;
 const TIMES: [ValueOf; 3] =
     [Row::first_token_wait, |row| row.get(Number::Tpot), Row::unstreamed_duration];
 
-/// It is false if no time rises with concurrency within either period, and the log is long enough to
+/// Returns false if no time rises with concurrency within either period, and the log is long enough to
 /// show a rise that would account for half of the difference between them.
 pub fn can_explain(periods: [&[&Row]; 2]) -> bool {
     let [fast, slow] = periods

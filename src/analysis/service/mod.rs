@@ -31,11 +31,11 @@ pub enum Service {
     SlightlySlower(Number, f64),
     /// Most like requests were as fast, but this share more of them took far longer, by this number.
     Erratic(Number, f64),
-    /// It answered under half as many requests a second.
+    /// The server answered under half as many requests a second.
     Down,
-    /// It failed some requests, with no more of them open than usual.
+    /// The server failed some requests, with no more of them open than usual.
     Failing,
-    /// It refused requests for a rate limit or a quota.
+    /// The server refused requests for a rate limit or a quota.
     Throttling,
     Same,
     /// Too few requests were alike.

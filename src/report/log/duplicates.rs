@@ -49,7 +49,7 @@ impl Duplicates {
     }
 }
 
-/// It is made from values and not from text, since a collector may write a record in another way.
+/// The fingerprint is made from values and not from text, since a collector may write a record in another way.
 fn fingerprint(record: &RequestRecord) -> u64 {
     let mut hasher = DefaultHasher::new();
     let RequestRecord { route, path, model, class, labels, service_tier, upstream_addr, .. } =
