@@ -6,7 +6,6 @@ use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
 
-use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::concurrency::count_concurrency;
@@ -16,7 +15,7 @@ use super::grading::logged_results;
 use super::group::Group;
 use super::incident::{self, Incident, IncidentIndex};
 use super::key::GroupKey;
-use super::names::Names;
+use super::names::{IndexMap, Names};
 use super::options::Options;
 use super::period::{Hole, holes, without_strays};
 use super::retries::RetryFinder;

@@ -71,9 +71,10 @@ impl Group {
         period: Range<u64>,
     ) -> Self {
         let percentiles = |number| rows.iter().filter_map(|row| row.get(number)).collect();
-        let ordinary = Vec::from_iter(rows.iter().filter(|row| incidents.of(row).is_none()));
+        let ordinary = rows.iter().filter(|row| incidents.of(row).is_none());
+        let ordinary = Vec::from_iter(ordinary.map(|row| row.lowest_thresholds));
         let thresholds = Slo::VARIANTS.iter().filter_map(|&slo| {
-            Some((slo, Thresholds::of(ordinary.iter().map(|row| row.lowest_thresholds[slo]))?))
+            Some((slo, Thresholds::of(ordinary.iter().map(|lowest| lowest[slo]))?))
         });
         let budget_spent = counts
             .attainment

@@ -51,7 +51,7 @@ pub use key::{GroupBy, GroupKey};
 pub use options::Options;
 pub use percentiles::Percentiles;
 pub use period::Hole;
-pub use row::{Number, OutcomeKind, Row, timestamp};
+pub use row::{Number, OutcomeKind, Row, partition, timestamp};
 pub use service::Service;
 pub use workload::{Measure, Workload, WorkloadChange};
 pub use worst::first_token_wait;

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
-use indexmap::{IndexMap, IndexSet};
-
 use super::counts::{describe_failure, failure_kind};
 use super::row::Row;
 use crate::config::UNKNOWN_VALUE;
@@ -17,6 +15,10 @@ const MAX_NAMES: usize = 1000;
 const MAX_LABELS: usize = 20;
 /// A request with a further combination of label values is kept as one with no labels.
 const MAX_LABEL_SETS: usize = 50_000;
+
+/// Each record is looked up several times, and the standard hasher took a twentieth of a report's time.
+pub type IndexMap<K, V> = indexmap::IndexMap<K, V, ahash::RandomState>;
+type IndexSet<T> = indexmap::IndexSet<T, ahash::RandomState>;
 
 /// Names beyond the limit are all [`OTHER_VALUE`].
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::record::{PERCENTILES, nearest_rank, untrusted_percentiles};
+use crate::record::{PERCENTILES, nearest_index, untrusted_percentiles};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Percentiles {
@@ -24,9 +24,9 @@ impl Percentiles {
 
 impl FromIterator<f64> for Percentiles {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
-        let values = sorted(values);
+        let mut values = Vec::from_iter(values);
         let count = values.len() as u64;
-        let [p50, p90, p99] = PERCENTILES.map(|(_, share)| nearest_rank(&values, share));
+        let [p50, p90, p99] = PERCENTILES.map(|(_, share)| select(&mut values, share));
         Self { count, p50, p90, p99, too_few_samples: untrusted_percentiles(count) }
     }
 }
@@ -39,7 +39,13 @@ pub fn sorted(values: impl IntoIterator<Item = f64>) -> Vec<f64> {
 
 /// The value that `share` of the values do not exceed.
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> Option<f64> {
-    nearest_rank(&sorted(values), share)
+    select(&mut Vec::from_iter(values), share)
+}
+
+/// Finds a quantile without sorting all of the values.
+fn select(values: &mut [f64], share: f64) -> Option<f64> {
+    let index = Some(nearest_index(values, share)).filter(|index| *index < values.len())?;
+    Some(*values.select_nth_unstable_by(index, f64::total_cmp).1)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

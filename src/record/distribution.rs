@@ -24,7 +24,7 @@ impl Distribution {
 
     /// The value that `share` of the samples do not exceed.
     pub fn quantile(&self, share: f64) -> Option<f64> {
-        nearest_rank(&self.0, share)
+        self.0.get(nearest_index(&self.0, share)).copied()
     }
 
     /// The value that `share` of the samples reach. It is for numbers that are worse when lower.
@@ -37,12 +37,8 @@ impl Distribution {
     }
 }
 
-/// The value that `share` of the samples do not exceed. They must be in ascending order.
-pub fn nearest_rank(samples: &[f64], share: f64) -> Option<f64> {
-    samples.get(nearest_index(samples, share)).copied()
-}
-
-fn nearest_index(samples: &[f64], share: f64) -> usize {
+/// The position, in ascending order, of the value that `share` of the samples do not exceed.
+pub fn nearest_index(samples: &[f64], share: f64) -> usize {
     ((share * samples.len() as f64).ceil() as usize).saturating_sub(1)
 }
 

@@ -19,7 +19,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use arrivals::Arrivals;
-pub use distribution::{Distribution, PERCENTILES, nearest_rank, untrusted_percentiles};
+pub use distribution::{Distribution, PERCENTILES, nearest_index, untrusted_percentiles};
 pub use phases::{PROVIDER_ROUNDING, TtftPhase};
 pub use statistics::Statistics;
 pub use time::{Timestamp, as_millis};

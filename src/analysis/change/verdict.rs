@@ -2,10 +2,9 @@
 
 use super::{Subject, Verdict};
 use crate::analysis::blocks::{Difference, MIN_SAMPLES, Statistic, z_score_in_queue};
-use crate::analysis::percentiles::sorted;
+use crate::analysis::percentiles::quantile;
 use crate::analysis::row::{Number, OutcomeKind, Row};
 use crate::analysis::share::Share;
-use crate::record::nearest_rank;
 
 /// The z-score that the whole of a number, or a share, needs to show that a group has changed.
 const SIGNIFICANT: f64 = 3.0;
@@ -79,25 +78,23 @@ fn compare_numbers(number: Number, sides: [&[&Row]; 2]) -> Vec<Difference> {
     if values.iter().any(|values| values.len() < MIN_SAMPLES) {
         return Vec::new();
     }
-    let in_order = values.each_ref().map(|values| sorted(values.iter().copied()));
-    let quantiles =
-        |share| in_order.each_ref().map(|values| nearest_rank(values, share).unwrap_or_default());
-    let compare = |statistic, share, score: &dyn Fn(f64) -> f64| {
+    let quantiles = |share| {
+        values.each_ref().map(|values| quantile(values.iter().copied(), share).unwrap_or_default())
+    };
+    let compare = |statistic, [before, after]: [f64; 2], score: &dyn Fn(f64) -> f64| {
         let scores =
             values.each_ref().map(|values| Vec::from_iter(values.iter().copied().map(score)));
-        let [before, after] = quantiles(share);
         Difference { statistic, before, after, z_score: z_score_in_queue(&scores[0], &scores[1]) }
     };
-    let mut differences = vec![compare(Statistic::P50, 0.5, &f64::ln_1p)];
+    let mut differences =
+        vec![compare(Statistic::P50, quantiles(0.5), &|value| (1.0 + value).ln())];
     // The slow tail of the rate is that of TPOT.
     if number != Number::TokensPerSecond {
-        differences.extend([(Statistic::P90, 0.9), (Statistic::P99, 0.99)].map(
-            |(statistic, share)| {
-                let [before, after] = quantiles(share);
-                let tail_start = before.min(after);
-                compare(statistic, share, &|value| f64::from(value > tail_start))
-            },
-        ));
+        for (statistic, share) in [(Statistic::P90, 0.9), (Statistic::P99, 0.99)] {
+            let tails @ [before, after] = quantiles(share);
+            differences
+                .push(compare(statistic, tails, &|value| f64::from(value > before.min(after))));
+        }
     }
     differences
 }

@@ -81,7 +81,7 @@ impl Fit {
             let points = rows
                 .iter()
                 .zip(open)
-                .filter_map(|(row, open)| Some([open.ln(), time(row)?.ln_1p()]));
+                .filter_map(|(row, open)| Some([open.ln(), (1.0 + time(row)?).ln()]));
             Self::through(&Vec::from_iter(points))
         })
     }

@@ -8,7 +8,7 @@ use super::builder::Report;
 use super::findings::Finding;
 use super::tables::{self, Table};
 use crate::admin::THEME;
-use crate::analysis::{Analysis, Row};
+use crate::analysis::{Analysis, partition};
 use crate::text;
 use charts::TimeBins;
 use escape::escape;
@@ -79,13 +79,13 @@ fn table(table: &Table) -> String {
 
 fn charts(analysis: &Analysis) -> String {
     let Some(bins) = TimeBins::of(analysis) else { return String::new() };
+    let shown = analysis.rows.iter().filter(|row| analysis.period.contains(&row.start));
+    let by_group = partition(shown, |row| row.group);
     let sections =
         analysis.worst_groups_first().into_iter().take(MAX_CHARTED_GROUPS).map(|group| {
-            let is_shown =
-                |row: &&Row| row.group == group.id && analysis.period.contains(&row.start);
-            let rows = Vec::from_iter(analysis.rows.iter().filter(is_shown));
+            let rows = by_group.get(&group.id).map_or(&[][..], Vec::as_slice);
             let charts =
-                String::from_iter(charts::of_rows(&rows, &bins).iter().map(chart::Chart::render));
+                String::from_iter(charts::of_rows(rows, &bins).iter().map(chart::Chart::render));
             let note = text::counted(group.counts.requests, "request");
             section(
                 &group.key.title(),

@@ -1,8 +1,9 @@
 //! Recognises a record that is given twice, as by files that overlap or a collector that resent it.
 
-use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::time::{Duration, SystemTime};
+
+use ahash::{AHasher, HashMap, HashSet};
 
 use crate::record::RequestRecord;
 
@@ -51,7 +52,7 @@ impl Duplicates {
 
 /// The fingerprint is made from values and not from text, since a collector may write a record in another way.
 fn fingerprint(record: &RequestRecord) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = AHasher::default();
     let RequestRecord { route, path, model, class, labels, service_tier, upstream_addr, .. } =
         record;
     (record.time.0, route, path, model, class, labels, service_tier, upstream_addr)

@@ -49,18 +49,24 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
         Self { on_record, summary, lines_ended: 0, line, error: None, is_at_end: false }
     }
 
-    /// What was read before an error is still searched.
+    /// `log` must be valid UTF-8. What was read before an error is still searched.
     pub fn scan(&mut self, mut log: impl Read) -> io::Result<()> {
-        let mut text = Vec::new();
+        let mut buffer = Vec::new();
         loop {
-            let read = log.by_ref().take(READ_BYTES).read_to_end(&mut text);
+            let read = log.by_ref().take(READ_BYTES).read_to_end(&mut buffer);
             self.is_at_end = !matches!(read, Ok(count) if count as u64 == READ_BYTES);
-            let limit = text.len() - if self.is_at_end { 0 } else { MAX_RECORD_BYTES };
-            let searched = self.search(&text, limit, 0);
+            // A read may end inside a character. Parsing text is faster than parsing bytes, in which
+            // each string must be checked by itself.
+            let text = str::from_utf8(&buffer)
+                .or_else(|error| str::from_utf8(&buffer[..error.valid_up_to()]));
+            let text = text.map_err(io::Error::other)?;
+            let limit =
+                text.len().saturating_sub(if self.is_at_end { 0 } else { MAX_RECORD_BYTES });
+            let searched = self.search(text, limit, 0);
             if self.is_at_end {
                 return read.map(drop);
             }
-            text.drain(..searched);
+            buffer.drain(..searched);
         }
     }
 
@@ -74,11 +80,11 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
     }
 
     /// Takes what begins before `limit`, and returns where it stopped. `depth` counts enclosing strings.
-    fn search(&mut self, text: &[u8], limit: usize, depth: usize) -> usize {
+    fn search(&mut self, text: &str, limit: usize, depth: usize) -> usize {
         let mut position = 0;
         while position < limit {
-            let rest = &text[position..text.len().min(position + MAX_RECORD_BYTES)];
-            position += match rest[0] {
+            let rest = &text[position..text.floor_char_boundary(position + MAX_RECORD_BYTES)];
+            position += match rest.as_bytes()[0] {
                 b'\n' if depth == 0 => {
                     self.end_line();
                     1
@@ -89,8 +95,9 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
                     self.take_object(rest, depth, is_last)
                 }
                 _ => {
-                    let length = memchr2(b'{', b'\n', &rest[1..]).map_or(rest.len(), |at| at + 1);
-                    self.skip(&rest[..length])
+                    let length =
+                        memchr2(b'{', b'\n', &rest.as_bytes()[1..]).map_or(rest.len(), |at| at + 1);
+                    self.skip(&rest.as_bytes()[..length])
                 }
             };
         }
@@ -98,19 +105,19 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
     }
 
     /// `text` begins with `{`. Returns how much of it was taken.
-    fn take_object(&mut self, text: &[u8], depth: usize, is_last: bool) -> usize {
+    fn take_object(&mut self, text: &str, depth: usize, is_last: bool) -> usize {
         self.line.is_indented.get_or_insert(false);
-        if text[1..].trim_ascii_start().starts_with(b"\\") && depth < MAX_NESTED_STRINGS {
-            return self.take_rest_of_string(text, depth);
+        if text[1..].trim_ascii_start().starts_with('\\') && depth < MAX_NESTED_STRINGS {
+            return self.take_rest_of_string(text.as_bytes(), depth);
         }
-        let mut records = serde_json::Deserializer::from_slice(text).into_iter();
+        let mut records = serde_json::Deserializer::from_str(text).into_iter();
         match records.next() {
             Some(Ok(record)) => {
                 (self.on_record)(record);
                 self.summary.records += 1;
                 self.line.has_record = true;
                 self.error = None;
-                let taken = &text[..records.byte_offset()];
+                let taken = &text.as_bytes()[..records.byte_offset()];
                 self.lines_ended +=
                     if depth == 0 { memchr_iter(b'\n', taken).count() as u64 } else { 0 };
                 return taken.len();
@@ -119,7 +126,7 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
                 self.summary.cut = Some("it is cut short".into());
             }
             Some(Err(error)) => {
-                let start = &text[..text.len().min(128)];
+                let start = &text.as_bytes()[..text.len().min(128)];
                 let unspaced = start.iter().filter(|byte| !byte.is_ascii_whitespace());
                 self.line.has_broken_record |= unspaced.take(RECORD_START.len()).eq(RECORD_START);
                 if error.is_data() && memmem::find(start, b"\"route\"").is_some() {
@@ -139,7 +146,7 @@ impl<F: FnMut(RequestRecord)> Scanner<F> {
         let escaped = &text[..end];
         match serde_json::from_slice::<String>(&[b"\"", escaped, b"\""].concat()) {
             Ok(unescaped) => {
-                self.search(unescaped.as_bytes(), unescaped.len(), depth + 1);
+                self.search(&unescaped, unescaped.len(), depth + 1);
                 escaped.len()
             }
             Err(_) => self.skip(escaped),

@@ -117,6 +117,12 @@ fn a_document_of_many_megabytes_on_one_line_is_read_whole() {
 }
 
 #[test]
+fn a_read_that_ends_inside_a_character_or_at_a_bad_byte_loses_nothing() {
+    let log = ["€".repeat(2_000_000).as_bytes(), b"\xff\n", clean_log().as_bytes()].concat();
+    assert_reads_as_clean(&log, 1);
+}
+
+#[test]
 fn damage_is_named_in_every_output_and_the_rest_is_read() {
     let (many, clean) = (log_of((0..700).map(|_| stream("m", 1.0))), clean_log());
     let packed = gzip(&many);
@@ -218,7 +224,7 @@ proptest! {
     }
 
     #[test]
-    fn no_text_before_a_record_hides_it_or_causes_a_panic(text in r#"[{}\[\]":,\\ \na1]{0,60}"#) {
+    fn no_text_before_a_record_hides_it_or_causes_a_panic(text in r#"[{}\[\]":,\\ \na1é€]{0,60}"#) {
         let report = read(format!("{text}\n{}", clean_log()).as_bytes(), by_model());
         prop_assert_eq!(report.analysis.requests, 2);
     }
