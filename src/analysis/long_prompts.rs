@@ -9,6 +9,8 @@ use crate::record::{RequestRecord, as_millis};
 
 /// Beyond this many, those whose prompts stand out least are dropped.
 const MAX_RECORDS: usize = 10_000;
+/// This many are kept whatever their prompts, since the first records of a log do not show what is typical.
+const MIN_RECORDS: usize = 100;
 /// A request that had its answer sooner cannot have caused a gap of a second.
 const MIN_WAIT: Duration = Duration::from_millis(600);
 /// A prompt is far longer than usual at this multiple of its route's typical one.
@@ -50,9 +52,8 @@ impl LongPrompts {
                 mean.count += f64::from(size.is_some());
             }
         }
-        if record.wait_for_output() >= MIN_WAIT
-            && self.length_factor(row.route, record) > self.min_length_factor
-        {
+        let stands_out = || self.length_factor(row.route, record) > self.min_length_factor;
+        if record.wait_for_output() >= MIN_WAIT && (self.kept.len() < MIN_RECORDS || stands_out()) {
             self.kept.push((row.route, record.clone()));
         }
         if self.kept.len() > MAX_RECORDS {

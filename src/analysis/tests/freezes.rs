@@ -80,7 +80,8 @@ fn a_cause_has_a_long_prompt_whose_prefill_fits() {
             ..stream("m", 3000.0)
         };
         change(&mut suspect);
-        freezes(three_frozen().into_iter().chain([starting(start, suspect)]))
+        // A request with a short output ends before the streams that it froze, and is logged first.
+        freezes([starting(start, suspect)].into_iter().chain(three_frozen()))
             .remove(0)
             .cause
             .is_some()
