@@ -13,6 +13,8 @@ mod server;
 
 mod admin;
 
+mod findings;
+
 mod analysis;
 
 mod proxy;

@@ -90,6 +90,22 @@ pub fn shortened(text: &str, max_characters: usize) -> String {
     }
 }
 
+/// Escapes the characters that have no shape of their own, so that text from a peer cannot act on a
+/// terminal or reverse the text around it.
+pub fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        // A combining mark is escaped only at the start of a string, so a letter goes before it.
+        let is_visible =
+            matches!(character, ' '..='~') || format!("a{character}").escape_debug().count() == 2;
+        match is_visible {
+            true => printable.push(character),
+            false => printable.extend(character.escape_default()),
+        }
+    }
+    printable
+}
+
 /// `a`, `a and b`, or `a, b and c`.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     match Vec::from_iter(items).split_last() {

@@ -16,7 +16,7 @@ use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -28,7 +28,7 @@ use crate::metrics::{CHUNK_BYTES, Metrics, ScrapeFormat};
 use crate::net::{DescriptorBudget, is_local_name};
 use crate::proxy::{Heartbeat, WaitingRequests, WorkerQueries};
 use body::{PageBody, UnsentPages};
-use live::{Counts, Filter, LivePage, Sources};
+use live::{Conclusions, Counts, Filter, LivePage, Sources};
 use window::{History, SNAPSHOT_INTERVAL};
 
 /// However many pages are open, the workers are asked for their waiting requests only this often.
@@ -44,6 +44,9 @@ pub struct Admin {
     worker_queries: WorkerQueries,
     /// The workers' last answer, and when they gave it.
     waiting: Mutex<Option<(Instant, WaitingRequests)>>,
+    /// The last analysis of the recent records. There is none until the page is opened.
+    conclusions: Mutex<Option<Conclusions>>,
+    started: Instant,
     /// For each route.
     base_urls: Mutex<BTreeMap<String, String>>,
     /// The patterns of `admin_hosts`, if the listener is on loopback. Otherwise it serves any name.
@@ -88,6 +91,8 @@ impl Admin {
             workers,
             worker_queries,
             waiting: Mutex::default(),
+            conclusions: Mutex::default(),
+            started: Instant::now(),
             base_urls: Mutex::default(),
             hosts: Mutex::default(),
             history: Mutex::new(history),
@@ -159,14 +164,20 @@ impl Admin {
         last_answer.take_if(|(asked, _)| now >= *asked + WORKER_QUERY_INTERVAL);
         let (_, waiting) =
             last_answer.get_or_insert_with(|| (now, self.worker_queries.waiting_requests()));
+        let (kept, mut conclusions) = (self.sinks.recent.copy(), self.conclusions.lock());
+        conclusions.take_if(|conclusions| now >= conclusions.expires);
+        let conclusions = conclusions.get_or_insert_with(|| Conclusions::new(&kept, waiting, now));
         let (snapshot, history) = (self.metrics.snapshot(), self.history.lock());
-        let (recent, base_urls) = (self.sinks.recent.all(), self.base_urls.lock().clone());
+        let base_urls = self.base_urls.lock().clone();
         let sources = Sources {
-            counts: Counts::new(&snapshot, &history, now),
-            recent: &recent,
+            counts: Counts::new(&snapshot, &history, Instant::now()),
+            kept: &kept,
             waiting,
+            conclusions,
             base_urls: &base_urls,
             is_draining: self.is_draining.load(Relaxed),
+            now: SystemTime::now(),
+            uptime: self.started.elapsed(),
         };
         let json = serde_json::to_vec(&LivePage::new(&sources, filter))?;
         let chunks = Vec::from_iter(json.chunks(CHUNK_BYTES).map(|chunk| Ok(chunk.to_vec())));

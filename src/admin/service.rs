@@ -37,11 +37,16 @@ const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The live page: each file's path, type and content.
-const PAGE: [(&str, &str, &str); 13] = [
+const PAGE: [(&str, &str, &str); 18] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/theme.css", STYLE, THEME),
     ("/page.css", STYLE, include_str!("page/page.css")),
     ("/page.js", SCRIPT, include_str!("page/page.js")),
+    ("/feed.js", SCRIPT, include_str!("page/feed.js")),
+    ("/ticker.js", SCRIPT, include_str!("page/ticker.js")),
+    ("/status.js", SCRIPT, include_str!("page/status.js")),
+    ("/lists.js", SCRIPT, include_str!("page/lists.js")),
+    ("/dialog.js", SCRIPT, include_str!("page/dialog.js")),
     ("/state.js", SCRIPT, include_str!("page/state.js")),
     ("/view.js", SCRIPT, include_str!("page/view.js")),
     ("/patch.js", SCRIPT, include_str!("page/patch.js")),

@@ -54,18 +54,13 @@ impl Capacity {
         budget: impl Fn(Slo) -> f64,
         counts: impl Fn(&Row) -> bool,
     ) -> Self {
-        let on_route = rows.iter().map(|row| OpenRequests {
-            at_start: row.get(Number::Concurrency).unwrap_or_default() as f32,
-            mean: row.mean_concurrency().unwrap_or_default() as f32,
-        });
-        let find = |counted_over, open: Vec<OpenRequests>| {
+        let find = |counted_over: CountedOver| {
+            let open = counted_over.open_requests(rows);
             let limits = [Slo::Ttft, Slo::Tpot].into_iter().filter_map(|slo| {
                 let mut levels = BTreeMap::<u64, Share>::new();
                 for (row, open) in rows.iter().zip(&open).filter(|(row, _)| counts(row)) {
-                    // A request waits for those that are ahead of it, and decodes beside later ones too.
-                    let level = if slo == Slo::Ttft { open.at_start } else { open.mean };
                     if let Some(was_slow) = row.was_slow_for(slo) {
-                        let share = levels.entry(level.round() as u64).or_default();
+                        let share = levels.entry(level(slo, open)).or_default();
                         *share = *share + was_slow.into();
                     }
                 }
@@ -83,9 +78,33 @@ impl Capacity {
             };
             (capacity, limit.map_or(0.0, |limit| limit.evidence))
         };
-        let (route, route_evidence) = find(CountedOver::Route, on_route.collect());
-        let (own, own_evidence) = find(CountedOver::Group, open_requests(rows.iter().copied()));
+        let (route, route_evidence) = find(CountedOver::Route);
+        let (own, own_evidence) = find(CountedOver::Group);
         if own_evidence > route_evidence + MIN_EVIDENCE { own } else { route }
+    }
+
+    /// The concurrency of each of the group's rows, counted as it is for this capacity.
+    pub fn concurrency_of(&self, rows: &[&Row]) -> Vec<u64> {
+        let open = self.counted_over.open_requests(rows);
+        open.iter().map(|open| level(self.slo.unwrap_or(Slo::Ttft), open)).collect()
+    }
+}
+
+/// A request waits for those that are ahead of it, and decodes beside later ones too.
+fn level(slo: Slo, open: &OpenRequests) -> u64 {
+    (if slo == Slo::Ttft { open.at_start } else { open.mean }).round() as u64
+}
+
+impl CountedOver {
+    fn open_requests(self, rows: &[&Row]) -> Vec<OpenRequests> {
+        let on_route = |row: &&Row| OpenRequests {
+            at_start: row.get(Number::Concurrency).unwrap_or_default() as f32,
+            mean: row.mean_concurrency().unwrap_or_default() as f32,
+        };
+        match self {
+            Self::Route => rows.iter().map(on_route).collect(),
+            Self::Group => open_requests(rows.iter().copied()),
+        }
     }
 }
 
@@ -98,7 +117,7 @@ impl Limit {
                 *within = *within + share;
                 let beyond = all - *within;
                 let evidence = beyond.evidence_above(all.value())
-                    + complement(*within).evidence_above(1.0 - all.value());
+                    + within.complement().evidence_above(1.0 - all.value());
                 Some(Self { slo, concurrency, within: *within, beyond, evidence })
             })
         };
@@ -115,8 +134,4 @@ impl Limit {
         let limit = limits().max_by(|a, b| excess(a).total_cmp(&excess(b)))?;
         (excess(&limit) > 0.0).then_some(Self { evidence: clearest.evidence, ..limit })
     }
-}
-
-fn complement(share: Share) -> Share {
-    Share { part: share.whole - share.part, ..share }
 }

@@ -13,13 +13,13 @@ use super::counts::{Counts, TokenTotals};
 use super::freeze::{Freeze, FreezeFinder};
 use super::grading::logged_results;
 use super::group::Group;
-use super::incident::{self, Incident, IncidentIndex};
+use super::incident::{self, Incident, IncidentIndex, TroubleRules};
 use super::key::GroupKey;
 use super::names::{IndexMap, Names};
 use super::options::Options;
 use super::period::{Hole, holes, without_strays};
 use super::retries::RetryFinder;
-use super::row::{Ids, Row, partition, timestamp, unix_millis};
+use super::row::{Ids, OutcomeKind, Row, partition, timestamp, unix_millis};
 use super::split::{Replacement, Split};
 use super::tail::Tail;
 use super::worst::{WorstRequestFinder, WorstRequests};
@@ -62,6 +62,9 @@ pub struct Analysis {
     pub rows: Vec<Row>,
     #[serde(skip)]
     pub options: Options,
+    /// By the id of the route.
+    #[serde(skip)]
+    trouble_rules: BTreeMap<u16, TroubleRules>,
 }
 
 #[derive(Serialize)]
@@ -119,10 +122,15 @@ impl Dataset {
             ids,
             if grading.is_given() { results } else { logged_results(record) },
         );
-        self.freezes.add(record, &row);
+        self.freezes.add(record, ids.route, Some(ids.group));
         self.retries.add(record, &row);
         self.worst_requests.add(record);
         self.rows.push(row);
+    }
+
+    /// Takes what is known so far of a request that is still open. Only freezes are found from it.
+    pub fn add_open(&mut self, record: &RequestRecord) {
+        self.freezes.add(record, self.names.routes.id_of(&record.route), None);
     }
 
     pub fn analyse(self) -> Analysis {
@@ -138,8 +146,13 @@ impl Dataset {
 
         let routes = partition(&rows, |row| row.route);
         let are_graded = options.grading.is_given();
-        let find_incidents = |rows: &Vec<&Row>| incident::find(rows, &keys, &names, are_graded);
-        let mut incidents = Vec::from_iter(routes.values().flat_map(find_incidents));
+        let trouble_rules = BTreeMap::from_iter(
+            routes.iter().map(|(route, rows)| (*route, TroubleRules::for_route(rows, are_graded))),
+        );
+        let incidents = routes.values().zip(trouble_rules.values());
+        let incidents =
+            incidents.flat_map(|(rows, rules)| incident::find(rows, rules, &keys, &names));
+        let mut incidents = Vec::from_iter(incidents);
         incidents.sort_by_key(|incident| incident.start.0);
         let index = IncidentIndex::new(&incidents);
         let tail = Tail::of(rows.iter().filter(|row| index.of(row).is_none()), &keys);
@@ -147,6 +160,7 @@ impl Dataset {
         let (by_group, mut retries) = (partition(&rows, |row| row.group), retries.by_group());
         let summarise = |((&id, rows), counts): ((&u16, &Vec<&Row>), Counts)| Group {
             retries: retries.remove(&id).unwrap_or_default(),
+            slow: rows.iter().filter(|row| is_slow(row, &trouble_rules)).count() as u64,
             ..Group::new((id, keys[usize::from(id)].clone()), counts, rows, &index, period.clone())
         };
         let mut groups = Vec::from_iter(by_group.iter().zip(groups.into_values()).map(summarise));
@@ -176,17 +190,28 @@ impl Dataset {
                 .collect(),
             rows,
             options,
+            trouble_rules,
         }
     }
 }
 
 impl Analysis {
+    /// Whether a request got output, and missed an SLO or else took far longer than usual.
+    pub fn is_slow(&self, row: &Row) -> bool {
+        is_slow(row, &self.trouble_rules)
+    }
+
     /// Of groups that fared alike, the busiest comes first.
     pub fn worst_groups_first(&self) -> Vec<&Group> {
         let mut groups = Vec::from_iter(&self.groups);
         groups.sort_by(|a, b| b.harm().total_cmp(&a.harm()));
         groups
     }
+}
+
+fn is_slow(row: &Row, rules: &BTreeMap<u16, TroubleRules>) -> bool {
+    matches!(row.outcome_kind, OutcomeKind::Ok | OutcomeKind::Cancelled)
+        && rules.get(&row.route).and_then(|rules| rules.is_slow(row)) == Some(true)
 }
 
 impl Totals {

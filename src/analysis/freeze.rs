@@ -1,7 +1,7 @@
 //! Finds freezes: the gaps of a second or more that several of a backend's streams began together.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::ops::RangeInclusive;
 
 use serde::Serialize;
 
@@ -9,10 +9,9 @@ use super::key::GroupKey;
 use super::long_prompts::LongPrompts;
 use super::names::Names;
 use super::percentiles::median;
-use super::row::{Row, timestamp};
-use crate::record::{RequestRecord, Timestamp, as_millis};
+use super::row::{timestamp, unix_millis};
+use crate::record::{NOTICEABLE_GAP, RequestRecord, Timestamp, as_millis};
 
-const MIN_GAP: Duration = Duration::from_secs(1);
 const MIN_STREAMS: usize = 3;
 /// Gaps began together if they are this close. A server may start a few more streams before it stops.
 const TOLERANCE_MILLIS: f64 = 250.0;
@@ -36,12 +35,33 @@ pub struct Freeze {
     /// How many times as long as usual that prompt was.
     #[serde(skip)]
     pub prompt_factor: Option<f64>,
+    /// When the first and the last of the gaps began, in Unix milliseconds.
+    #[serde(skip)]
+    gap_starts: RangeInclusive<f64>,
+}
+
+impl Freeze {
+    /// Whether this is the record of one of the streams that froze.
+    pub fn includes(&self, record: &RequestRecord) -> bool {
+        long_gap(record).is_some_and(|(start, _)| self.gap_starts.contains(&start))
+            && (record.route.as_str(), record.upstream_addr)
+                == (self.key.route(), self.upstream_addr)
+    }
+}
+
+/// The start in Unix milliseconds and the length of a stream's longest gap, if a user would notice it.
+fn long_gap(record: &RequestRecord) -> Option<(f64, f64)> {
+    // A pause of the proxy stops all of its streams together too.
+    let gap = record.max_gap_sample().filter(|gap| gap.at_least() >= NOTICEABLE_GAP)?;
+    let offset = as_millis(record.client_upload + record.max_gap_start?);
+    Some((unix_millis(record.time.0) as f64 + offset, as_millis(gap.value)))
 }
 
 /// A stream's longest gap.
 struct LongGap {
     backend: (u16, Option<SocketAddr>),
-    group: u16,
+    /// `None` if the stream is still open.
+    group: Option<u16>,
     /// In Unix milliseconds.
     start: f64,
     millis: f64,
@@ -54,18 +74,15 @@ pub struct FreezeFinder {
 }
 
 impl FreezeFinder {
-    pub fn add(&mut self, record: &RequestRecord, row: &Row) {
-        self.prompts.add(record, row);
-        // A pause of the proxy stops all of its streams together too.
-        let gap = record.max_gap_sample().filter(|gap| gap.at_least() >= MIN_GAP);
-        if let Some((gap, start)) = gap.zip(record.max_gap_start) {
-            self.gaps.push(LongGap {
-                backend: (row.route, record.upstream_addr),
-                group: row.group,
-                start: row.start as f64 + as_millis(record.client_upload + start),
-                millis: as_millis(gap.value),
-            });
-        }
+    pub fn add(&mut self, record: &RequestRecord, route: u16, group: Option<u16>) {
+        self.prompts.add(record, route);
+        let backend = (route, record.upstream_addr);
+        self.gaps.extend(long_gap(record).map(|(start, millis)| LongGap {
+            backend,
+            group,
+            start,
+            millis,
+        }));
     }
 
     /// In order of time. `keys` has the key of each group.
@@ -91,7 +108,7 @@ impl FreezeFinder {
         };
         let cause =
             self.prompts.cause_of(is_on_backend, &(start..start + duration_ms), TOLERANCE_MILLIS);
-        let keys = gaps.iter().map(|gap| &keys[usize::from(gap.group)]);
+        let keys = gaps.iter().filter_map(|gap| Some(&keys[usize::from(gap.group?)]));
         Some(Freeze {
             start: timestamp(start as u64),
             duration_ms,
@@ -100,6 +117,7 @@ impl FreezeFinder {
             upstream_addr,
             cause: cause.map(|(record, _)| record.clone()),
             prompt_factor: cause.map(|(_, factor)| factor),
+            gap_starts: gaps.first()?.start..=gaps.last()?.start,
         })
     }
 }

@@ -38,6 +38,9 @@ pub struct Group {
     pub comparison: Option<Comparison>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_split: Option<Turnover>,
+    /// The requests that got output, and missed an SLO or else took far longer than usual.
+    #[serde(skip)]
+    pub slow: u64,
     /// The `group` of its rows.
     #[serde(skip)]
     pub id: u16,
@@ -62,7 +65,8 @@ pub struct TimeSpent {
 }
 
 impl Group {
-    /// `rows` are the group's own, in order of time. The result has no retries and no comparison.
+    /// `rows` are the group's own, in order of time. The result has no retries, no comparison and no
+    /// slow requests.
     pub(super) fn new(
         (id, key): (u16, GroupKey),
         counts: Counts,
@@ -103,19 +107,20 @@ impl Group {
             },
             comparison: None,
             at_split: None,
+            slow: 0,
             id,
             counts,
         }
     }
 
-    /// The share of the requests that fared badly, by which groups are ranked. Failures may also be
-    /// misses, so the larger count is taken.
+    /// The requests that failed, were given up or were slow.
+    pub fn harmed(&self) -> u64 {
+        self.counts.failed() + self.counts.given_up + self.slow
+    }
+
+    /// Groups are ranked by this.
     pub fn harm(&self) -> f64 {
-        let counts = &self.counts;
-        let missed =
-            counts.attainment.values().map(|attainment| attainment.graded - attainment.met);
-        let logged = counts.slo_missed.values().copied().filter(|_| counts.attainment.is_empty());
-        self.severity(missed.chain(logged).fold(counts.failed() + counts.given_up, u64::max))
+        self.severity(self.harmed())
     }
 
     /// The share that this many are of its requests, less for a group so small that one is a large share.

@@ -64,6 +64,11 @@ impl GroupKey {
         Self(shared)
     }
 
+    /// The key of an incident or a freeze always has its route. Any other may have none, which gives "".
+    pub fn route(&self) -> &str {
+        self.0.iter().find(|(by, _)| *by == GroupBy::Route).map_or("", |(_, route)| route)
+    }
+
     /// How a sentence names the group. The name of a route or a model speaks for itself.
     pub fn title(&self) -> String {
         let part = |(by, value): &(GroupBy, String)| match by {

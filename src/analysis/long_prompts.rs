@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::row::{Row, unix_millis};
+use super::row::unix_millis;
 use crate::record::{RequestRecord, as_millis};
 
 /// Beyond this many, those whose prompts stand out least are dropped.
@@ -44,17 +44,17 @@ impl GeometricMean {
 }
 
 impl LongPrompts {
-    pub fn add(&mut self, record: &RequestRecord, row: &Row) {
-        for route in [Some(row.route), None] {
+    pub fn add(&mut self, record: &RequestRecord, route: u16) {
+        for route in [Some(route), None] {
             let typical = self.typical.entry(route).or_default().iter_mut();
             for (mean, size) in typical.zip([record.input_tokens, record.request_bytes]) {
                 mean.logarithms += size.map_or(0.0, |size| (size as f64).ln_1p());
                 mean.count += f64::from(size.is_some());
             }
         }
-        let stands_out = || self.length_factor(row.route, record) > self.min_length_factor;
+        let stands_out = || self.length_factor(route, record) > self.min_length_factor;
         if record.wait_for_output() >= MIN_WAIT && (self.kept.len() < MIN_RECORDS || stands_out()) {
-            self.kept.push((row.route, record.clone()));
+            self.kept.push((route, record.clone()));
         }
         if self.kept.len() > MAX_RECORDS {
             self.keep_longest(MAX_RECORDS * 3 / 4);

@@ -10,6 +10,7 @@
 
 mod blocks;
 mod capacity;
+mod carrier;
 mod cause;
 mod change;
 mod concurrency;
@@ -25,6 +26,8 @@ mod names;
 mod options;
 mod percentiles;
 mod period;
+mod phase;
+mod recovery;
 mod retries;
 mod row;
 mod service;
@@ -34,11 +37,13 @@ mod tail;
 #[cfg(test)]
 pub mod tests;
 mod thresholds;
+mod usual;
 mod workload;
 mod worst;
 
 pub use blocks::{Difference, MIN_SAMPLES, Statistic};
 pub use capacity::CountedOver;
+pub use carrier::Carrier;
 pub use cause::{Explanation, Factor, Load};
 pub use change::{Change, Comparison, Subject, Verdict};
 pub use counts::{Attainment, describe_failure};
@@ -51,7 +56,10 @@ pub use key::{GroupBy, GroupKey};
 pub use options::Options;
 pub use percentiles::Percentiles;
 pub use period::Hole;
-pub use row::{Number, OutcomeKind, Row, partition, timestamp};
+pub use phase::slow_phase;
+pub use recovery::Recovery;
+pub use row::{Number, OutcomeKind, Row, partition, timestamp, unix_millis};
 pub use service::Service;
+pub use usual::{Timing, UsualTimes};
 pub use workload::{Measure, Workload, WorkloadChange};
 pub use worst::first_token_wait;

@@ -232,9 +232,9 @@ impl Row {
     }
 
     /// In milliseconds. `None` if the provider reported no times.
-    pub(super) fn phase(&self, phase: TtftPhase) -> Option<f64> {
+    pub(super) fn phases(&self) -> Option<EnumMap<TtftPhase, f64>> {
         let ttft = self.get(Number::Ttft).filter(|_| self.phases.values().any(|part| *part > 0))?;
-        Some(ttft * f64::from(self.phases[phase]) / 255.0)
+        Some(self.phases.map(|_, part| ttft * f64::from(part) / 255.0))
     }
 
     /// Whether the request was too slow for an SLO. `None` if it failed first, or has no result.

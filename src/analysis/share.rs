@@ -15,6 +15,11 @@ impl Share {
         self.part as f64 / self.whole.max(1) as f64
     }
 
+    /// The requests that did not have the property.
+    pub fn complement(self) -> Self {
+        Self { part: self.whole - self.part, ..self }
+    }
+
     /// The logarithm of how much likelier these counts are at their own share than at `usual`.
     /// Returns zero unless their share is the higher.
     pub fn evidence_above(self, usual: f64) -> f64 {

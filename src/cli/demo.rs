@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{parse_otlp_endpoint, print_stderr, table};
@@ -11,11 +10,13 @@ use crate::config::connectable;
 use crate::config::{ListenAddress, NonZeroDuration};
 use crate::demo::{self, BALANCED, PROVIDERS};
 use crate::export::{Diagnostics, LogFormat, RecentRequests};
-use crate::measure::Delivery;
-use crate::record::{Distribution, Outcome, RequestRecord, Statistics};
+use crate::record::{Distribution, Outcome, RequestRecord, RequestStatus, Statistics};
+use crate::text;
 
 /// By then every provider has finished a few streams.
 const FIRST_TABLE_DELAY: Duration = Duration::from_secs(4);
+/// A row covers this many of its provider's latest streams.
+const MAX_STREAMS: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -76,16 +77,15 @@ impl Screen {
             "TO ANSWER",
             "MAX GAP",
             "TOKENS/S",
-            "DELIVERY",
+            "STATUS",
         ])];
-        let latest = recent.latest();
-        let succeeded =
-            latest.iter().map(Arc::as_ref).filter(|record| record.outcome == Outcome::Ok);
-        rows.extend(PROVIDERS.iter().map(|provider| {
-            let records = succeeded.clone().filter(|record| record.route == provider.name);
-            row(provider.name, &Statistics::from_records(records))
-        }));
-        let by_label = label_rows(succeeded.filter(|record| record.route == BALANCED));
+        let kept = recent.copy();
+        let succeeded = |route| {
+            let latest = kept.ring.of_route(route).rev().map(|request| &*request.record);
+            Vec::from_iter(latest.filter(|record| record.outcome == Outcome::Ok).take(MAX_STREAMS))
+        };
+        rows.extend(PROVIDERS.iter().map(|provider| row(provider.name, &succeeded(provider.name))));
+        let by_label = label_rows(&succeeded(BALANCED));
         let text = format!(
             "{}\n{}\n  Medians of what the proxy measured in the latest streams.\n\n",
             table::render(&rows, 1..6),
@@ -100,14 +100,18 @@ impl Screen {
     }
 }
 
-fn row(provider: &str, statistics: &Statistics) -> Vec<String> {
-    let delivery =
-        match (statistics.most_common_verdict(), statistics.most_common_buffering_cause()) {
-            (Some(delivery @ (Delivery::Buffered | Delivery::Bursty)), Some(cause)) => {
-                format!("{} ({})", <&str>::from(delivery), <&str>::from(cause))
-            }
-            (delivery, _) => delivery.map_or("-", Into::into).to_owned(),
-        };
+fn row(provider: &str, records: &[&RequestRecord]) -> Vec<String> {
+    let statistics = Statistics::from_records(records.iter().copied());
+    let statuses = records.iter().map(|record| RequestStatus::of(record));
+    let commonest = statuses
+        .clone()
+        .max_by_key(|status| statuses.clone().filter(|other| other == status).count());
+    let status = match (commonest, statistics.most_common_buffering_cause()) {
+        (Some(status @ (RequestStatus::Buffered | RequestStatus::Bursty)), Some(cause)) => {
+            format!("{} ({})", text::name(status), text::name(cause))
+        }
+        (status, _) => status.map_or("-", text::name).to_owned(),
+    };
     vec![
         provider.to_owned(),
         statistics.requests.to_string(),
@@ -115,14 +119,14 @@ fn row(provider: &str, statistics: &Statistics) -> Vec<String> {
         table::time(statistics.time_to_answer.median()),
         table::time(statistics.max_gap.median()),
         table::number(statistics.tokens_per_second.median()),
-        delivery,
+        status,
     ]
 }
 
 /// A row for each value of each label, with the parts of its TTFT.
-fn label_rows<'a>(records: impl Iterator<Item = &'a RequestRecord>) -> Vec<Vec<String>> {
+fn label_rows(records: &[&RequestRecord]) -> Vec<Vec<String>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for record in records {
+    for &record in records {
         for (name, value) in &record.labels {
             groups
                 .entry(format!("{name}={}", value.as_deref().unwrap_or("-")))

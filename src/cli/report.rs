@@ -13,6 +13,7 @@ use super::{ignore_closed_pipe, print_stderr, table, time_argument};
 use crate::analysis::{Grading, GroupBy, Options};
 use crate::config::{Config, DEFAULT_OBJECTIVE, NonZeroDuration, Objective, Slo, SloTarget};
 use crate::report::{Report, ReportBuilder, html, log, tables};
+use crate::text;
 
 #[derive(clap::Args)]
 #[command(after_help = "A TIME is an RFC 3339 time, a date (in UTC), or an age such as 7d.")]
@@ -141,9 +142,9 @@ fn build(files: &[PathBuf], options: Options) -> anyhow::Result<Report> {
         read.with_context(|| format!("cannot read {name}"))?;
     }
     progress.set_message("computing");
-    let report = builder.finish().map_err(|error| anyhow!(table::printable(&error.to_string())))?;
+    let report = builder.finish().map_err(|error| anyhow!(text::printable(&error.to_string())))?;
     for warning in &report.logs.warnings {
-        progress.suspend(|| print_stderr(&format!("warning: {}\n", table::printable(warning))));
+        progress.suspend(|| print_stderr(&format!("warning: {}\n", text::printable(warning))));
     }
     Ok(report)
 }
@@ -166,14 +167,13 @@ fn progress_bar(files: &[PathBuf]) -> anyhow::Result<ProgressBar> {
 fn render(report: &Report) -> String {
     let Report { analysis, findings, .. } = report;
     let (verdict, findings) = findings.split_at(analysis.options.grading.is_given().into());
-    let mut text =
-        String::from_iter(verdict.iter().map(|verdict| table::printable(&verdict.text) + "\n\n"));
+    let mut text = String::from_iter(verdict.iter().map(|verdict| format!("{verdict}\n\n")));
     text += &(table::wrap(&report.scope()) + "\n");
     for section in tables::of_groups(analysis).into_iter().chain(tables::of_requests(analysis)) {
         let rows = section
             .rows
             .iter()
-            .map(|row| row.iter().map(|cell| table::printable(&cell.text)).collect());
+            .map(|row| row.iter().map(|cell| text::printable(&cell.text)).collect());
         let rows = Vec::from_iter([section.header].into_iter().chain(rows));
         text += &format!("\n{}\n{}", section.title, table::render(&rows, section.numeric));
         if !section.note.is_empty() {
@@ -182,7 +182,7 @@ fn render(report: &Report) -> String {
     }
     text += if findings.is_empty() { "" } else { "\nFindings\n" };
     for finding in findings {
-        let finding = table::wrap(&table::printable(&finding.to_string()));
+        let finding = table::wrap(&finding.to_string());
         text += &format!("  - {}\n", finding.replace('\n', "\n    "));
     }
     text

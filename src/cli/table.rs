@@ -49,15 +49,3 @@ pub fn wrap(text: &str) -> String {
     }
     lines.join("\n")
 }
-
-/// Escapes control characters, so that text from a peer cannot act on the terminal.
-pub fn printable(text: &str) -> String {
-    let escape = |character: char| {
-        if character.is_control() {
-            character.escape_default().to_string()
-        } else {
-            character.into()
-        }
-    };
-    text.chars().map(escape).collect()
-}

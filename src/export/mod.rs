@@ -16,7 +16,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use diagnostics::{Diagnostics, LogFormat};
-pub use recent::{RecentRequest, RecentRequests};
+pub use recent::{KeptRequests, LIST_LENGTH, RecentRequest, RecentRequests, slowest_since};
 
 use crate::config::Config;
 use crate::metrics::Metrics;

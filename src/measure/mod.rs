@@ -66,7 +66,7 @@ pub use request::{Operation, OperationClassifier, RequestInfo, RequestScanner};
 pub use response::{BodyKind, ResponseObserver};
 pub use retry_after::retry_after;
 pub use sample::Sample;
-pub use timeline::{Gap, GapEndedBy, MIN_CLIENT_WAIT};
+pub use timeline::{Gap, GapEndedBy, MIN_CLIENT_WAIT, Timeline};
 pub use websocket::{Sender, SocketEnd, SocketEvent, SocketReader, TurnEvent};
 
 /// The most bytes of a peer's text, such as a model name, that are kept.

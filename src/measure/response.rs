@@ -13,6 +13,7 @@ use super::generation::{BodyTraits, Generation, MeasureOptions, TokenWait};
 use super::measurements::Measurements;
 use super::memory::MemoryBudget;
 use super::request::RequestInfo;
+use super::timeline::Timeline;
 use super::websocket::TurnMessage;
 use super::{Arrival, Observation, Unmeasured, catch_panic};
 
@@ -191,6 +192,10 @@ impl ResponseObserver {
 
     pub fn client_wait(&self) -> Duration {
         self.generation.timeline().client_wait
+    }
+
+    pub fn timeline(&self) -> &Timeline {
+        self.generation.timeline()
     }
 
     pub fn has_token(&self) -> bool {

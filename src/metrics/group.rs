@@ -107,15 +107,10 @@ impl SeriesGroup {
 
     /// The open inference requests.
     pub fn in_flight(&self) -> u64 {
-        self.sum_gauges(|gauge| matches!(gauge, Gauge::InFlight(kind, _) if kind.is_inference()))
-    }
-
-    pub fn stalled(&self) -> u64 {
-        self.sum_gauges(|gauge| matches!(gauge, Gauge::Stalled(_)))
-    }
-
-    fn sum_gauges(&self, is_included: fn(&Gauge) -> bool) -> u64 {
-        let included = self.gauges.iter().filter(|(gauge, _)| is_included(gauge));
-        included.map(|(_, value)| *value as u64).sum()
+        let open = self.gauges.iter().filter_map(|(gauge, value)| match gauge {
+            Gauge::InFlight(kind, _) if kind.is_inference() => Some(*value as u64),
+            _ => None,
+        });
+        open.sum()
     }
 }

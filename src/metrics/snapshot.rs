@@ -21,7 +21,6 @@ pub struct SetSnapshot {
     pub created: Instant,
     /// The open inference requests.
     pub in_flight: u64,
-    pub stalled: u64,
     /// Streams that stalled, and have ended without failing.
     pub past_stalls: u64,
 }
@@ -36,7 +35,6 @@ impl SetSnapshot {
             samples,
             created: series.created,
             in_flight: series.in_flight(),
-            stalled: series.stalled(),
             past_stalls: series.past_stalls,
         }
     }

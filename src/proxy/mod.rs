@@ -46,7 +46,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 pub use heartbeat::Heartbeat;
-pub use waiting::{WaitingRequests, WorkerQueries};
+pub use waiting::{WaitingGroup, WaitingRequests, WorkerQueries};
 
 use crate::config::Config;
 use crate::export::Sinks;
@@ -84,7 +84,7 @@ impl Proxy {
         let worker_config =
             watch::Sender::new(WorkerConfig { snapshot, stage: DrainStage::Serving });
         let shared = Arc::new(Shared::new(metrics, sinks, connector)?);
-        shared.memory.set_limit(max_memory);
+        shared.set_max_memory(max_memory);
         // This respects CPU affinity and a container's CPU limit.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         shared.metrics.set_workers(cores);
@@ -109,7 +109,7 @@ impl Proxy {
 
     /// Requests that arrive from now on get this config.
     pub fn reconfigure(&self, config: Config) {
-        self.shared.memory.set_limit(config.max_memory);
+        self.shared.set_max_memory(config.max_memory);
         let snapshot = ConfigSnapshot::new(config, &self.shared.metrics, &self.drop_thread);
         self.worker_config.send_modify(|config| config.snapshot = snapshot);
     }

@@ -63,8 +63,10 @@ impl OpenRequests {
     pub fn waiting(&self, now: Instant) -> WaitingRequests {
         let mut waiting = WaitingRequests::default();
         for (_, tap) in self.taps.borrow().iter() {
-            // A deferred read can only end a wait, so the other taps need not measure theirs.
-            if tap.driver().requests().any(|request| request.wait(now).is_some()) {
+            // A tap must first measure the reads that it has deferred, which the others are spared.
+            let is_wanted =
+                |request: &Request| request.wait(now).is_some() || request.had_long_gap();
+            if tap.driver().requests().any(is_wanted) {
                 tap.with_driver(|driver, _| {
                     driver.requests().for_each(|request| waiting.add(request, now))
                 });

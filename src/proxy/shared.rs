@@ -36,6 +36,11 @@ impl Shared {
         })
     }
 
+    pub fn set_max_memory(&self, max_memory: Option<usize>) {
+        self.memory.set_limit(max_memory);
+        self.sinks.recent.set_max_memory(max_memory);
+    }
+
     /// Counts one more request as in flight, unless there are `limit` already.
     pub fn try_admit(&self, limit: usize) -> bool {
         let increment = |count| (count < limit).then_some(count + 1);

@@ -4,57 +4,74 @@
 //! has the live page open.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
-use crate::record::as_millis;
-use crate::request::{Request, WaitingRequest};
+use crate::request::{Awaited, OpenRequest, Request, Wait};
 
-/// Each worker describes this many requests of each model, and only counts the others.
-const MAX_REQUESTS_PER_MODEL: usize = 10;
-/// Each worker describes the requests of this many models.
-const MAX_MODELS: usize = 200;
+/// Each worker describes this many requests of each group, and gives only the waits of the others.
+const MAX_DESCRIBED_PER_GROUP: usize = 10;
+/// Beyond this many groups on a worker, each route's further requests are one group.
+const MAX_GROUPS: usize = 200;
+/// Each worker describes this many of the streams that have had a long gap.
+const MAX_STREAMS_WITH_GAPS: usize = 200;
 /// A worker that has not answered by then is left out.
 const REPLY_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct WaitingRequests {
-    /// By route and model.
-    pub longest: BTreeMap<(String, String), Vec<WaitingRequest>>,
-    /// How many hang on each route.
-    pub hanging: BTreeMap<String, u64>,
+    /// By a hash of the names that the group's requests share, which saves copying those.
+    pub groups: BTreeMap<u64, WaitingGroup>,
+    /// The open streams that are in a long gap, or have had one.
+    pub with_long_gap: Vec<OpenRequest>,
+}
+
+/// The waiting requests that have one route, model and set of labels.
+#[derive(Default)]
+pub struct WaitingGroup {
+    pub waits: Vec<Wait>,
+    /// Those that have waited longest. There is always one.
+    pub longest: Vec<OpenRequest>,
 }
 
 impl WaitingRequests {
     pub(super) fn add(&mut self, request: &Request, now: Instant) {
-        let Some(wait) = request.wait(now) else { return };
-        let (route, model) = request.route_and_model();
-        let key = (route.to_owned(), model.to_owned());
-        if wait.is_hanging {
-            *self.hanging.entry(route.to_owned()).or_default() += 1;
+        let wait = request.wait(now);
+        let is_in_gap = wait.is_some_and(|wait| wait.awaited == Awaited::NextToken);
+        if (is_in_gap || request.had_long_gap()) && self.with_long_gap.len() < MAX_STREAMS_WITH_GAPS
+        {
+            self.with_long_gap.push(request.describe(now));
         }
-        if self.longest.len() < MAX_MODELS || self.longest.contains_key(&key) {
-            let (list, wait_ms) = (self.longest.entry(key).or_default(), as_millis(wait.length));
-            let place = list.partition_point(|other| other.wait_ms >= wait_ms);
-            if place < MAX_REQUESTS_PER_MODEL {
-                list.truncate(MAX_REQUESTS_PER_MODEL - 1);
-                list.insert(place, request.describe(wait));
-            }
+        let Some(wait) = wait else { return };
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        let mut key = hasher.hash_one(request.names());
+        if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
+            key = hasher.hash_one(request.route());
+        }
+        let WaitingGroup { waits, longest } = self.groups.entry(key).or_default();
+        waits.push(wait);
+        let place = longest
+            .partition_point(|other| other.wait.is_some_and(|other| other.length >= wait.length));
+        if place < MAX_DESCRIBED_PER_GROUP {
+            longest.truncate(MAX_DESCRIBED_PER_GROUP - 1);
+            longest.insert(place, request.describe(now));
         }
     }
 
     fn append(&mut self, other: Self) {
-        for (key, list) in other.longest {
-            self.longest.entry(key).or_default().extend(list);
+        for (key, other) in other.groups {
+            let group = self.groups.entry(key).or_default();
+            group.waits.extend(other.waits);
+            group.longest.extend(other.longest);
         }
-        for (route, count) in other.hanging {
-            *self.hanging.entry(route).or_default() += count;
-        }
+        self.with_long_gap.extend(other.with_long_gap);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &WaitingRequest> {
-        self.longest.values().flatten()
+    /// The requests of each group that have waited longest.
+    pub fn longest(&self) -> impl Iterator<Item = &OpenRequest> {
+        self.groups.values().flat_map(|group| &group.longest)
     }
 }
 

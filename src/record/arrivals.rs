@@ -9,7 +9,7 @@ use super::time::millis;
 use super::whole_number::whole_list;
 
 /// A user notices a gap of this length, whatever the SLOs are.
-const NOTICEABLE_GAP: Duration = Duration::from_secs(1);
+pub const NOTICEABLE_GAP: Duration = Duration::from_secs(1);
 
 /// The number of token events in each of up to 128 slots of time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

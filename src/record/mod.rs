@@ -5,6 +5,7 @@ mod arrivals;
 mod distribution;
 mod phases;
 mod statistics;
+mod status;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -18,10 +19,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use arrivals::Arrivals;
+pub use arrivals::{Arrivals, NOTICEABLE_GAP};
 pub use distribution::{Distribution, PERCENTILES, nearest_index, untrusted_percentiles};
 pub use phases::{PROVIDER_ROUNDING, TtftPhase};
 pub use statistics::Statistics;
+pub use status::RequestStatus;
 pub use time::{Timestamp, as_millis};
 pub use trace::{SpanContext, TraceId, TraceParent, logged_trace_id};
 
@@ -278,6 +280,12 @@ impl RequestRecord {
 
     pub fn duration_sample(&self) -> Sample {
         Sample { value: self.duration, lag: self.lags.duration }
+    }
+
+    /// The ids by which the request can be found elsewhere, with the provider's own first.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        let ids = [&self.upstream_request_id, &self.response_id, &self.trace_id];
+        ids.into_iter().filter_map(Option::as_deref)
     }
 
     pub fn end_time(&self) -> SystemTime {

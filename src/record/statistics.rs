@@ -58,10 +58,6 @@ impl Statistics {
         self.verdicts[Delivery::Buffered] + self.verdicts[Delivery::Bursty]
     }
 
-    pub fn most_common_verdict(&self) -> Option<Delivery> {
-        most_common(&self.verdicts)
-    }
-
     pub fn most_common_buffering_cause(&self) -> Option<BufferingCause> {
         most_common(&self.buffering_causes)
     }

@@ -39,7 +39,6 @@ fn statistics_count_every_request_but_take_durations_only_from_successes() {
     assert_eq!((all.requests, all.ttft.median()), (4, Some(2.0)));
     assert_eq!((all.duration.median(), all.output_tokens.median()), (Some(6.0), Some(30.0)));
     assert_eq!((all.judged_streams(), all.buffered_or_bursty_streams()), (3, 2));
-    assert_eq!(all.most_common_verdict(), Some(Delivery::Buffered));
     assert_eq!(all.most_common_buffering_cause(), None);
     assert_eq!(all.throughput(Duration::from_secs(4)), 25.0);
 }

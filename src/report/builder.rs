@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use anyhow::{bail, ensure};
 use serde::Serialize;
 
-use super::findings::{self, Finding};
 use super::log::{self, Duplicates};
 use crate::analysis::{Analysis, Dataset, GroupBy, Options, timestamp};
+use crate::findings::{self, Finding};
 use crate::record::RequestRecord;
 use crate::text;
 

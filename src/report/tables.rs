@@ -18,7 +18,8 @@ use crate::text::{self, Tone};
 const MAX_ROWS: usize = 100;
 /// The proxy logs no longer text, but an edited log may have one.
 const MAX_CELL_CHARACTERS: usize = 300;
-const NO_VALUE: &str = "-";
+pub const NO_VALUE: &str = "-";
+pub const ID_COLUMN: &str = "Provider's id";
 
 pub struct Table {
     pub title: &'static str,
@@ -116,10 +117,11 @@ pub fn of_groups(analysis: &Analysis) -> Vec<Table> {
             change_columns(),
         ),
         table(
-            "Outcomes",
-            "Given up: the client left before any output. Failures miss an SLO, as do hangs that pass it.",
-            outcome_columns(analysis),
+            "SLOs",
+            "Failures miss an SLO, as do hangs that pass it.",
+            Slo::VARIANTS.iter().flat_map(|slo| slo_columns(*slo, analysis)).collect(),
         ),
+        table("Outcomes", "Given up: the client left before any output.", outcome_columns()),
         table(
             "Speed",
             "Duration and output are of the requests that succeeded. A * marks too few requests to trust.",
@@ -139,7 +141,7 @@ pub fn of_groups(analysis: &Analysis) -> Vec<Table> {
     tables.into_iter().flatten().collect()
 }
 
-fn outcome_columns(analysis: &Analysis) -> Vec<Column<'static, Group>> {
+fn outcome_columns() -> Vec<Column<'static, Group>> {
     let outcome =
         |group: &Group, outcome| group.counts.outcomes.get(&outcome).copied().unwrap_or(0);
     let streams = |verdict, tone| {
@@ -147,7 +149,7 @@ fn outcome_columns(analysis: &Analysis) -> Vec<Column<'static, Group>> {
             Cell::new(tone, group.counts.verdicts.get(&verdict).copied().map(text::count))
         }
     };
-    let mut columns = vec![
+    vec![
         column("Requests", |group: &Group| Cell::plain(text::count(group.counts.requests))),
         column("OK", move |group| Cell::plain(text::count(outcome(group, Outcome::Ok)))),
         column("Failed", |group: &Group| Cell::faults(Tone::Bad, group.counts.failed())),
@@ -161,9 +163,7 @@ fn outcome_columns(analysis: &Analysis) -> Vec<Column<'static, Group>> {
         column("Smooth", streams(Delivery::Smooth, Tone::Plain)),
         column("Buffered", streams(Delivery::Buffered, Tone::Warning)),
         column("Bursty", streams(Delivery::Bursty, Tone::Warning)),
-    ];
-    columns.extend(Slo::VARIANTS.iter().flat_map(|slo| slo_columns(*slo, analysis)));
-    columns
+    ]
 }
 
 fn slo_columns(slo: Slo, analysis: &Analysis) -> [Column<'static, Group>; 3] {
@@ -205,7 +205,7 @@ fn slo_columns(slo: Slo, analysis: &Analysis) -> [Column<'static, Group>; 3] {
 
 fn speed_columns() -> Vec<Column<'static, Group>> {
     let percentile = |title: &str, number: Number, name: &'static str| {
-        column(format!("{title} {name}").trim(), move |group: &Group| {
+        column(format!("{title} {name}"), move |group: &Group| {
             let percentiles = &group.numbers[&number];
             let value = percentiles.get(name).map(|value| number.format(value));
             match percentiles.too_few_samples.contains(&name) {
@@ -216,13 +216,13 @@ fn speed_columns() -> Vec<Column<'static, Group>> {
     };
     vec![
         percentile("TTFT", Number::Ttft, "p50"),
-        percentile("", Number::Ttft, "p90"),
-        percentile("", Number::Ttft, "p99"),
+        percentile("TTFT", Number::Ttft, "p90"),
+        percentile("TTFT", Number::Ttft, "p99"),
         percentile("Max gap", Number::MaxGap, "p99"),
         percentile("Tokens/s", Number::TokensPerSecond, "p50"),
         percentile("Output", Number::OutputTokens, "p50"),
         percentile("Duration", Number::Duration, "p50"),
-        percentile("", Number::Duration, "p99"),
+        percentile("Duration", Number::Duration, "p99"),
     ]
 }
 
@@ -326,7 +326,7 @@ pub fn of_requests(analysis: &Analysis) -> Vec<Table> {
             });
             let right = vec![
                 column("Outcome", outcome_cell),
-                column("Provider's id", |record: &RequestRecord| {
+                column(ID_COLUMN, |record: &RequestRecord| {
                     Cell::plain(
                         record.upstream_request_id.clone().or_else(|| record.response_id.clone()),
                     )

@@ -54,8 +54,8 @@ pub use error::RequestError;
 pub use event::{Event, SloResult, Update};
 pub use evidence::{Evidence, failure_result};
 pub use policy::Policy;
-pub use wait::Awaited;
-pub use waiting::WaitingRequest;
+pub use wait::{Awaited, Wait};
+pub use waiting::OpenRequest;
 
 use crate::measure::{Operation, Sample};
 use crate::now::Now;

@@ -1,21 +1,24 @@
-//! Decides when an open request's wait for its upstream is worth showing, and when it is a hang.
+//! Decides when an open request's wait for its upstream is worth showing.
 
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::config::{Class, Slo};
+use crate::config::Class;
 use crate::measure::TokenWait;
+use crate::record::NOTICEABLE_GAP;
 
-/// A shorter wait is over before anybody could read about it.
+/// A shorter wait for the first output is over before anybody could read about it.
 const NOTABLE_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Wait {
     pub length: Duration,
+    /// The part of it since the upstream last reported progress, as it does while a tool runs.
+    pub silence: Duration,
     pub awaited: Awaited,
-    /// It has passed the threshold of its SLO, or a stream's `stall_after`.
-    pub is_hanging: bool,
+    /// The silence of a stream has lasted for its class's `stall_after`.
+    pub is_past_stall_after: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -23,37 +26,34 @@ pub struct Wait {
 pub enum Awaited {
     FirstToken,
     NextToken,
-    /// No stream was asked for.
+    /// The response is no stream, so only its end can be timed.
     Response,
 }
 
 impl Wait {
-    /// `None` if it is too short to mention.
+    /// `None` if the wait is too short to mention.
     pub(super) fn for_token(wait: TokenWait, class: &Class) -> Option<Self> {
-        let (awaited, slo) = if wait.is_gap {
-            (Awaited::NextToken, Slo::MaxGap)
-        } else {
-            (Awaited::FirstToken, Slo::Ttft)
+        let TokenWait { current: length, silence, .. } = wait;
+        let (awaited, notable) = match wait.is_gap {
+            true => (Awaited::NextToken, NOTICEABLE_GAP),
+            false => (Awaited::FirstToken, NOTABLE_WAIT),
         };
-        let is_hanging = wait.silence >= class.stall_after || has_passed(wait.current, class, slo);
-        (is_hanging || wait.current >= NOTABLE_WAIT).then_some(Self {
-            length: wait.current,
-            awaited,
-            is_hanging,
-        })
-    }
-
-    /// A whole response may rightly take minutes, so only an SLO can say that it hangs.
-    pub(super) fn for_response(length: Duration, class: &Class) -> Option<Self> {
-        let is_hanging = has_passed(length, class, Slo::Duration);
-        (is_hanging || length >= class.stall_after).then_some(Self {
+        let is_past_stall_after = silence >= class.stall_after;
+        (is_past_stall_after || length >= notable).then_some(Self {
             length,
-            awaited: Awaited::Response,
-            is_hanging,
+            silence,
+            awaited,
+            is_past_stall_after,
         })
     }
-}
 
-fn has_passed(wait: Duration, class: &Class, slo: Slo) -> bool {
-    class.slos[slo].is_some_and(|target| wait > target.threshold.max(NOTABLE_WAIT))
+    /// A whole response may rightly take minutes, so `stall_after` does not apply to it.
+    pub(super) fn for_response(length: Duration) -> Option<Self> {
+        (length >= NOTABLE_WAIT).then_some(Self {
+            length,
+            silence: length,
+            awaited: Awaited::Response,
+            is_past_stall_after: false,
+        })
+    }
 }

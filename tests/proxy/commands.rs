@@ -80,7 +80,8 @@ fn the_demo_tells_its_providers_apart() {
         ("buffering", "buffered"),
         ("bursty", "bursty ("),
         ("batching", "smooth"),
-        ("voice", "undetermined"),
+        ("stalling", "stalled"),
+        ("voice", "ok"),
     ] {
         let row = stdout.lines().rfind(|line| line.trim_start().starts_with(provider)).unwrap();
         assert!(row.contains(verdict), "{stdout}");

@@ -1,6 +1,6 @@
 //! Reads what happened within a window out of the metrics.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -9,22 +9,15 @@ use strum::VariantArray;
 use crate::admin::window::{History, Windowed};
 use crate::config::Slo;
 use crate::measure::{Delivery, ErrorReason, ExponentialHistogram};
-use crate::metrics::{
-    CancelPhase, Counter, Gauge, Histogram, LabelSet, OTHER_VALUE, SetSnapshot, Snapshot,
-};
-use crate::record::Outcome;
+use crate::metrics::{CancelPhase, Counter, Gauge, Histogram, LabelSet, SetSnapshot, Snapshot};
+use crate::record::{Outcome, RequestRecord};
 use crate::request::SloResult;
-
-/// Fewer samples do not show what is usual.
-const MIN_USUAL_SAMPLES: u64 = 5;
 
 /// The metrics now, and earlier.
 pub struct Counts<'a> {
     snapshot: &'a Snapshot,
     history: &'a History,
     now: Instant,
-    /// The routes and models that have series.
-    models: BTreeSet<(&'a str, &'a str)>,
 }
 
 /// The inference requests of one label set, or of several together.
@@ -43,7 +36,6 @@ pub struct Traffic {
     /// Streams that stalled, and have ended without failing.
     pub past_stalls: u64,
     pub in_flight: u64,
-    pub stalled: u64,
     /// Streams with a verdict other than `undetermined`.
     pub judged: u64,
     pub buffered: u64,
@@ -56,10 +48,8 @@ pub struct RouteActivity {
     pub other_requests: u64,
     pub errors: BTreeMap<ErrorReason, u64>,
     pub slos: Vec<SloStatus>,
-    /// For each model with any request: how many failed or were given up.
-    pub unserved_by_model: BTreeMap<String, u64>,
-    /// The highest p99 TTFT of its models, in seconds.
-    pub usual_ttft: Option<f64>,
+    /// How long a time the counts cover.
+    pub period: Duration,
 }
 
 /// From the exact counters.
@@ -93,7 +83,6 @@ impl Traffic {
     pub fn of(series: &SetSnapshot) -> Self {
         let mut traffic = Self {
             in_flight: series.in_flight,
-            stalled: series.stalled,
             abandoned_wait: series
                 .samples(Histogram::AbandonedWait)
                 .map_or(0.0, ExponentialHistogram::sum),
@@ -123,6 +112,22 @@ impl Traffic {
         traffic
     }
 
+    /// Counts a request of a model that had no label set.
+    pub fn add_record(&mut self, record: &RequestRecord) {
+        self.requests += 1;
+        self.given_up += u64::from(record.was_given_up());
+        if record.outcome.is_failure() {
+            *self.failed.entry(record.outcome).or_default() += 1;
+        }
+        if let Some(status @ 300..) = record.status {
+            *self.statuses.entry(status).or_default() += 1;
+        }
+        let is = |delivery| u64::from(record.delivery == Some(delivery));
+        self.buffered += is(Delivery::Buffered);
+        self.bursty += is(Delivery::Bursty);
+        self.judged += is(Delivery::Buffered) + is(Delivery::Bursty) + is(Delivery::Smooth);
+    }
+
     pub fn unserved(&self) -> u64 {
         self.failed.values().sum::<u64>() + self.given_up
     }
@@ -138,7 +143,6 @@ impl Traffic {
         self.abandoned_wait += other.abandoned_wait;
         self.past_stalls += other.past_stalls;
         self.in_flight += other.in_flight;
-        self.stalled += other.stalled;
         self.judged += other.judged;
         self.buffered += other.buffered;
         self.bursty += other.bursty;
@@ -147,33 +151,46 @@ impl Traffic {
 
 impl<'a> Counts<'a> {
     pub fn new(snapshot: &'a Snapshot, history: &'a History, now: Instant) -> Self {
-        let models =
-            snapshot.keys().filter_map(|labels| labels.get("route").zip(labels.get("model")));
-        Self { snapshot, history, now, models: models.collect() }
+        Self { snapshot, history, now }
     }
 
-    /// The value of the `model` label that a model's requests are counted under.
-    pub(super) fn model_label<'b>(&self, route: &str, model: &'b str) -> &'b str {
-        if self.models.contains(&(route, model)) { model } else { OTHER_VALUE }
+    /// How long each route's models have had labels of their own.
+    pub(super) fn label_ages(&self) -> BTreeMap<(&'a str, &'a str), Duration> {
+        let mut ages = BTreeMap::new();
+        for (labels, series) in self.snapshot {
+            if let Some(key) = labels.get("route").zip(labels.get("model")) {
+                let age: &mut Duration = ages.entry(key).or_default();
+                *age = self.now.saturating_duration_since(series.created).max(*age);
+            }
+        }
+        ages
     }
 
+    /// With a `route`, only the label sets of that one are read.
     pub(super) fn windows(
         &self,
         length: Duration,
+        route: Option<&str>,
     ) -> impl Iterator<Item = (&'a LabelSet, Windowed)> {
         let sets = self.snapshot.iter().map(|(labels, series)| (&**labels, series));
+        let sets = sets.filter(move |(labels, _)| route.is_none() || labels.get("route") == route);
         sets.map(move |(labels, series)| {
             (labels, self.history.window(labels, series, self.now, length))
         })
     }
 
-    pub(super) fn by_route(&self, length: Duration) -> BTreeMap<&'a str, RouteActivity> {
+    pub(super) fn by_route(
+        &self,
+        length: Duration,
+        only: Option<&str>,
+    ) -> BTreeMap<&'a str, RouteActivity> {
         let mut routes = BTreeMap::<_, RouteActivity>::new();
-        for (labels, Windowed { series, .. }) in self.windows(length) {
+        for (labels, Windowed { series, period }) in self.windows(length, only) {
             let Some(route) = labels.get("route").map(|name| routes.entry(name).or_default())
             else {
                 continue;
             };
+            route.period = route.period.max(period);
             for (counter, count) in series.counters() {
                 match counter {
                     Counter::Errors(reason) => _ = route.errors.insert(reason, count),
@@ -185,25 +202,12 @@ impl<'a> Counts<'a> {
             }
             match (labels.get("class"), labels.get("model")) {
                 (Some(class), None) => route.slos.extend(slo_statuses(class, &series)),
-                (_, Some(model)) => {
-                    let traffic = Traffic::of(&series);
-                    route.traffic.add(&traffic);
-                    route.usual_ttft =
-                        route.usual_ttft.into_iter().chain(usual_ttft(&series)).reduce(f64::max);
-                    if traffic.requests > 0 {
-                        *route.unserved_by_model.entry(model.to_owned()).or_default() +=
-                            traffic.unserved();
-                    }
-                }
+                (_, Some(_)) => route.traffic.add(&Traffic::of(&series)),
                 _ => {}
             }
         }
         routes
     }
-}
-
-fn usual_ttft(series: &SetSnapshot) -> Option<f64> {
-    series.samples(Histogram::Ttft).filter(|ttft| ttft.count() >= MIN_USUAL_SAMPLES)?.quantile(0.99)
 }
 
 fn slo_statuses(class: &str, series: &SetSnapshot) -> impl Iterator<Item = SloStatus> {

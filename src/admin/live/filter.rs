@@ -1,12 +1,18 @@
 //! What the reader has narrowed the page to. The page's own URL has the same query.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use percent_encoding::percent_decode_str;
 
 use crate::config::UNKNOWN_VALUE;
+use crate::record::{Labels, RequestRecord};
+
+/// A search finds an id by this many of its characters, or by the whole of it.
+const MIN_ID_PART: usize = 8;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Filter {
-    /// In lower case. Each must be part of the route, the class, the model or a label.
+    /// In lower case. Each must be part of the route, the class, the model, a label or an id.
     words: Vec<String>,
     pub route: Option<String>,
     pub model: Option<String>,
@@ -14,6 +20,8 @@ pub struct Filter {
     pub list: RequestList,
     /// Whether to list requests that are not inference.
     pub shows_other: bool,
+    /// When the request began that the reader has opened.
+    pub opened: Option<SystemTime>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, strum::EnumString)]
@@ -30,9 +38,20 @@ pub struct Names<'a> {
     pub route: &'a str,
     pub class: &'a str,
     pub model: &'a str,
-    /// The `model` label that it is counted under, which may be `other`.
-    pub model_label: &'a str,
-    pub labels: Vec<(&'a str, &'a str)>,
+    pub labels: &'a Labels,
+    /// Present if these are the names of one request, which its ids find too.
+    pub record: Option<&'a RequestRecord>,
+}
+
+impl<'a> Names<'a> {
+    pub fn of(record: &'a RequestRecord) -> Self {
+        let RequestRecord { route, class, model, labels, .. } = record;
+        Self { route, class, model, labels, record: Some(record) }
+    }
+
+    pub fn label(&self, name: &str) -> &'a str {
+        self.labels.get(name).and_then(Option::as_deref).unwrap_or(UNKNOWN_VALUE)
+    }
 }
 
 impl Filter {
@@ -51,6 +70,11 @@ impl Filter {
                     .extend(value.split_once('=').map(|(name, value)| (name.into(), value.into()))),
                 "list" => filter.list = value.parse().unwrap_or_default(),
                 "other" => filter.shows_other = true,
+                "request" => {
+                    let nanos = u64::from_str_radix(&value, 16).ok();
+                    filter.opened =
+                        nanos.and_then(|nanos| UNIX_EPOCH.checked_add(Duration::from_nanos(nanos)));
+                }
                 _ => {}
             }
         }
@@ -58,22 +82,25 @@ impl Filter {
     }
 
     pub fn matches(&self, names: &Names) -> bool {
-        let value_of = |name: &str| {
-            names.labels.iter().find(|label| label.0 == name).map_or(UNKNOWN_VALUE, |label| label.1)
-        };
         self.route.as_ref().is_none_or(|route| route == names.route)
-            && self
-                .model
-                .as_ref()
-                .is_none_or(|model| model == names.model || model == names.model_label)
-            && self.labels.iter().all(|(name, value)| value_of(name) == value)
+            && self.model.as_ref().is_none_or(|model| model == names.model)
+            && self.labels.iter().all(|(name, value)| names.label(name) == value)
             && (self.words.is_empty() || self.matches_words(names))
     }
 
-    fn matches_words(&self, Names { route, class, model, labels, .. }: &Names) -> bool {
+    fn matches_words(&self, names: &Names) -> bool {
+        let Names { route, class, model, labels, record } = names;
         let labels =
-            String::from_iter(labels.iter().map(|(name, value)| format!(" {name}={value}")));
+            String::from_iter(labels.keys().map(|name| format!(" {name}={}", names.label(name))));
         let text = format!("{route} {class} {model}{labels}").to_lowercase();
-        self.words.iter().all(|word| text.contains(word))
+        // A short word such as `70b` is part of many ids by chance.
+        let is_in_id = |word: &str| {
+            let mut ids = record.iter().flat_map(|record| record.ids());
+            ids.any(|id| {
+                id.eq_ignore_ascii_case(word)
+                    || (word.len() >= MIN_ID_PART && id.to_lowercase().contains(word))
+            })
+        };
+        self.words.iter().all(|word| text.contains(word) || is_in_id(word))
     }
 }

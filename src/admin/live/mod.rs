@@ -1,76 +1,88 @@
 //! The data behind the live page. It holds no prompt, output or credential.
 //!
-//! Figures come from the metrics, single requests from the recent records, and hangs from the
-//! workers. `page/types.d.ts` describes the same data to the page's scripts.
+//! Counts and percentiles come from the metrics, and open requests from the workers. Causes come from
+//! `analysis`, which is given the ring of recent records. `page/types.d.ts` describes the same data
+//! to the page's scripts.
 
 mod activity;
+mod advice;
+mod causes;
+mod conclusions;
 mod filter;
-mod health;
+mod freezes;
 mod models;
+mod problem;
+mod rate_limits;
+mod request_row;
 mod requests;
+mod route_problems;
 mod routes;
+mod sources;
+mod stalls;
+mod symptoms;
 #[cfg(test)]
 mod tests;
-
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 pub use activity::Counts;
+pub use conclusions::Conclusions;
 pub use filter::Filter;
+pub use sources::Sources;
 
 use super::window::WINDOW;
-use crate::export::RecentRequest;
-use crate::proxy::WaitingRequests;
-use crate::request::WaitingRequest;
+use crate::analysis::unix_millis;
+use crate::export::slowest_since;
+use freezes::FreezeChart;
 use models::ModelRow;
-use requests::RequestRow;
+use request_row::RequestRow;
 use routes::RouteRow;
+use stalls::Stalls;
 
 /// Those in trouble are shown first, and then the busiest.
 const MAX_MODELS: usize = 200;
 
-/// All that the page is made from.
-pub struct Sources<'a> {
-    pub counts: Counts<'a>,
-    pub recent: &'a [RecentRequest],
-    pub waiting: &'a WaitingRequests,
-    /// For each configured route.
-    pub base_urls: &'a BTreeMap<String, String>,
-    pub is_draining: bool,
-}
-
+/// Times are in Unix milliseconds.
 #[derive(Serialize)]
 pub struct LivePage<'a> {
     window_seconds: u64,
+    uptime_seconds: u64,
     is_draining: bool,
     /// No inference request has been seen.
     is_empty: bool,
     /// All of them, whatever the filter, so that it cannot hide trouble.
     routes: Vec<RouteRow>,
+    freeze: Option<FreezeChart<'a>>,
     models: Vec<ModelRow>,
     models_left_out: usize,
-    waiting: Vec<&'a WaitingRequest>,
+    waiting: Vec<RequestRow<'a>>,
     requests: Vec<RequestRow<'a>>,
+    slowest_since: u64,
+    /// The request that the URL names, if it is still kept.
+    opened: Option<RequestRow<'a>>,
 }
 
 impl<'a> LivePage<'a> {
     pub fn new(sources: &Sources<'a>, filter: &Filter) -> Self {
-        let Sources { counts, recent, waiting, base_urls, is_draining } = sources;
-        let routes = routes::rows(counts, waiting, base_urls);
-        let mut models = models::rows(counts, filter);
+        let (kept, stalls) = (sources.kept.all(), Stalls::of(sources));
+        let routes = routes::rows(sources, &stalls);
+        let mut models = models::rows(sources, &kept, &stalls, filter);
         let models_left_out = models.len().saturating_sub(MAX_MODELS);
         models.truncate(MAX_MODELS);
-        let has_inference = recent.iter().any(|request| request.record.operation.is_inference());
         Self {
             window_seconds: WINDOW.as_secs(),
-            is_draining: *is_draining,
-            is_empty: !has_inference && routes.iter().all(|route| route.in_flight == 0),
+            uptime_seconds: sources.uptime.as_secs(),
+            is_draining: sources.is_draining,
+            is_empty: sources.kept.ring.routes().next().is_none()
+                && routes.iter().all(|route| route.in_flight == 0),
             routes,
+            freeze: freezes::latest_chart(sources, filter),
             models,
             models_left_out,
-            waiting: requests::waiting(waiting, filter, counts),
-            requests: requests::ended(recent, filter, counts),
+            waiting: requests::waiting(&stalls, filter),
+            requests: requests::ended(sources, &kept, filter),
+            slowest_since: unix_millis(slowest_since(sources.now).max(sources.ago(sources.uptime))),
+            opened: requests::opened(sources, &kept, &stalls, filter),
         }
     }
 }

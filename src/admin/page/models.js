@@ -1,9 +1,11 @@
 // The table of models: its columns, its order and its rows.
 
-import { labelLink, link, state } from "./state.js";
-import { NO_VALUE, count, element, percent, sum, time, words } from "./view.js";
+import { isTroubled } from "./health.js";
+import { patch } from "./patch.js";
+import { isNarrowed, labelLink, link, state } from "./state.js";
+import { NO_VALUE, count, element, part, percent, rowsOr, sum, time, words } from "./view.js";
 
-/** @import { Model, Route, Tone } from "./types.js" */
+/** @import { Live, Model, Route, Tone } from "./types.js" */
 
 /**
  * @typedef {object} Column
@@ -13,15 +15,17 @@ import { NO_VALUE, count, element, percent, sum, time, words } from "./view.js";
  * @property {(row: Model) => {text: string, note?: string, tone?: Tone}} show
  */
 
+/** The models that are shown until the reader asks for all. */
+const FIRST_MODELS = 8;
 /** Rows that are quicker than this are not put in order of speed. */
 const NOTABLE_MS = 500;
 
 /** @param {Model} row */
 const unserved = (row) => sum(row.failed) + row.given_up;
 
-/** @type {(part: number, whole: number, tone: Tone, note: string) => ReturnType<Column["show"]>} */
-const share = (part, whole, tone, note) =>
-  part > 0 ? { text: percent(part, whole), tone, note } : { text: whole > 0 ? "0%" : NO_VALUE, tone: "quiet" };
+/** @type {(affected: number, whole: number, tone: Tone, note: string) => ReturnType<Column["show"]>} */
+const share = (affected, whole, tone, note) =>
+  affected > 0 ? { text: percent(affected, whole), tone, note } : { text: whole > 0 ? "0%" : NO_VALUE, tone: "quiet" };
 
 /** @param {Model} row */
 function describeFailures({ failed, statuses, given_up: givenUp }) {
@@ -34,7 +38,12 @@ const column = (key, label, value, format) => ({ key, label, value, show: (row) 
 
 /** @type {Column[]} */
 const COLUMNS = [
-  column("requests", "Requests", (row) => row.requests, count),
+  {
+    key: "requests",
+    label: "Requests",
+    value: (row) => row.requests,
+    show: (row) => ({ text: count(row.requests), note: row.is_partial ? "or more" : "" }),
+  },
   {
     key: "failed",
     label: "Failed",
@@ -57,9 +66,10 @@ const COLUMNS = [
   column("total_tokens_per_second", "Total tokens/s", (row) => row.total_tokens_per_second, count),
   {
     key: "buffered",
-    label: "Buffered",
+    label: "Buffered or bursty",
     value: (row) => (row.buffered + row.bursty) / Math.max(row.judged, 1),
-    show: (row) => share(row.buffered + row.bursty, row.judged, "warn", row.bursty > row.buffered ? "bursty" : ""),
+    show: ({ buffered, bursty, judged }) =>
+      share(buffered + bursty, judged, "warn", [buffered && "buffered", bursty && "bursty"].filter(Boolean).join(", ")),
   },
 ];
 
@@ -72,7 +82,7 @@ export const sortOptions = () => [
   ...COLUMNS.flatMap(({ key, label }) => [new Option(`${label} ↓`, `-${key}`), new Option(`${label} ↑`, key)]),
 ];
 
-export function modelHeader() {
+function modelHeader() {
   /** @type {(key: string, label: string, first: string, second: string | null) => HTMLElement} */
   const cell = (key, label, first, second) => {
     const direction = sortOrder() === key ? "ascending" : sortOrder() === `-${key}` ? "descending" : null;
@@ -83,14 +93,14 @@ export function modelHeader() {
 }
 
 /** @param {Model} row */
-const keyOf = (row) => [row.model, row.route, row.class, ...Object.values(row.labels)].join("\n");
+const keyOf = (row) => [row.model, row.route, row.class, ...Object.entries(row.labels)].join("\n");
 
 /**
  * Rows that are alike stay in the order of their names, so that they do not jump about.
  * @param {Model[]} models
  * @param {Route[]} routes
  */
-export function sorted(models, routes) {
+function sorted(models, routes) {
   const byName = [...models].sort((a, b) => keyOf(a).localeCompare(keyOf(b), "en", { numeric: true }));
   const chosen = COLUMNS.find(({ key }) => key === sortOrder().replace(/^-/, ""));
   if (chosen) {
@@ -99,26 +109,25 @@ export function sorted(models, routes) {
     return byName.sort((a, b) => rank(a) - rank(b));
   }
   if (sortOrder() === "name") return byName;
-  const troubled = new Set(routes.filter((route) => route.sentence !== null).map((route) => route.name));
+  const troubled = new Set(routes.filter(isTroubled).map((route) => route.name));
   const failedTenths = (/** @type {Model} */ row) => Math.ceil((10 * unserved(row)) / Math.max(row.requests, 1));
   // In steps of a factor of two, so that noise seldom changes the order.
   const slowness = (/** @type {Model} */ { ttft, max_gap: maxGap }) =>
     Math.round(Math.log2(Math.max(NOTABLE_MS, ttft.p99 ?? 0, maxGap.p99 ?? 0)));
   const trouble = (/** @type {Model} */ row) => Number(troubled.has(row.route));
   return byName.sort(
-    (a, b) => failedTenths(b) - failedTenths(a) || trouble(b) - trouble(a) || slowness(b) - slowness(a),
+    (a, b) => failedTenths(b) - failedTenths(a) || Math.sign(b.stalled) - Math.sign(a.stalled) || trouble(b) - trouble(a) || slowness(b) - slowness(a),
   );
 }
 
 /** @param {Model} row */
-export function modelRow(row) {
-  const labels = Object.entries(row.labels).filter(([, value]) => value !== "unknown");
+function modelRow(row) {
   const about = element(
     "small",
     {},
     link({ route: row.route }, {}, row.route),
     row.class !== "default" && element("span", {}, ` (${row.class})`),
-    ...labels.flatMap(([name, value]) => [" ", labelLink(name, value)]),
+    ...Object.entries(row.labels).flatMap(([name, value]) => [" ", labelLink(name, value)]),
   );
   const cells = COLUMNS.map(({ label, show }) => {
     const { text, note, tone } = show(row);
@@ -126,4 +135,16 @@ export function modelRow(row) {
   });
   const name = element("td", { class: "name" }, link({ route: row.route, model: row.model }, {}, row.model), about);
   return element("tr", { "data-key": keyOf(row) }, name, ...cells);
+}
+
+/** @param {Live} live */
+export function showModels({ routes, models, models_left_out: leftOut }) {
+  const isLong = models.length > FIRST_MODELS + 1;
+  const showsAll = state().has("all") || !isLong;
+  const rows = sorted(models, routes).slice(0, showsAll ? undefined : FIRST_MODELS);
+  patch(part("model-header"), modelHeader());
+  patch(part("models"), rowsOr(rows.map(modelRow), isNarrowed() ? "No model matches." : "No requests in that time."));
+  const toggle = link({ all: showsAll ? null : "1" }, {}, showsAll ? "Show fewer" : `Show all ${models.length}`);
+  const more = element("span", {}, ` ${leftOut} quieter ones are left out: search to find them.`);
+  patch(part("more"), [...(isLong ? [toggle] : []), ...(leftOut > 0 ? [more] : [])]);
 }

@@ -1,17 +1,13 @@
-// Updates the page in place. What has not changed is not touched, so focus and selected text stay.
+// Updates the page in place. What has not changed is not touched, so the focus stays.
+
+import { isolated } from "./view.js";
 
 /** @param {Node} node */
 const keyOf = (node) => (node instanceof Element ? node.getAttribute("data-key") : null);
 
-/** @param {Node} node */
-export function hasSelection(node) {
-  const selection = getSelection();
-  return selection !== null && !selection.isCollapsed && selection.containsNode(node, true);
-}
-
 /**
  * Makes `parent` have children like these. A child with a `data-key` is matched by that, and any other by its place.
- * A child with `data-final` never changes.
+ * A child with `data-final` changes only when that attribute does.
  * @param {Element} parent
  * @param {Node[]} wanted
  */
@@ -25,9 +21,6 @@ export function patch(parent, wanted) {
     return current;
   });
   const kept = new Set(children);
-  const moves = old.filter((node) => kept.has(node)).some((node, index) => node !== children[index]);
-  // Taking a node out, even to put it back, would end a selection in it.
-  if ((moves || old.length > children.length) && hasSelection(parent) && old.some(keyOf)) return;
   for (const node of old) if (!kept.has(node)) node.remove();
   children.forEach((node, index) => {
     const there = parent.childNodes[index] ?? null;
@@ -41,8 +34,8 @@ export function patch(parent, wanted) {
  */
 function update(current, next) {
   if (!(current instanceof Element && next instanceof Element)) {
-    if (current.nodeValue !== next.nodeValue && !hasSelection(current)) current.nodeValue = next.nodeValue;
-  } else if (!current.hasAttribute("data-final")) {
+    if (current.nodeValue !== next.nodeValue) current.nodeValue = next.nodeValue;
+  } else if (!next.hasAttribute("data-final") || current.getAttribute("data-final") !== next.getAttribute("data-final")) {
     for (const name of current.getAttributeNames()) if (!next.hasAttribute(name)) current.removeAttribute(name);
     for (const { name, value } of next.attributes) {
       if (current.getAttribute(name) !== value) current.setAttribute(name, value);
@@ -55,4 +48,4 @@ function update(current, next) {
  * @param {Element} node
  * @param {string} text
  */
-export const setText = (node, text) => patch(node, [new Text(text)]);
+export const setText = (node, text) => patch(node, isolated(text));

@@ -1,83 +1,72 @@
-// A row of the list of requests, and the status that it has there.
+// A row of a list of requests.
 
-import { timeline } from "./timeline.js";
+import { endOf, timeline } from "./timeline.js";
 import { clock, element, time, words } from "./view.js";
 
-/** @import { Ended, Head, Tone, Waiting } from "./types.js" */
-/** @typedef {{label: string, mark: string, tone: Tone}} Status */
-
-const AWAITED = { first_token: "its first token", next_token: "its next token", response: "its response" };
+/** @import { Axis, Request, Tone } from "./types.js" */
 
 /**
- * Each has its own symbol, so that colour is never needed.
- * @param {Ended} request
- * @returns {Status}
+ * Each status has a symbol, so that colour is never needed.
+ * @type {Record<Request["status"], [mark: string, tone: Tone]>}
  */
-function endedStatus({ log, stalled, given_up: isGivenUp }) {
-  const isLate = log.slo_missed.length > 0;
-  if (log.outcome === "http_error") return { label: `HTTP ${log.status}`, mark: "✕", tone: "bad" };
-  if (isGivenUp) return { label: "client gave up", mark: "✕", tone: "bad" };
-  if (log.outcome === "client_cancelled" && !stalled) {
-    return { label: `client cancelled${isLate ? ", over SLO" : ""}`, mark: "○", tone: isLate ? "bad" : "quiet" };
-  }
-  if (log.delivery === "buffered" && log.outcome === "ok") return { label: "buffered", mark: "■", tone: "bad" };
-  if (log.outcome !== "ok" && log.outcome !== "client_cancelled") return { label: words(log.outcome), mark: "✕", tone: "bad" };
-  if (stalled) return { label: "stalled", mark: "▲", tone: "bad" };
-  if (log.delivery === "bursty") return { label: "bursty", mark: "◆", tone: "warn" };
-  if (isLate) return { label: "over SLO", mark: "▲", tone: "bad" };
-  if (log.delivery === "smooth") return { label: "smooth", mark: "✓", tone: "good" };
-  return { label: log.operation === "other" ? "other" : (log.delivery ?? "no stream"), mark: "○", tone: "quiet" };
-}
+const STATUSES = {
+  failed: ["✕", "bad"],
+  "given up": ["✕", "bad"],
+  buffered: ["■", "bad"],
+  stalled: ["▲", "bad"],
+  bursty: ["◆", "warn"],
+  "long gap": ["▲", "warn"],
+  "over SLO": ["▲", "warn"],
+  cancelled: ["○", "quiet"],
+  smooth: ["✓", "good"],
+  ok: ["✓", "good"],
+  waiting: ["…", "warn"],
+  streaming: ["…", "quiet"],
+};
 
-/** @param {Ended | Waiting} request */
-export function statusOf(request) {
-  /** @type {Status} */
-  let status = { label: "waiting", mark: "…", tone: "warn" };
-  if ("log" in request) status = endedStatus(request);
-  else if (request.is_hanging) status = { label: "hanging", mark: "▲", tone: "bad" };
-  return element("span", { class: `verdict ${status.tone}`, "data-mark": status.mark }, status.label);
+/** @param {Request} request */
+export function statusOf({ status, log }) {
+  const [mark, tone] = STATUSES[status];
+  const how = log.outcome === "http_error" ? `HTTP ${log.status}` : words(log.outcome);
+  return element("span", { class: `verdict ${tone}`, "data-mark": mark }, status === "failed" ? `failed: ${how}` : status);
 }
-
-/** @param {Waiting} request */
-export const describeWait = ({ wait_ms: wait, awaited, is_connected: isConnected }) =>
-  `${time(wait)} without ${isConnected ? AWAITED[awaited] : "a connection"}`;
 
 /**
- * An id is unique only until the proxy restarts.
- * @param {Ended} request
+ * The header of a list.
+ * @param {string} when
+ * @param {Node | string} arrivals
+ * @param {string} total
  */
-export const keyOf = ({ id, log }) => `${id} ${log.time}`;
-
-/** @type {(head: Head, subject: string) => HTMLElement} */
-const name = ({ route }, subject) =>
-  element("span", { class: "name" }, element("b", {}, route), " ", element("span", { class: "quiet" }, subject));
-
-/** @param {Ended} request */
-export function endedRow(request) {
-  const { log } = request;
-  return element(
+export const columns = (when, arrivals, total) =>
+  element(
     "div",
-    { class: "request", role: "button", tabindex: 0, "data-key": keyOf(request) },
-    element("span", { class: "when quiet" }, clock(Date.parse(log.time) + request.offsets.end)),
-    name(log, log.operation === "other" ? `${log.method} ${log.path}` : log.model),
-    statusOf(request),
-    element("span", { class: "ttft number" }, time(log.ttft_ms)),
-    element("span", { class: "arrivals", "data-final": "" }, timeline(request)),
-    element("span", { class: "total number" }, time(log.duration_ms)),
+    { class: "request columns", "aria-hidden": "true" },
+    element("span", {}, when),
+    element("span", {}, "Route and model"),
+    element("span", {}, "Status"),
+    element("span", { class: "number" }, "TTFT"),
+    element("span", { class: "arrivals" }, arrivals),
+    element("span", { class: "number" }, total),
   );
-}
 
 /**
- * @param {Waiting} request
- * @param {number} place
+ * @param {Request} request
+ * @param {Axis} [axis] Shared with the other rows. Without it, the row has a scale of its own.
+ * @param {boolean} [isCause] Whether the request caused the freeze that its list is of.
  */
-export function waitingRow(request, place) {
+export function requestRow(request, axis, isCause = false) {
+  const { key, log, open } = request;
+  const subject = log.operation === "other" ? `${log.method} ${log.path}` : log.model;
+  // A timeline with its own scale is drawn once, since a hundred of them would be slow to compare.
+  const isFinal = axis === undefined;
   return element(
     "div",
-    { class: "request", role: "button", tabindex: 0, "data-place": place },
-    element("span", { class: "when quiet" }, "not yet"),
-    name(request, request.model),
-    statusOf(request),
-    element("span", { class: "waited" }, describeWait(request)),
+    { class: "request", role: "button", tabindex: 0, "data-key": key },
+    element("span", { class: "when quiet" }, open ? "not yet" : clock(endOf(request))),
+    element("span", { class: "name" }, element("b", {}, log.route), " ", element("span", { class: "quiet" }, subject)),
+    isCause ? element("span", { class: "verdict bad", "data-mark": "➜" }, "the cause") : statusOf(request),
+    element("span", { class: "ttft number" }, time(log.ttft_ms)),
+    element("span", { class: "arrivals", "data-final": isFinal ? request.status : null }, timeline(request, axis)),
+    element("span", { class: "total number" }, time(log.duration_ms)),
   );
 }

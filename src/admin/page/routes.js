@@ -1,10 +1,11 @@
-// A row of the table of routes, with failures by reason and a mark for each SLO.
+// The table of routes, with failures by reason and a mark for each SLO.
 
 import { HEALTH } from "./health.js";
-import { link, state } from "./state.js";
-import { NO_VALUE, count, element, percent, sum, words } from "./view.js";
+import { patch, setText } from "./patch.js";
+import { isNarrowed, link, state } from "./state.js";
+import { NO_VALUE, age, count, element, part, percent, rowsOr, sum, words } from "./view.js";
 
-/** @import { Route, Slo } from "./types.js" */
+/** @import { Live, Route, Slo } from "./types.js" */
 
 /**
  * @param {Slo} status
@@ -40,7 +41,7 @@ function failures({ errors, given_up: givenUp, requests }) {
 }
 
 /** @param {Route} route */
-export function routeRow(route) {
+function routeRow(route) {
   const { mark, tone } = HEALTH[route.health];
   const marks = route.slos.map((slo) => sloMark(slo, route));
   const slos = marks.length > 0 ? marks : [element("span", { class: "quiet" }, "No SLO is set")];
@@ -64,8 +65,17 @@ export function routeRow(route) {
       "td",
       { "data-label": "In flight" },
       count(route.in_flight),
-      route.hanging > 0 && element("small", { class: "bad" }, `${count(route.hanging)} hanging`),
+      route.stalled > 0 && element("small", { class: "bad" }, `${count(route.stalled)} stalled`),
     ),
     element("td", { class: "slos" }, ...slos),
   );
+}
+
+/** @param {Live} live */
+export function showRoutes({ routes, models, uptime_seconds: uptime, window_seconds: window }) {
+  const isShown = (/** @type {Route} */ { name }) =>
+    !isNarrowed() || name === state().get("route") || models.some((model) => model.route === name);
+  const period = uptime < window ? `Since the start, ${age(uptime)} ago` : `The last ${age(window)}`;
+  setText(part("window"), `${period}. An SLO's percentage is the share of requests that met it.`);
+  patch(part("routes"), rowsOr(routes.filter(isShown).map(routeRow), "No route matches."));
 }

@@ -4,11 +4,30 @@ import { element } from "./view.js";
 
 /** @typedef {Record<string, string | string[] | null>} Changes A value of `null` removes its key. */
 
+/** Marks the entry in the history that an opened request has, so that Back closes it. */
+export const DIALOG_ENTRY = "dialog";
+
 export const state = () => new URLSearchParams(location.search);
 
-/** @param {Changes} changes */
+export const isNarrowed = () => ["q", "route", "model", "label"].some((key) => state().has(key));
+
+/**
+ * Changes the URL, and has the page follow it as it does after Back.
+ * @param {string} url
+ * @param {"pushState" | "replaceState"} how Typing must not fill the browser's history.
+ */
+export function navigate(url, how = "pushState") {
+  history[history.state === DIALOG_ENTRY ? "replaceState" : how](null, "", url);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+/**
+ * Any change closes the request that is open.
+ * @param {Changes} changes
+ */
 export function urlWith(changes) {
   const query = state();
+  query.delete("request");
   for (const [key, values] of Object.entries(changes)) {
     query.delete(key);
     for (const value of [values ?? []].flat()) query.append(key, value);

@@ -5,24 +5,48 @@ export type Tone = "good" | "warn" | "bad" | "quiet";
 
 export interface Live {
   window_seconds: number;
+  uptime_seconds: number;
   is_draining: boolean;
   is_empty: boolean;
   routes: Route[];
+  freeze: Freeze | null;
   models: Model[];
   models_left_out: number;
-  waiting: Waiting[];
-  requests: Ended[];
+  waiting: Request[];
+  requests: Request[];
+  slowest_since: number;
+  opened: Request | null;
+}
+
+export type Health = "failing" | "degraded" | "recovered" | "healthy" | "idle";
+
+export interface Problem {
+  health: Health;
+  /** Text, with Unix times in between. */
+  what: (string | number)[];
+  why: string;
+}
+
+export interface Freeze {
+  route: string;
+  start: number;
+  duration_ms: number;
+  streams: number;
+  requests: Request[];
+  /** The key of one of the requests. */
+  cause: string | null;
 }
 
 export interface Route {
   name: string;
   base_url: string | null;
-  health: "failing" | "degraded" | "recovered" | "healthy" | "idle";
-  sentence: string | null;
+  health: Health;
+  title: string | null;
+  problems: Problem[];
   requests: number;
   other_requests: number;
   in_flight: number;
-  hanging: number;
+  stalled: number;
   given_up: number;
   errors: Counts;
   slos: Slo[];
@@ -53,6 +77,7 @@ export interface Model {
   given_up: number;
   in_flight: number;
   stalled: number;
+  is_partial: boolean;
   judged: number;
   buffered: number;
   bursty: number;
@@ -60,11 +85,11 @@ export interface Model {
   itl: Latency;
   max_gap: Latency;
   tokens_per_second: number | null;
-  total_tokens_per_second: number;
+  total_tokens_per_second: number | null;
 }
 
-/** What is known of a request while it is open. */
-export interface Head {
+/** The fields of a line of the request log that the page uses. */
+export interface Log {
   time: string;
   route: string;
   class: string;
@@ -76,17 +101,6 @@ export interface Head {
   upstream_addr: string | null;
   upstream_request_id: string | null;
   headers_ms: number | null;
-}
-
-export interface Waiting extends Head {
-  is_connected: boolean;
-  awaited: "first_token" | "next_token" | "response";
-  wait_ms: number;
-  is_hanging: boolean;
-}
-
-/** The fields of a line of the request log that the page uses. */
-export interface Log extends Head {
   operation: string;
   transport: string;
   status: number | null;
@@ -128,14 +142,40 @@ export interface Log extends Head {
   slo_missed: string[];
 }
 
-export interface Ended {
-  id: number;
+export interface Request {
+  key: string;
+  /** For an open request, it has what is known so far. */
   log: Log;
-  offsets: { end: number };
+  status: EndedStatus | "waiting" | "streaming";
   network_ms: number | null;
-  stalled: boolean;
-  given_up: boolean;
-  advice: string | null;
+  advice: string;
   /** A time, and how many token events came then. */
   arrivals: [number, number][];
+  open: OpenState | null;
+}
+
+type EndedStatus =
+  | "failed"
+  | "given up"
+  | "buffered"
+  | "stalled"
+  | "bursty"
+  | "long gap"
+  | "over SLO"
+  | "cancelled"
+  | "smooth"
+  | "ok";
+
+export interface OpenState {
+  is_connected: boolean;
+  awaited: "first_token" | "next_token" | "response" | null;
+  wait_ms: number;
+}
+
+/** A span of Unix time that timelines are drawn on. The page makes it. */
+export interface Axis {
+  from: number;
+  to: number;
+  band?: [number, number];
+  labels: [number, string][];
 }

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use enum_map::EnumMap;
 use serde::Serialize;
 
 use super::Spell;
@@ -14,7 +13,8 @@ use super::trouble::{Trouble, TroubleRules};
 use crate::analysis::cause::{Explanation, Factor, Load};
 use crate::analysis::key::GroupKey;
 use crate::analysis::names::Names;
-use crate::analysis::percentiles::{mean, median};
+use crate::analysis::percentiles::median;
+use crate::analysis::phase::grown_phase;
 use crate::analysis::row::{Number, OutcomeKind, Row, during, positions_of, timestamp};
 use crate::analysis::share::Share;
 use crate::analysis::workload::Workload;
@@ -28,8 +28,6 @@ const MIN_RELATIVE_RATE: f64 = 0.25;
 const MIN_SHARE_OF_EXTRA: f64 = 0.6;
 /// A value's share of the extra arrivals must also exceed its usual share by this much.
 const MIN_SHARE_GAIN: f64 = 0.15;
-/// A phase is named only if TTFT grew by this factor.
-const MIN_TTFT_GROWTH: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,6 +83,11 @@ pub struct Extent {
 }
 
 impl Incident {
+    /// Whether a row is of one of the groups that were hit, at whatever time.
+    pub fn is_group_of(&self, row: &Row) -> bool {
+        row.route == self.extent.route && self.extent.groups.contains(&row.group)
+    }
+
     /// Whether the server was its usual self and had its usual kind of work, so that only its queue was long.
     pub(in crate::analysis) fn is_only_load(&self) -> bool {
         self.factors == [Factor::Arrivals] || self.explanation.load == Load::QueueByChance
@@ -157,7 +160,9 @@ impl RouteRequests<'_> {
                 BTreeMap::new()
             },
             factors,
-            phase: grown_phase(&own_usual, &slow),
+            phase: grown_phase(
+                [&own_usual, &slow].map(|rows| rows.iter().filter_map(|row| row.phases())),
+            ),
             workload,
             explanation,
             slowdown: slowdown(&own_usual, &slow),
@@ -242,21 +247,6 @@ impl RouteRequests<'_> {
         }
         grew
     }
-}
-
-fn grown_phase(usual: &[&Row], slow: &[&Row]) -> Option<TtftPhase> {
-    let means = |rows: &[&Row]| {
-        EnumMap::from_fn(|phase| {
-            mean(rows.iter().filter_map(|row| row.phase(phase))).unwrap_or_default()
-        })
-    };
-    let (usual, slow) = (means(usual), means(slow));
-    let growth = |phase: &TtftPhase| slow[*phase] - usual[*phase];
-    let has_grown = slow.values().sum::<f64>() > MIN_TTFT_GROWTH * usual.values().sum::<f64>();
-    slow.iter()
-        .map(|(phase, _)| phase)
-        .max_by(|a, b| growth(a).total_cmp(&growth(b)))
-        .filter(|_| has_grown)
 }
 
 fn slowdown(usual: &[&Row], slow: &[&Row]) -> Option<(Number, [f64; 2])> {

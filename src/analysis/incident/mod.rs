@@ -11,13 +11,14 @@ use std::ops::Range;
 use strum::VariantArray;
 
 pub use details::{Incident, IncidentKind};
+pub(super) use trouble::TroubleRules;
 
 use super::key::GroupKey;
 use super::names::Names;
 use super::row::{Row, partition};
 use chance::{Chance, span};
 use details::RouteRequests;
-use trouble::{Trouble, TroubleRules};
+use trouble::Trouble;
 
 /// Spells that are closer together than this are one incident.
 const MAX_PAUSE_MILLIS: u64 = 60_000;
@@ -38,19 +39,18 @@ struct Spell {
 /// The incidents of one route, whose `rows` are in order of time. `keys` has the key of each group.
 pub(super) fn find(
     rows: &[&Row],
+    rules: &TroubleRules,
     keys: &[GroupKey],
     names: &Names,
-    are_graded: bool,
 ) -> Vec<Incident> {
-    let rules = TroubleRules::for_route(rows, are_graded);
     let groups = partition(rows.iter().copied(), |row| row.group);
     let mut spells = Vec::new();
     for (group, own) in &groups {
-        spells.extend(spells_of(own, Some(*group), rows, &rules));
+        spells.extend(spells_of(own, Some(*group), rows, rules));
     }
     // An outage may be spread over groups that are each too small to show it.
     if groups.len() > 1 {
-        let mut of_route = spells_of(rows, None, rows, &rules);
+        let mut of_route = spells_of(rows, None, rows, rules);
         of_route.retain(|whole| !is_covered(whole, &spells));
         spells.extend(of_route);
     }
@@ -64,7 +64,7 @@ pub(super) fn find(
 
     let (refusals, others) =
         spells.into_iter().partition(|spell| spell.trouble == Trouble::Refused);
-    let route = RouteRequests { rows, groups: &groups, rules: &rules, keys, names };
+    let route = RouteRequests { rows, groups: &groups, rules, keys, names };
     let joined = [refusals, others].into_iter().flat_map(join);
     joined.filter_map(|(times, spells)| route.describe(times, &spells)).collect()
 }

@@ -19,7 +19,7 @@ pub const MIN_AFFECTED: u64 = 10;
 /// once in 400 series.
 const EVIDENCE_MARGIN: f64 = 6.0;
 /// The usual share is the median of this many parts of the series, so an incident does not move it.
-pub const PARTS: usize = 16;
+const PARTS: usize = 16;
 
 /// The positions of each spell's requests, from the first that was affected to the last. `follows_load`
 /// says that quiet hours have less of this trouble, and so do not show what is usual.

@@ -2,21 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use enum_map::{Enum, EnumMap};
+use enum_map::EnumMap;
 use strum::VariantArray;
 
-use super::spells::PARTS;
-use crate::analysis::blocks::blocks;
-use crate::analysis::percentiles::quantile;
-use crate::analysis::row::{Number, OutcomeKind, Row, partition};
+use crate::analysis::row::{OutcomeKind, Row, partition};
+use crate::analysis::usual::{Timing, Usual};
 use crate::config::Slo;
-
-/// With no SLO, a time is slow at this multiple of its usual p99.
-const SLOW_FACTOR: f64 = 2.0;
-/// A time must also be this much over its usual p99, for a person to notice.
-const MIN_EXCESS_MILLIS: f64 = 50.0;
-/// A part of the log with fewer requests says too little of a p99.
-const MIN_PART_LENGTH: usize = 30;
 
 /// Each is looked for by itself, so that a steady flow of one cannot hide a spell of another.
 #[derive(Clone, Copy, Debug, PartialEq, VariantArray)]
@@ -27,36 +18,6 @@ pub enum Trouble {
     /// The client left before any output, and before the request could be called slow.
     GivenUp,
     Slow,
-}
-
-/// What can make a request slow if it has no SLO.
-#[derive(Clone, Copy, Enum)]
-enum Timing {
-    FirstToken,
-    MaxGap,
-    Tpot,
-    /// The duration of a response that was no stream.
-    Response,
-}
-
-impl Timing {
-    fn of(self, row: &Row) -> Option<f64> {
-        match self {
-            Self::FirstToken => row.first_token_wait(),
-            Self::MaxGap => row.get(Number::MaxGap),
-            Self::Tpot => row.get(Number::Tpot),
-            Self::Response => row.unstreamed_duration(),
-        }
-    }
-
-    fn slo(self) -> Slo {
-        match self {
-            Self::FirstToken => Slo::Ttft,
-            Self::MaxGap => Slo::MaxGap,
-            Self::Tpot => Slo::Tpot,
-            Self::Response => Slo::Duration,
-        }
-    }
 }
 
 /// A request is slow if it missed an SLO, or took longer than one of these times in milliseconds.
@@ -95,18 +56,16 @@ impl TroubleRules {
         }
     }
 
-    fn is_slow(&self, row: &Row) -> Option<bool> {
+    pub fn is_slow(&self, row: &Row) -> Option<bool> {
         let missed = Slo::VARIANTS.iter().filter_map(|slo| row.was_slow_for(*slo));
         let limits = self.0.get(&row.model)?.iter();
-        missed.chain(limits.filter_map(|(timing, limit)| Some(timing.of(row)? > (*limit)?))).max()
+        missed
+            .chain(limits.filter_map(|(timing, limit)| Some(timing.of_row(row)? > (*limit)?)))
+            .max()
     }
 }
 
-/// The usual p99 is that of the faster parts of the log, so that an incident does not move it.
 fn limit(rows: &[&Row], timing: Timing) -> Option<f64> {
     let answered = rows.iter().filter(|row| row.outcome_kind == OutcomeKind::Ok);
-    let times = Vec::from_iter(answered.filter_map(|row| timing.of(row)));
-    let parts = blocks(&times, PARTS.min(times.len() / MIN_PART_LENGTH));
-    let usual = quantile(parts.filter_map(|part| quantile(part.iter().copied(), 0.99)), 0.25)?;
-    Some((SLOW_FACTOR * usual).max(usual + MIN_EXCESS_MILLIS))
+    Usual::of(&Vec::from_iter(answered.filter_map(|row| timing.of_row(row))))?.slow_limit()
 }

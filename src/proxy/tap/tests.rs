@@ -169,7 +169,7 @@ impl TestTap {
         self.notify(Event::ResponseEnd);
         RequestRecord {
             time: Default::default(),
-            ..RequestRecord::clone(&self.sinks.recent.latest()[0])
+            ..RequestRecord::clone(&self.sinks.recent.copy().ring.iter().last().unwrap().record)
         }
     }
 }

@@ -1,31 +1,48 @@
 //! Draws a chart as inline SVG. Its x axis is a row of bins of equal width.
+//!
+//! Positions are percentages, so that a chart takes any width and its text keeps its size.
 
-use super::escape::escape;
+use std::ops::Range;
 
-const WIDTH: f64 = 400.0;
-const HEIGHT: f64 = 170.0;
-// The edges of the area that the data is drawn in.
-const LEFT: f64 = 52.0;
-const RIGHT: f64 = WIDTH - 20.0;
-const TOP: f64 = 10.0;
-const BOTTOM: f64 = HEIGHT - 22.0;
+use maud::{Markup, Render, html};
+
+use crate::analysis::Number;
+use crate::text;
+
 const Y_INTERVALS: f64 = 4.0;
+/// A threshold that is further above the data would flatten it, so only the legend has it.
+const MAX_THRESHOLD_FACTOR: f64 = 8.0;
+/// A line with no more points than this has a dot at each.
+const MAX_DOTTED_POINTS: usize = 16;
+/// The height of a row of the markers' labels, in pixels.
+const LABEL_HEIGHT: usize = 15;
 
 pub struct Chart {
     pub title: String,
-    pub mark: Mark,
-    /// The name of each bin.
-    pub bins: Vec<String>,
+    pub axis: Axis,
+    /// What the lines show. With `None`, the series count requests, and are drawn as stacked bars.
+    pub number: Option<Number>,
     pub series: Vec<Series>,
-    pub format: Box<dyn Fn(f64) -> String>,
-    /// Where the split is, counted in bins.
-    pub split: Option<f64>,
+    /// The threshold of the SLO for the number.
+    pub threshold: Option<f64>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
-    Lines,
-    StackedBars,
+/// Positions on it are counted in bins.
+#[derive(Clone)]
+pub struct Axis {
+    /// The name of each bin.
+    pub bins: Vec<String>,
+    pub ticks: Vec<(f64, String)>,
+    pub markers: Vec<Marker>,
+}
+
+#[derive(Clone)]
+pub struct Marker {
+    /// An incident is drawn as a band, and an empty span as a dashed line.
+    pub span: Range<f64>,
+    pub label: String,
+    /// The row of its label, counted upwards from the chart.
+    pub row: usize,
 }
 
 pub struct Series {
@@ -43,113 +60,127 @@ pub fn round_step(value: f64) -> f64 {
     steps.into_iter().find(|step| *step >= value).unwrap_or(10.0 * magnitude)
 }
 
-impl Chart {
-    pub fn render(&self) -> String {
-        let highest = (0..self.bins.len()).map(|bin| self.height_of(bin)).fold(0.0, f64::max);
+fn percent(value: f64) -> String {
+    format!("{value:.2}%")
+}
+
+impl Render for Chart {
+    fn render(&self) -> Markup {
+        let Axis { bins, ticks, markers } = &self.axis;
+        let highest = (0..bins.len()).map(|bin| self.height_of(bin)).fold(0.0, f64::max);
+        let threshold = self.threshold.filter(|value| *value <= MAX_THRESHOLD_FACTOR * highest);
+        let highest = highest.max(threshold.unwrap_or(0.0));
         let step = round_step(highest / Y_INTERVALS);
         let intervals = (highest / step).ceil().max(1.0);
-        let y = |value: f64| BOTTOM - (BOTTOM - TOP) * value / (intervals * step);
-
-        let mut svg = String::new();
-        for value in (0..=intervals as u32).map(|tick| f64::from(tick) * step) {
-            let (y, label) =
-                (y(value), if value == 0.0 { "0".into() } else { (self.format)(value) });
-            svg += &format!(
-                r#"<path class="grid" d="M{LEFT} {y:.1}H{RIGHT}"/><text class="y" x="{}" y="{y:.1}">{label}</text>"#,
-                LEFT - 6.0
-            );
+        let y = |value: f64| 100.0 - 100.0 * value / (intervals * step);
+        let label_rows = markers.iter().map(|marker| marker.row + 1).max().unwrap_or(0);
+        html! {
+            figure {
+                figcaption {
+                    b { (self.title) }
+                    @for series in &self.series { span.(series.class) { (series.name) } }
+                    @if let Some(value) = self.threshold {
+                        span.threshold { "SLO " (text::threshold(value)) @if threshold.is_none() { ", far above" } }
+                    }
+                }
+                svg.plot role="img" aria-label=(self.title) style={ "margin-top:" (LABEL_HEIGHT * label_rows.max(1)) "px" } {
+                    @for value in (0..=intervals as u32).map(|tick| f64::from(tick) * step) {
+                        line.grid x2="100%" y1=(percent(y(value))) y2=(percent(y(value))) {}
+                        text.y x="-6" y=(percent(y(value))) { @if value == 0.0 { "0" } @else { (self.format(value)) } }
+                    }
+                    @for (position, label) in ticks {
+                        @let x = percent(self.x(*position));
+                        line.tick x1=(x) x2=(x) y1="100%" y2="100%" {}
+                        text x=(x) y="100%" dy="16" { (label) }
+                    }
+                    @for marker in markers { (self.marker(marker)) }
+                    svg viewBox={ "0 0 " (bins.len()) " 100" } preserveAspectRatio="none" {
+                        @match self.number {
+                            Some(_) => @for series in &self.series { (line(series, y)) },
+                            None => (self.bars(y)),
+                        }
+                        @for bin in 0..bins.len() { (self.tooltip(bin)) }
+                    }
+                    @if let Some(y) = threshold.map(y).map(percent) { line.threshold x2="100%" y1=(y) y2=(y) {} }
+                }
+            }
         }
-        svg += &self.x_labels();
-        svg += &match self.mark {
-            Mark::Lines => self.series.iter().map(|series| self.line(series, y)).collect(),
-            Mark::StackedBars => self.bars(y),
-        };
-        if let Some(x) = self.split.map(|split| self.x(split)) {
-            svg += &format!(r#"<path class="split" d="M{x:.1} {TOP}V{BOTTOM}"/>"#);
-        }
-        svg.extend((0..self.bins.len()).map(|bin| self.tooltip(bin)));
+    }
+}
 
-        let legend = self
-            .series
-            .iter()
-            .map(|Series { name, class, .. }| format!(r#"<span class="{class}">{name}</span>"#));
-        let (title, legend) = (escape(&self.title), String::from_iter(legend));
-        format!(
-            "<figure><figcaption><b>{title}</b>{legend}</figcaption>\
-             <svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" aria-label=\"{title}\">{svg}</svg></figure>\n"
-        )
+impl Chart {
+    fn format(&self, value: f64) -> String {
+        self.number.map_or_else(|| text::amount(value), |number| number.format(value))
     }
 
     fn height_of(&self, bin: usize) -> f64 {
         let values = self.series.iter().filter_map(|series| series.values[bin]);
-        if self.mark == Mark::StackedBars { values.sum() } else { values.fold(0.0, f64::max) }
+        if self.number.is_none() { values.sum() } else { values.fold(0.0, f64::max) }
     }
 
-    fn bin_width(&self) -> f64 {
-        (RIGHT - LEFT) / self.bins.len() as f64
+    fn x(&self, position: f64) -> f64 {
+        (100.0 * position / self.axis.bins.len() as f64).clamp(0.0, 100.0)
     }
 
-    fn x(&self, bins: f64) -> f64 {
-        LEFT + bins * self.bin_width()
-    }
-
-    /// As many as fit.
-    fn x_labels(&self) -> String {
-        let longest = self.bins.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        let step = ((longest + 3) as f64 * 6.5 / self.bin_width()).ceil() as usize;
-        let label = |(bin, name): (usize, &String)| {
-            format!(
-                r#"<text x="{:.1}" y="{}">{}</text>"#,
-                self.x(bin as f64 + 0.5),
-                HEIGHT - 6.0,
-                escape(name)
-            )
+    fn marker(&self, Marker { span, label, row }: &Marker) -> Markup {
+        let [from, to] = [span.start, span.end].map(|position| self.x(position));
+        let (anchor, x) = match (from + to) / 2.0 {
+            _ if label.len() < 4 => ("middle", (from + to) / 2.0),
+            ..25.0 => ("start", from),
+            75.0.. => ("end", to),
+            middle => ("middle", middle),
         };
-        self.bins.iter().enumerate().step_by(step.max(1)).map(label).collect()
-    }
-
-    /// It breaks at a bin with no value. Each part begins with a dot, so a lone value shows.
-    fn line(&self, series: &Series, y: impl Fn(f64) -> f64) -> String {
-        let mut path = String::new();
-        for (bin, value) in series.values.iter().enumerate() {
-            let Some(value) = value else { continue };
-            let point = format!("{:.1} {:.1}", self.x(bin as f64 + 0.5), y(*value));
-            let continues = bin > 0 && series.values[bin - 1].is_some();
-            path += &if continues { format!("L{point}") } else { format!("M{point}h0") };
-        }
-        format!(r#"<path class="line {}" d="{path}"/>"#, series.class)
-    }
-
-    fn bars(&self, y: impl Fn(f64) -> f64) -> String {
-        let (mut svg, mut bases) = (String::new(), vec![0.0; self.bins.len()]);
-        for series in &self.series {
-            let mut path = String::new();
-            for (bin, (value, base)) in series.values.iter().zip(&mut bases).enumerate() {
-                let Some(value) = value.filter(|value| *value > 0.0) else { continue };
-                let (left, right) = (self.x(bin as f64 + 0.1), self.x(bin as f64 + 0.9));
-                path += &format!(
-                    "M{left:.1} {:.1}V{:.1}H{right:.1}V{0:.1}z",
-                    y(*base),
-                    y(*base + value)
-                );
-                *base += value;
+        let top = format!("-{}", LABEL_HEIGHT * row);
+        html! {
+            g.marker.incident[!span.is_empty()] {
+                rect x=(percent(from)) width=(percent(to - from)) height="100%" {}
+                @for edge in [from, to].map(percent) { line x1=(edge) x2=(edge) y1=(top) y2="100%" {} }
+                text.(anchor) x=(percent(x)) y=(top) dy="-4" { (label) }
             }
-            svg += &format!(r#"<path class="bar {}" d="{path}"/>"#, series.class);
         }
-        svg
     }
 
-    fn tooltip(&self, bin: usize) -> String {
-        let value = |series: &Series| {
-            Some(format!("\n{}: {}", series.name, (self.format)(series.values[bin]?)))
-        };
-        format!(
-            r#"<rect x="{:.1}" y="{TOP}" width="{:.1}" height="{}"><title>{}{}</title></rect>"#,
-            self.x(bin as f64),
-            self.bin_width(),
-            BOTTOM - TOP,
-            escape(&self.bins[bin]),
-            String::from_iter(self.series.iter().filter_map(value)),
-        )
+    fn bars(&self, y: impl Fn(f64) -> f64) -> Markup {
+        let mut bases = vec![0.0; self.axis.bins.len()];
+        let paths = self.series.iter().map(|series| {
+            let bars = series.values.iter().zip(&mut bases).enumerate().filter_map(
+                |(bin, (value, base))| {
+                    let bottom = y(*base);
+                    *base += value.filter(|value| *value > 0.0)?;
+                    Some(format!("M{bin}.1 {bottom:.1}V{:.1}h.8V{bottom:.1}z", y(*base)))
+                },
+            );
+            (series.class, String::from_iter(bars))
+        });
+        html! { @for (class, path) in paths { path.bar.(class) d=(path) {} } }
+    }
+
+    fn tooltip(&self, bin: usize) -> Markup {
+        let values = self.series.iter().filter_map(|series| {
+            Some(format!("\n{}: {}", series.name, self.format(series.values[bin]?)))
+        });
+        html! {
+            rect.bin x=(bin) width="1" height="100" { title { (self.axis.bins[bin]) (String::from_iter(values)) } }
+        }
+    }
+}
+
+/// The line breaks at a bin with no value, and a value with no neighbour is a dot.
+fn line(Series { class, values, .. }: &Series, y: impl Fn(f64) -> f64) -> Markup {
+    let has_value = |bin: Option<usize>| bin.and_then(|bin| *values.get(bin)?).is_some();
+    let are_few = values.iter().flatten().count() <= MAX_DOTTED_POINTS;
+    let (mut path, mut dots) = (String::new(), String::new());
+    for (bin, value) in values.iter().enumerate() {
+        let Some(value) = value else { continue };
+        let (point, continues) =
+            (format!("{bin}.5 {:.1}", y(*value)), has_value(bin.checked_sub(1)));
+        path += &format!("{}{point}", if continues { 'L' } else { 'M' });
+        if are_few || !(continues || has_value(Some(bin + 1))) {
+            dots += &format!("M{point}h.001");
+        }
+    }
+    html! {
+        path.line.(class) d=(path) {}
+        path.line.dots.(class) d=(dots) {}
     }
 }

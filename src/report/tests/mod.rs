@@ -1,4 +1,5 @@
 mod findings;
+mod html;
 mod logs;
 mod summaries;
 

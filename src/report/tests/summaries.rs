@@ -167,24 +167,6 @@ fn groups_beyond_the_limit_are_counted_together() {
 }
 
 #[test]
-fn the_html_has_its_charts_and_keeps_text_from_a_request_as_text() {
-    let markup = "\"><script>alert(1)</script>";
-    let record = RequestRecord {
-        outcome: Outcome::StreamError,
-        error_type: Some(markup.into()),
-        upstream_request_id: Some(markup.into()),
-        input_tokens: Some(700),
-        concurrency: Some(3),
-        ..stream(markup, 100.0)
-    };
-    let page = html::render(&read(log_of([record]).as_bytes(), by_model()));
-    assert!(!page.contains("<script") && page.contains("&quot;&gt;&lt;script&gt;"));
-    for title in ["TTFT over time", "TTFT by prompt tokens", "TTFT by concurrency"] {
-        assert!(page.contains(title), "{title}");
-    }
-}
-
-#[test]
 fn a_line_from_a_year_ago_is_counted_and_left_out_of_the_period_and_the_charts() {
     let recent = (0..100).map(|second| starting(second.into(), stream("m", 100.0)));
     let stray = starting(-365.0 * 24.0 * HOUR, stream("m", 100.0));
@@ -198,5 +180,5 @@ fn a_line_from_a_year_ago_is_counted_and_left_out_of_the_period_and_the_charts()
     );
     assert!(scope.ends_with("spent 10 s waiting and 3.4 min generating."), "{scope}");
     assert_eq!(report.analysis.groups[0].time.between_ms, 0.0);
-    assert!(html::render(&report).contains("Requests per 5s"));
+    assert!(html::render(&report).contains("Requests per 2s"));
 }

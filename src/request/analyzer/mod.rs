@@ -22,7 +22,7 @@ use super::wait::Wait;
 use crate::config::{Class, Slo};
 use crate::measure::{
     Arrival, BodyKind, MeasureOptions, Operation, OperationClassifier, RequestInfo, RequestScanner,
-    ResponseObserver, TokenWait, Unmeasured,
+    ResponseObserver, Timeline, TokenWait, Unmeasured,
 };
 use crate::record::{Labels, UNKNOWN_MODEL};
 
@@ -104,6 +104,10 @@ impl BodyAnalyzer {
 
     pub fn is_scanning(&self) -> bool {
         self.scanner.is_some()
+    }
+
+    pub fn timeline(&self) -> Option<&Timeline> {
+        self.observer.as_ref().map(ResponseObserver::timeline)
     }
 
     pub fn has_token(&self) -> bool {
@@ -307,8 +311,8 @@ impl BodyAnalyzer {
         match self.token_wait(now) {
             _ if has_ended || !self.operation().is_inference() => None,
             Some(wait) => Wait::for_token(wait, self.class()),
-            None if self.observer.is_none() => Wait::for_response(now, self.class()),
-            None => None,
+            None if self.has_token() => None,
+            None => Wait::for_response(now),
         }
     }
 

@@ -1,20 +1,19 @@
-//! When an open request is shown as waiting, and when as hanging.
+//! What the live page is told of an open request.
 
 use super::*;
 use crate::request::Awaited::{self, FirstToken, NextToken, Response};
 
 fn wait(request: &TestRequest, at: u64) -> Option<(Awaited, u128, bool)> {
     let wait = request.request.wait(request.start + ms(at))?;
-    Some((wait.awaited, wait.length.as_millis(), wait.is_hanging))
+    Some((wait.awaited, wait.length.as_millis(), wait.is_past_stall_after))
 }
 
 #[test]
-fn a_stream_waits_after_two_seconds_and_hangs_beyond_its_slo_or_stall_after() {
-    let mut request = TestRequest::new("slo: {ttft: 5s}, stall_after: 10s");
+fn a_stream_waits_after_two_seconds_and_is_stalled_from_stall_after() {
+    let mut request = TestRequest::new("stall_after: 10s");
     request.send(STREAM);
     assert_eq!(wait(&request, 1999), None);
     assert_eq!(wait(&request, 5000), Some((FirstToken, 5000, false)));
-    assert_eq!(wait(&request, 5001), Some((FirstToken, 5001, true)));
     request.head(6000, 200).chunk(6000, WORD).chunk(9000, PING);
     assert_eq!(wait(&request, 15_000), Some((NextToken, 9000, false)));
     assert_eq!(wait(&request, 16_000), Some((NextToken, 10_000, true)));
@@ -23,12 +22,23 @@ fn a_stream_waits_after_two_seconds_and_hangs_beyond_its_slo_or_stall_after() {
 }
 
 #[test]
-fn a_request_for_no_stream_hangs_only_beyond_a_duration_slo_and_other_traffic_never() {
-    for (line, keys, expected) in [
-        ("POST /v1/chat/completions", "", Some((Response, 40_000, false))),
-        ("POST /v1/chat/completions", "slo: {duration: 9s}", Some((Response, 40_000, true))),
-        ("GET /health", "slo: {duration: 9s}", None),
-    ] {
-        assert_eq!(wait(TestRequest::to(line, keys).send(r#"{"model":"m"}"#), 40_000), expected);
-    }
+fn a_request_for_no_stream_waits_for_its_whole_response_and_other_traffic_never() {
+    let mut request = TestRequest::to("POST /v1/chat/completions", "");
+    assert_eq!(wait(request.send(r#"{"model":"m"}"#), 2000), Some((Response, 2000, false)));
+    request.json_head(3000, 200).chunk(3000, " ");
+    assert_eq!(wait(&request, 40_000), Some((Response, 40_000, false)));
+    assert_eq!(wait(TestRequest::to("GET /health", "").send(""), 40_000), None);
+}
+
+#[test]
+fn an_open_streams_longest_gap_includes_the_one_that_is_not_over() {
+    let mut request = TestRequest::new("");
+    request.send(STREAM).head(100, 200).chunk(100, WORD).chunk(1600, WORD);
+    assert!(request.request.had_long_gap());
+    let gap = |at| {
+        let record = request.request.describe(request.start + ms(at)).record;
+        record.max_gap_start.zip(record.max_gap)
+    };
+    assert_eq!(gap(2800), Some((ms(100), ms(1500))));
+    assert_eq!(gap(4600), Some((ms(1600), ms(3000))));
 }

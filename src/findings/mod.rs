@@ -3,8 +3,8 @@
 mod causes;
 mod changes;
 mod groups;
-mod incidents;
-mod verdict;
+pub mod incidents;
+pub mod verdict;
 
 use serde::{Serialize, Serializer};
 
@@ -16,18 +16,29 @@ const MAX_PER_KIND: usize = 8;
 
 /// In JSON, it is one string.
 pub struct Finding {
+    pub topic: Topic,
     pub tone: Tone,
     /// The group that it is about, if it is about one.
     pub group: Option<String>,
     pub text: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    /// Whether the SLOs were met.
+    Verdict,
+    /// Why the report may not cover all that it should.
+    Caveat,
+    Incident,
+    Other,
+}
+
 impl std::fmt::Display for Finding {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match &self.group {
-            Some(group) => write!(f, "{group}: {}", self.text),
-            None => f.write_str(&self.text),
+        if let Some(group) = &self.group {
+            write!(f, "{}: ", text::printable(group))?;
         }
+        f.write_str(&text::printable(&self.text))
     }
 }
 
@@ -38,29 +49,34 @@ impl Serialize for Finding {
 }
 
 /// A sentence, with how bad its subject is beside others of its kind.
-struct Rated {
-    severity: f64,
-    text: String,
+pub struct Rated {
+    pub severity: f64,
+    pub text: String,
 }
 
 struct Findings<'a> {
     analysis: &'a Analysis,
+    /// The topic of the findings that are added next.
+    topic: Topic,
     list: Vec<Finding>,
 }
 
 /// `warnings` are those about the logs themselves.
 pub fn find(analysis: &Analysis, warnings: &[String]) -> Vec<Finding> {
-    let mut findings = Findings { analysis, list: Vec::new() };
+    let mut findings = Findings { analysis, topic: Topic::Verdict, list: Vec::new() };
     if analysis.groups.is_empty() {
         findings.add(Tone::Plain, ["The logs have no inference request in this period.".into()]);
     } else if analysis.options.grading.is_given() {
-        let (tone, verdict) = verdict::describe(analysis);
-        findings.add(tone, [verdict]);
+        let (tone, sentences) = verdict::describe(analysis);
+        findings.add(tone, [sentences.join(" ")]);
     }
+
+    findings.topic = Topic::Caveat;
     findings.add(Tone::Warning, describe_warnings(warnings));
     findings.add(Tone::Warning, analysis.holes.iter().map(describe_hole));
     findings.add(Tone::Warning, verdict::describe_unknown_routes(analysis));
 
+    findings.topic = Topic::Other;
     findings.add_for_groups(Tone::Bad, |group| changes::describe(group, Verdict::Worse));
     findings.add_for_groups(Tone::Warning, |group| changes::describe_turnover(group, analysis));
     findings.add_for_groups(Tone::Good, |group| changes::describe(group, Verdict::Better));
@@ -68,9 +84,12 @@ pub fn find(analysis: &Analysis, warnings: &[String]) -> Vec<Finding> {
     findings.add(Tone::Plain, changes::describe_unchanged(analysis));
     findings.add_for_groups(Tone::Plain, changes::describe_workload);
 
+    findings.topic = Topic::Incident;
     let incidents = analysis.incidents.iter();
     let incidents = incidents.map(|incident| (&incident.key, incidents::describe(incident)));
     findings.add_worst(Tone::Bad, incidents, "smaller incidents are in `--json`.");
+
+    findings.topic = Topic::Other;
     let freezes = analysis.freezes.iter();
     let freezes = freezes.map(|freeze| (&freeze.key, incidents::describe_freeze(freeze)));
     findings.add_worst(Tone::Bad, freezes, "smaller freezes are in `--json`.");
@@ -90,7 +109,12 @@ pub fn find(analysis: &Analysis, warnings: &[String]) -> Vec<Finding> {
 
 impl Findings<'_> {
     fn add(&mut self, tone: Tone, texts: impl IntoIterator<Item = String>) {
-        self.list.extend(texts.into_iter().map(|text| Finding { tone, group: None, text }));
+        self.list.extend(texts.into_iter().map(|text| Finding {
+            topic: self.topic,
+            tone,
+            group: None,
+            text,
+        }));
     }
 
     fn add_for_groups(&mut self, tone: Tone, describe: impl Fn(&Group) -> Option<Rated>) {
@@ -111,6 +135,7 @@ impl Findings<'_> {
         let listed = if found.len() > MAX_PER_KIND + 1 { MAX_PER_KIND } else { found.len() };
         let unlisted = found.drain(listed..).len() as u64;
         let finding = |(key, Rated { text, .. }): (&GroupKey, Rated)| Finding {
+            topic: self.topic,
             tone,
             group: Some(key.title()),
             text,

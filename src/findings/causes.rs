@@ -6,7 +6,7 @@ use crate::analysis::{
 use crate::text;
 
 const ALIKE: &str = "At like concurrency and prompt length";
-const QUEUE_BY_CHANCE: &str = "The log does not show the cause. The workload is the same, and so is the server's speed \
+const QUEUE_BY_CHANCE: &str = "The records do not show the cause. The workload is the same, and so is the server's speed \
     at like concurrency. Only the length of the queue differs, which can be chance on a server near its limit.";
 const LIMIT_AT_USUAL_TRAFFIC: &str = "More traffic does not explain it, so look for a lower limit, a spent quota, or others who share the limit.";
 
@@ -29,7 +29,7 @@ pub fn describe(explanation: &Explanation, workload: &Workload, is_worse: bool) 
     let arrivals = workload.0.get(&Measure::Arrivals).filter(|arrivals| arrivals.changed);
     match arrivals.is_some_and(|arrivals| arrivals.difference.is_increase() == is_worse) {
         true if explanation.load == Load::RuledOut => {
-            text + " The traffic changed too, but in this log no time rises with concurrency."
+            text + " The traffic changed too, but in these records no time rises with concurrency."
         }
         _ => text,
     }
@@ -72,7 +72,7 @@ fn describe_by_exclusion(workload: &Workload) -> String {
     let has = |measure| workload.0.contains_key(&measure);
     let caveat = match (has(Measure::Arrivals), has(Measure::InputTokens) || has(Measure::RequestBytes)) {
         (false, _) => return "There are too few requests to tell whether the workload or the server is the cause.".into(),
-        (true, false) => " The log has too few prompt lengths to rule those out.",
+        (true, false) => " The records have too few prompt lengths to rule those out.",
         (true, true) => "",
     };
     format!(

@@ -15,7 +15,8 @@ struct Graded<'a> {
     attainment: &'a Attainment,
 }
 
-pub fn describe(analysis: &Analysis) -> (Tone, String) {
+/// Returns a sentence for each result that some group has, and one for the number that were graded.
+pub fn describe(analysis: &Analysis) -> (Tone, Vec<String>) {
     let [mut missed, mut doubtful, mut met, mut ungraded] = [(); 4].map(|()| Vec::new());
     for group in &analysis.groups {
         let all = || {
@@ -54,7 +55,7 @@ pub fn describe(analysis: &Analysis) -> (Tone, String) {
         text::count(graded),
         text::counted(analysis.requests, "request")
     );
-    (tone, Vec::from_iter(sentences.into_iter().flatten().chain([graded])).join(" "))
+    (tone, sentences.into_iter().flatten().chain([graded]).collect())
 }
 
 fn sentence<'a>(

@@ -10,6 +10,8 @@ use crate::text;
 
 /// Of each label, this many of the values that were hit are named.
 const MAX_NAMED_VALUES: usize = 3;
+/// The proxy logs no longer text, but an edited log may have one.
+const MAX_DETAIL_CHARACTERS: usize = 300;
 
 pub fn describe(incident: &Incident) -> Rated {
     let [start, end] = [incident.start.0, incident.end.0].map(text::date_and_time);
@@ -17,24 +19,33 @@ pub fn describe(incident: &Incident) -> Rated {
     let end =
         start.split_once(' ').and_then(|(date, _)| end.strip_prefix(date)).unwrap_or(&end).trim();
     let length = incident.end.0.duration_since(incident.start.0).unwrap_or_default();
+    let length = text::length(as_millis(length));
+    let text = format!(
+        "There was an incident from {start} to {end} UTC ({length}). {}",
+        explain(incident)
+    );
+    Rated { severity: severity(incident) as f64, text }
+}
+
+/// A request that failed ranks as two that were slow.
+pub fn severity(incident: &Incident) -> u64 {
+    incident.affected + incident.failed
+}
+
+/// Says what happened in an incident, to whom, and why.
+pub fn explain(incident: &Incident) -> String {
     let sentences = [
-        Some(format!("There was an incident from {start} to {end} UTC ({}).", text::length(as_millis(length)))),
-        Some(size(incident)),
+        Some(format!("In it, {}.", size(incident))),
         slowdown(incident),
         incident.phase.map(|phase| format!("The phase that grew most was {}.", text::name(phase))),
         who_was_hit(incident),
-        Some(match incident.factors[..] {
-            [] => "The provider refused the requests themselves, so check the callers' keys, models and parameters.".into(),
-            _ => causes::describe(&incident.explanation, &incident.workload, true),
-        }),
-        who_grew(incident),
+        Some(cause(incident)),
     ];
-    // A request that failed ranks as two that were slow.
-    let severity = (incident.affected + incident.failed) as f64;
-    Rated { severity, text: Vec::from_iter(sentences.into_iter().flatten()).join(" ") }
+    Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
 
-fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -> String {
+/// A clause that says how many requests were affected, and how.
+pub fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -> String {
     let failure = name_failure(failure.as_deref().unwrap_or_default());
     let (main, what, others, what_else) = match kind {
         IncidentKind::Failed => (
@@ -51,14 +62,10 @@ fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -
         ),
     };
     let others = (others > 0).then(|| format!(", and {} more {what_else}", text::count(others)));
-    format!(
-        "In it, {} {what}{}.",
-        text::part_of(main, *requests, "request"),
-        others.unwrap_or_default()
-    )
+    format!("{} {what}{}", text::part_of(main, *requests, "request"), others.unwrap_or_default())
 }
 
-fn slowdown(incident: &Incident) -> Option<String> {
+pub fn slowdown(incident: &Incident) -> Option<String> {
     let (number, times) = incident.slowdown.filter(|_| incident.kind == IncidentKind::Slow)?;
     let [usual, slow] = times.map(|time| number.format(time));
     let (name, hung) = match incident.hung {
@@ -91,15 +98,32 @@ fn who_was_hit(incident: &Incident) -> Option<String> {
     (!lists.is_empty()).then(|| format!("It hit {}.", lists.join("; ")))
 }
 
-fn who_grew(incident: &Incident) -> Option<String> {
+pub fn cause(incident: &Incident) -> String {
+    if incident.factors.is_empty() {
+        return "The provider refused the requests themselves, so check the callers' keys, models and parameters.".into();
+    }
+    let cause = causes::describe(&incident.explanation, &incident.workload, true);
+    match who_grew(incident) {
+        Some(values) => format!("{cause} The extra requests came from {values}."),
+        None => cause,
+    }
+}
+
+/// The label values that brought the extra arrivals.
+pub fn who_grew(incident: &Incident) -> Option<String> {
     let values = text::list(incident.grew.iter().map(|(label, value)| format!("{label}={value}")));
-    (!values.is_empty()).then(|| format!("The extra requests came from {values}."))
+    (!values.is_empty()).then_some(values)
 }
 
 pub fn describe_freeze(freeze: &Freeze) -> Rated {
     let on = freeze.upstream_addr.map(|address| format!(" on {address}")).unwrap_or_default();
     let cause = match freeze.cause.as_ref().zip(freeze.prompt_factor) {
-        Some((cause, factor)) => describe_long_prompt(cause, factor),
+        Some((cause, factor)) => format!(
+            "{} That request began at {} UTC{}.",
+            describe_long_prompt(cause, factor),
+            text::date_and_time(cause.time.0),
+            labels_and_id(cause).map(|details| format!(", with {details}")).unwrap_or_default(),
+        ),
         None => "No long prompt in the log explains it.".into(),
     };
     let text = format!(
@@ -111,26 +135,30 @@ pub fn describe_freeze(freeze: &Freeze) -> Rated {
     Rated { severity: freeze.streams as f64 * freeze.duration_ms, text }
 }
 
-fn describe_long_prompt(record: &RequestRecord, factor: f64) -> String {
+pub fn describe_long_prompt(record: &RequestRecord, factor: f64) -> String {
     let size = match record.input_tokens {
         Some(tokens) => text::counted(tokens, "token"),
         None => text::counted(record.request_bytes.unwrap_or_default(), "byte"),
     };
-    let labels = record
-        .labels
-        .iter()
-        .filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
-    let id = record
-        .upstream_request_id
-        .as_ref()
-        .or(record.response_id.as_ref())
-        .or(record.trace_id.as_ref());
-    let details = labels.chain(id.map(|id| format!("the id {id}")));
-    let details = text::list(details.map(|detail| text::shortened(&detail, 300)));
     format!(
-        "The cause is the prefill of a prompt of {size}, about {} times the usual length. That request began at {} UTC{}.",
+        "The cause is the prefill of a prompt of {size}, about {} times the usual length.",
         text::amount(factor.round()),
-        text::date_and_time(record.time.0),
-        if details.is_empty() { details } else { format!(", with {details}") },
     )
+}
+
+fn labels_and_id(record: &RequestRecord) -> Option<String> {
+    let id = request_id(record).map(|id| format!("the id {id}"));
+    let details = text::list(labels(record).into_iter().chain(id));
+    (!details.is_empty()).then_some(details)
+}
+
+/// Each label that a request has, as `name=value`.
+pub fn labels(record: &RequestRecord) -> Vec<String> {
+    let labels = record.labels.iter();
+    let labels = labels.filter_map(|(name, value)| Some(format!("{name}={}", value.as_ref()?)));
+    labels.map(|label| text::shortened(&label, MAX_DETAIL_CHARACTERS)).collect()
+}
+
+pub fn request_id(record: &RequestRecord) -> Option<String> {
+    record.ids().next().map(|id| text::shortened(id, MAX_DETAIL_CHARACTERS))
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Finding, Rated, name_failure};
+use super::{Finding, Rated, Topic, name_failure};
 use crate::analysis::{Analysis, CountedOver, Group, Number};
 use crate::config::Slo;
 use crate::measure::Delivery;
@@ -138,6 +138,7 @@ pub fn tail(analysis: &Analysis) -> Option<Finding> {
         None => format!("No one group steadily has more than its share of {waits}."),
     };
     Some(Finding {
+        topic: Topic::Other,
         tone: Tone::Plain,
         group: tail.carrier.as_ref().map(|carrier| carrier.key.title()),
         text,

@@ -1,0 +1,155 @@
+//! Says how long a model's requests usually take, and from which time one is slow or stalled.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use enum_map::{Enum, EnumMap};
+
+use super::blocks::blocks;
+use super::percentiles::{median, quantile};
+use super::row::{Number, Row};
+use crate::config::Slo;
+use crate::record::{Outcome, RequestRecord, as_millis};
+
+/// The usual p99 is taken from this many parts of the requests.
+const PARTS: usize = 16;
+/// A part with fewer requests says too little of a p99.
+const MIN_PART_LENGTH: usize = 30;
+/// With no SLO, a time is slow at this multiple of its usual p99.
+const SLOW_FACTOR: f64 = 2.0;
+/// A time must also be this much over its usual p99, for a person to notice.
+const MIN_EXCESS_MILLIS: f64 = 50.0;
+/// A wait is a stall at this multiple of its usual p99.
+const STALL_FACTOR: f64 = 3.0;
+const MIN_STALL_MILLIS: f64 = 3000.0;
+/// Fewer requests say so little that only a far longer wait is a stall.
+const MIN_SAMPLES_FOR_STALL: usize = 5;
+const MIN_UNCERTAIN_STALL_MILLIS: f64 = 10_000.0;
+
+/// What can make a request slow if it has no SLO.
+#[derive(Clone, Copy, Enum)]
+pub enum Timing {
+    FirstToken,
+    MaxGap,
+    Tpot,
+    /// The duration of a response that was no stream.
+    Response,
+}
+
+impl Timing {
+    pub(super) fn of_row(self, row: &Row) -> Option<f64> {
+        match self {
+            Self::FirstToken => row.first_token_wait(),
+            Self::MaxGap => row.get(Number::MaxGap),
+            Self::Tpot => row.get(Number::Tpot),
+            Self::Response => row.unstreamed_duration(),
+        }
+    }
+
+    fn of_record(self, record: &RequestRecord) -> Option<f64> {
+        let time = match self {
+            Self::FirstToken => record.ttft,
+            Self::MaxGap => record.max_gap,
+            Self::Tpot => record.tpot,
+            Self::Response => record.successful_duration().filter(|_| record.ttft.is_none()),
+        };
+        time.map(as_millis)
+    }
+
+    pub(super) fn slo(self) -> Slo {
+        match self {
+            Self::FirstToken => Slo::Ttft,
+            Self::MaxGap => Slo::MaxGap,
+            Self::Tpot => Slo::Tpot,
+            Self::Response => Slo::Duration,
+        }
+    }
+}
+
+/// One timing of a model's successful requests, in milliseconds.
+#[derive(Clone, Copy)]
+pub struct Usual {
+    pub median: f64,
+    p99: f64,
+    samples: usize,
+}
+
+impl Usual {
+    /// `times` are in order of time. The figures are those of the faster parts, so that an incident
+    /// does not move them.
+    pub(super) fn of(times: &[f64]) -> Option<Self> {
+        let parts = blocks(times, (times.len() / MIN_PART_LENGTH).clamp(1, PARTS));
+        let p99s = parts.clone().filter_map(|part| quantile(part.iter().copied(), 0.99));
+        let medians = parts.filter_map(|part| median(part.iter().copied()));
+        Some(Self {
+            median: quantile(medians, 0.25)?,
+            p99: quantile(p99s, 0.25)?,
+            samples: times.len(),
+        })
+    }
+
+    /// `None` if there were too few requests to call one slow.
+    pub(super) fn slow_limit(self) -> Option<f64> {
+        (self.samples >= MIN_PART_LENGTH)
+            .then(|| (SLOW_FACTOR * self.p99).max(self.p99 + MIN_EXCESS_MILLIS))
+    }
+}
+
+/// What is usual for each route's models.
+#[derive(Default)]
+pub struct UsualTimes(BTreeMap<String, BTreeMap<String, EnumMap<Timing, Option<Usual>>>>);
+
+impl UsualTimes {
+    /// Each route's records must be in order of time.
+    pub fn of<'a>(records: impl Iterator<Item = &'a RequestRecord>) -> Self {
+        let mut times = BTreeMap::<_, EnumMap<Timing, Vec<f64>>>::new();
+        for record in records.filter(|record| record.outcome == Outcome::Ok) {
+            for (timing, times) in times.entry((&record.route, &record.model)).or_default() {
+                times.extend(timing.of_record(record));
+            }
+        }
+        let mut usual = Self::default();
+        for ((route, model), times) in times {
+            let models = usual.0.entry(route.clone()).or_default();
+            models.insert(model.clone(), times.map(|_, times| Usual::of(&times)));
+        }
+        usual
+    }
+
+    /// For the route and the model of a record. `None` if no such request has succeeded.
+    pub fn get(&self, record: &RequestRecord, timing: Timing) -> Option<Usual> {
+        self.0.get(&record.route)?.get(&record.model)?[timing]
+    }
+
+    /// The wait from which a request like this one is stalled.
+    pub fn stall_limit(&self, record: &RequestRecord, timing: Timing) -> Duration {
+        let millis = match self.get(record, timing) {
+            Some(Usual { p99, samples: MIN_SAMPLES_FOR_STALL.., .. }) => {
+                MIN_STALL_MILLIS.max(STALL_FACTOR * p99)
+            }
+            Some(Usual { p99, .. }) => MIN_UNCERTAIN_STALL_MILLIS.max(STALL_FACTOR * p99),
+            None => MIN_UNCERTAIN_STALL_MILLIS,
+        };
+        Duration::from_millis(millis as u64)
+    }
+
+    /// Whether a request that has ended had a wait that made it stalled while it was open.
+    pub fn has_stalled(&self, record: &RequestRecord) -> bool {
+        [Timing::FirstToken, Timing::MaxGap, Timing::Response].into_iter().any(|timing| {
+            timing.of_record(record).is_some_and(|wait| {
+                wait >= MIN_STALL_MILLIS
+                    && self.get(record, timing).is_some()
+                    && wait >= as_millis(self.stall_limit(record, timing))
+            })
+        })
+    }
+
+    /// `None` if the request cannot be compared with any.
+    pub fn is_slow(&self, record: &RequestRecord) -> Option<bool> {
+        let usual = self.0.get(&record.route)?.get(&record.model)?.iter();
+        let is_over = |(timing, usual): (Timing, &Option<Usual>)| {
+            Some(timing.of_record(record)? > usual.as_ref()?.slow_limit()?)
+        };
+        usual.filter_map(is_over).max()
+    }
+}
