@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from browser import chromium
 from rig import Programs, eventually, free_port, get
 
 # Everything here is on loopback.
@@ -13,6 +14,13 @@ for name in list(os.environ):
 def programs(tmp_path):
     with Programs(tmp_path) as started:
         yield started
+
+
+@pytest.fixture
+def open_page(programs):
+    """This asks for `programs` so that they outlive the browser."""
+    with chromium() as open_page:
+        yield open_page
 
 
 @pytest.fixture(scope="session")

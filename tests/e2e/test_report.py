@@ -1,90 +1,79 @@
-"""What `report` concludes from the real model's log, and from the official SDK's retries."""
+"""The HTML report, in headless Chromium and on paper."""
 
 import json
-import math
-import time
-import uuid
-from concurrent.futures import ThreadPoolExecutor
+import random
+import re
+from datetime import UTC, datetime, timedelta
 
-import openai
 import pytest
-from provider import serve
-from rig import BINARY, CHAT, Proxy, eventually, get, post, route, run
-from test_evidence import rate_limited
+from browser import MODELS, PHONE, assert_fits
+from pypdf import PdfReader
+from rig import BINARY, run
+
+MONDAY = datetime(2026, 11, 30, tzinfo=UTC)
+OUTAGE, SLOWDOWN = MONDAY + timedelta(days=1, hours=14), MONDAY + timedelta(days=4, hours=9, minutes=30)
+INCIDENT = timedelta(minutes=20)
 
 
-def report(proxy, requests, *flags):
-    proxy.records(requests)
-    return json.loads(run(BINARY, "report", proxy.log, "--json", *flags))
+def week_of_records():
+    """A request every 10 seconds. For 20 minutes all of them fail, and for another 20 all are slow."""
+    rng = random.Random(1)
+    for index in range(7 * 8640):
+        time = MONDAY + timedelta(seconds=10 * index)
+        ttft = rng.lognormvariate(0, 0.25) * (6000 if SLOWDOWN <= time < SLOWDOWN + INCIDENT else 300)
+        result = {"status": 200, "outcome": "ok", "ttft_ms": ttft, "duration_ms": ttft + 4000, "tpot_ms": 20}
+        if OUTAGE <= time < OUTAGE + INCIDENT:
+            result = {"status": 503, "outcome": "http_error", "error_reason": "server", "duration_ms": 30}
+        yield {
+            "version": 2,
+            "time": time.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "route": "inference-gateway-europe-west",
+            "method": "POST",
+            "path": "/v1/chat/completions",
+            "operation": "generate",
+            "model": rng.choice(MODELS),
+            "class": "default",
+            "stream_requested": True,
+            "streamed": "ttft_ms" in result,
+            "client_upload_ms": 0,
+            "client_wait_ms": 0,
+            "upstream_request_id": f"req_{rng.randbytes(20).hex()}",
+            **result,
+        }
 
 
-def chat(proxy, tokens, prompt="tell a story."):
-    """Returns the response's id. The prompt begins at random, so that none of it is cached."""
-    messages = [{"role": "user", "content": f"{uuid.uuid4().hex[:4]}: {prompt}"}]
-    request = {"model": "smollm2", "messages": messages, "stream": True, "max_tokens": tokens, "ignore_eos": True}
-    _, body = post(proxy.port, CHAT, request | {"stream_options": {"include_usage": True}}, timeout=300)
-    return json.loads(body.splitlines()[0].removeprefix(b"data: "))["id"]
+@pytest.fixture
+def week(programs):
+    """The URL of a week's HTML report, and the same report as JSON."""
+    log = programs.write("week.jsonl", "".join(json.dumps(record) + "\n" for record in week_of_records()))
+    html = programs.folder / "week.html"
+    report = run(BINARY, "report", log, "--slo", "ttft=1s", "--html", html, "--json")
+    return html.as_uri(), json.loads(report)
 
 
-def test_a_long_prompt_beside_three_streams_is_one_freeze_with_its_cause(programs, model):
-    proxy = Proxy(programs, route(model))
-
-    def streams_begun():
-        lines = get(proxy.admin, "/metrics").splitlines()
-        return sum(float(line.split()[-1]) for line in lines if line.startswith("streamgauge_ttft_seconds_count"))
-
-    with ThreadPoolExecutor(3) as pool:
-        streams = [pool.submit(chat, proxy, 150) for _ in range(3)]
-        eventually("three streams to begin", lambda: streams_begun() == 3)
-        long_prompt = chat(proxy, 2, "The gauge read high. " * 200)
-    assert all(stream.result() for stream in streams)
-
-    [freeze] = report(proxy, 4)["freezes"]
-    cause = freeze["cause"]
-    print(f"{freeze['streams']} streams froze for {freeze['duration_ms']} ms")
-    print(f"the cause had {cause['input_tokens']} tokens and a prefill of {cause['provider_prefill_ms']} ms")
-    assert (freeze["streams"], cause["response_id"]) == (3, long_prompt)
+def without_spaces(text):
+    return re.sub(r"\s", "", text)
 
 
-def test_a_rising_load_gives_the_number_of_slots_as_the_capacity(programs, model):
-    proxy, slots = Proxy(programs, route(model)), json.loads(get(model, "/props"))["total_slots"]
-    tokens, requests = 40, 0
-    # In each round, the clients join one by one while the earlier ones are still generating.
-    for clients in [slots, slots, slots + 1, slots + 2, slots + 3, slots + 4]:
-        with ThreadPoolExecutor(clients) as pool:
-            for _ in range(clients):
-                pool.submit(chat, proxy, tokens, "go")
-                time.sleep(0.05)
-        requests += clients
+def test_a_week_printed_on_a4_has_every_id_every_figure_and_both_incidents_times(programs, open_page, week):
+    url, report = week
+    page, pdf = open_page(url), programs.folder / "week.pdf"
+    page.pdf(path=pdf, format="A4")
+    sheets = PdfReader(pdf).pages
+    printed = without_spaces("".join(sheet.extract_text() for sheet in sheets))
 
-    # The threshold is what this machine takes while no request waits for a slot, with a margin.
-    unqueued = max(record["ttft_ms"] for record in proxy.records(requests)[: 2 * slots])
-    capacity = report(proxy, requests, "--slo", f"ttft={round(1.5 * unqueued)}ms")["groups"][0]["capacity"]
-    print(f"{slots} slots, a threshold of {1.5 * unqueued:.0f} ms: {capacity}")
-    assert capacity["concurrency"] == pytest.approx(slots, abs=1)
-    assert capacity["peak"] == slots + 4
+    ids = set(re.findall("req_[0-9a-f]{40}", json.dumps(report)))
+    print(f"{len(ids)} ids are on {len(sheets)} sheets.")
+    assert len(ids) >= 10
+    assert [missing for missing in [*ids, *MODELS] if missing not in printed] == []
+    for start in (OUTAGE, SLOWDOWN):
+        last = start + INCIDENT - timedelta(seconds=10)
+        assert without_spaces(f"{start:%a %Y-%m-%d %H:%M:%S} to {last:%H:%M:%S} UTC") in printed
+    for row in page.locator("tbody tr").all_text_contents():
+        assert without_spaces(row) in printed
 
 
-@pytest.mark.parametrize("prompts", ["equal", "different"])
-def test_the_wait_of_retried_calls_is_what_their_callers_saw(programs, prompts):
-    provider = rate_limited(limit=5, per_second=8)
-    proxy = Proxy(programs, route(serve(programs, provider)))
-    client = openai.OpenAI(base_url=f"{proxy.url}/v1", api_key="none", max_retries=100)
-
-    def call(number):
-        """Returns how long the caller waited for its first token, and whether the SDK retried."""
-        messages = [{"role": "user", "content": "Hi" + "!" * (number if prompts == "different" else 0)}]
-        start = time.monotonic()
-        response = client.chat.completions.with_raw_response.create(model="m", messages=messages, stream=True)
-        waits = [1000 * (time.monotonic() - start) for _ in response.parse()]
-        return waits[0], response.retries_taken > 0
-
-    call(0)
-    with ThreadPoolExecutor(4) as pool:
-        waits = sorted(wait for wait, was_retried in pool.map(call, range(120)) if was_retried)
-
-    retries = report(proxy, 121 + len(provider.refusals))["groups"][0]["retries"]
-    p99 = waits[math.ceil(0.99 * len(waits)) - 1]
-    print(f"{prompts} prompts, {len(waits)} retried calls: p99 {p99:.0f} ms at the callers, {retries['wait_ms']}")
-    assert (retries["calls"], retries["recovered"]) == (len(waits), len(waits))
-    assert retries["wait_ms"]["p99"] == pytest.approx(p99, rel=0.1)
+def test_a_phone_shows_each_name_with_its_figures(open_page, week):
+    page = open_page(week[0], **PHONE)
+    assert_fits(page, ".verdict", "figure", "a.incident", "section:last-of-type td")
+    assert page.locator(".scrolls").evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)")

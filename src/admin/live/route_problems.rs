@@ -174,7 +174,7 @@ fn describe_recovery(
 }
 
 fn describe_period(period: Duration) -> String {
-    match period.as_secs_f64().ceil().max(1.0) {
+    match period.as_secs_f64().floor().max(1.0) {
         seconds @ ..120.0 => format!("{seconds} s"),
         seconds => format!("{:.0} minutes", seconds / 60.0),
     }

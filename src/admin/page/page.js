@@ -56,11 +56,13 @@ sort.addEventListener("change", () => navigate(urlWith({ sort: sort.value || nul
 search.addEventListener("input", () => navigate(urlWith({ q: search.value || null }), "replaceState"));
 other.addEventListener("change", () => navigate(urlWith({ other: other.checked ? "1" : null })));
 document.addEventListener("click", (event) => {
-  const anchor = event.target instanceof Element ? event.target.closest("a[href^='?']") : null;
-  if (anchor instanceof HTMLAnchorElement && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
-    event.preventDefault();
-    navigate(anchor.href);
-  }
+  const href = event.target instanceof Element ? event.target.closest("a")?.getAttribute("href") : null;
+  if (!href || !"?#".includes(href.charAt(0)) || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (href.startsWith("?")) return navigate(href);
+  // Going back to a URL with a fragment, as closing a dialog does, would take the focus from its row.
+  part(href.slice(1)).scrollIntoView();
+  part(href.slice(1)).focus({ preventScroll: true });
 });
 part("resume").addEventListener("click", () => {
   clearSelection();

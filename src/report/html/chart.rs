@@ -10,6 +10,8 @@ use crate::analysis::Number;
 use crate::text;
 
 const Y_INTERVALS: f64 = 4.0;
+/// This keeps the highest value off the top of the chart, where the labels are.
+const HEADROOM: f64 = 1.03;
 /// A threshold that is further above the data would flatten it, so only the legend has it.
 const MAX_THRESHOLD_FACTOR: f64 = 8.0;
 /// A line with no more points than this has a dot at each.
@@ -20,7 +22,7 @@ const LABEL_HEIGHT: usize = 15;
 pub struct Chart {
     pub title: String,
     pub axis: Axis,
-    /// What the lines show. With `None`, the series count requests, and are drawn as stacked bars.
+    /// The time that the lines show. With `None`, the series count requests, and are drawn as stacked bars.
     pub number: Option<Number>,
     pub series: Vec<Series>,
     /// The threshold of the SLO for the number.
@@ -69,7 +71,7 @@ impl Render for Chart {
         let Axis { bins, ticks, markers } = &self.axis;
         let highest = (0..bins.len()).map(|bin| self.height_of(bin)).fold(0.0, f64::max);
         let threshold = self.threshold.filter(|value| *value <= MAX_THRESHOLD_FACTOR * highest);
-        let highest = highest.max(threshold.unwrap_or(0.0));
+        let highest = HEADROOM * highest.max(threshold.unwrap_or(0.0));
         let step = round_step(highest / Y_INTERVALS);
         let intervals = (highest / step).ceil().max(1.0);
         let y = |value: f64| 100.0 - 100.0 * value / (intervals * step);
@@ -86,14 +88,15 @@ impl Render for Chart {
                 svg.plot role="img" aria-label=(self.title) style={ "margin-top:" (LABEL_HEIGHT * label_rows.max(1)) "px" } {
                     @for value in (0..=intervals as u32).map(|tick| f64::from(tick) * step) {
                         line.grid x2="100%" y1=(percent(y(value))) y2=(percent(y(value))) {}
-                        text.y x="-6" y=(percent(y(value))) { @if value == 0.0 { "0" } @else { (self.format(value)) } }
+                        text.y x="-6" y=(percent(y(value))) { (self.format_tick(value)) }
                     }
                     @for (position, label) in ticks {
                         @let x = percent(self.x(*position));
                         line.tick x1=(x) x2=(x) y1="100%" y2="100%" {}
                         text x=(x) y="100%" dy="16" { (label) }
                     }
-                    @for marker in markers { (self.marker(marker)) }
+                    // The split is the last, and its line must not cross the labels of the others.
+                    @for marker in markers.iter().rev() { (self.marker(marker)) }
                     svg viewBox={ "0 0 " (bins.len()) " 100" } preserveAspectRatio="none" {
                         @match self.number {
                             Some(_) => @for series in &self.series { (line(series, y)) },
@@ -111,6 +114,11 @@ impl Render for Chart {
 impl Chart {
     fn format(&self, value: f64) -> String {
         self.number.map_or_else(|| text::amount(value), |number| number.format(value))
+    }
+
+    fn format_tick(&self, value: f64) -> String {
+        let is_time = self.number.is_some() && value > 0.0;
+        if is_time { text::threshold(value) } else { text::count(value as u64) }
     }
 
     fn height_of(&self, bin: usize) -> f64 {

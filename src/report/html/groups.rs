@@ -27,7 +27,7 @@ pub fn charts(analysis: &Analysis) -> Markup {
             @let charts = of_group(group, rows, analysis);
             @if !charts.is_empty() {
                 article.card {
-                    h3 { span { (Isolated(&group.key.title())) " " span.quiet { (describe_harm(group)) } } }
+                    h3 { span { b { (Isolated(&group.key.title())) } " " span.quiet { (describe_harm(group)) } } }
                     div.charts { @for chart in charts { (chart) } }
                 }
             }

@@ -82,7 +82,7 @@ pub fn details(analysis: &Analysis, incidents: &[&Incident]) -> Markup {
     let content = html! {
         @for (number, incident) in (1..).zip(incidents) {
             article.card id={ "incident-" (number) } {
-                h3 { span.badge { (number) } " " span { (when(incident)) " " span.quiet { (Isolated(&incident.key.title())) } } }
+                h3 { span.badge { (number) } " " span { b { (when(incident)) } " " span.quiet { (Isolated(&incident.key.title())) } } }
                 p { (Isolated(&incidents::explain(incident))) }
                 div.charts.wide { @for chart in charts(incident, analysis) { (chart) } }
             }

@@ -141,7 +141,7 @@ fn tick_label(time: u64, step: u64) -> String {
     match step {
         ..MINUTE => date[17..25].into(),
         _ if !time.is_multiple_of(DAY) => clock(time),
-        ..=DAY => format!("{} {day}", weekday(time)),
+        MINUTE..=DAY => format!("{} {day}", weekday(time)),
         _ => format!("{day} {}", &date[8..11]),
     }
 }
