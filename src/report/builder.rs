@@ -59,7 +59,7 @@ impl Report {
             let totals = &analysis.totals;
             let [input, output] = [totals.tokens.input, totals.tokens.output].map(text::count);
             let [waiting, generating] = [totals.waiting_ms, totals.generating_ms].map(text::length);
-            let has_tokens = totals.tokens.input + totals.tokens.output > 0;
+            let has_tokens = totals.tokens.input > 0 || totals.tokens.output > 0;
             let tokens =
                 has_tokens.then(|| format!("had {input} input and {output} output tokens, and "));
             let tokens = tokens.unwrap_or_default();
