@@ -28,7 +28,7 @@ use crate::metrics::{CHUNK_BYTES, Metrics, ScrapeFormat};
 use crate::net::{DescriptorBudget, is_local_name};
 use crate::proxy::{Heartbeat, WaitingRequests, WorkerQueries};
 use body::{PageBody, UnsentPages};
-use live::{Conclusions, Counts, Filter, LivePage, Sources};
+use live::{Conclusions, Filter, LivePage, PageSources, WindowCounts};
 use window::{History, SNAPSHOT_INTERVAL};
 
 /// However many pages are open, the workers are asked for their waiting requests only this often.
@@ -169,8 +169,8 @@ impl Admin {
         let conclusions = conclusions.get_or_insert_with(|| Conclusions::new(&kept, waiting, now));
         let (snapshot, history) = (self.metrics.snapshot(), self.history.lock());
         let base_urls = self.base_urls.lock().clone();
-        let sources = Sources {
-            counts: Counts::new(&snapshot, &history, Instant::now()),
+        let sources = PageSources {
+            counts: WindowCounts::new(&snapshot, &history, Instant::now()),
             kept: &kept,
             waiting,
             conclusions,

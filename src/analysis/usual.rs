@@ -9,7 +9,8 @@ use super::blocks::blocks;
 use super::percentiles::{median, quantile};
 use super::row::{Number, Row};
 use crate::config::Slo;
-use crate::record::{Outcome, RequestRecord, as_millis};
+use crate::measure::GapEndedBy;
+use crate::record::{NOTICEABLE_GAP, Outcome, RequestRecord, as_millis};
 
 /// The usual p99 is taken from this many parts of the requests.
 const PARTS: usize = 16;
@@ -21,6 +22,9 @@ const SLOW_FACTOR: f64 = 2.0;
 const MIN_EXCESS_MILLIS: f64 = 50.0;
 /// A wait is a stall at this multiple of its usual p99.
 const STALL_FACTOR: f64 = 3.0;
+/// A stall must also be this multiple of the longest waits that usually end well, or lately have.
+const LONGEST_FACTOR: f64 = 1.5;
+const LATEST_SAMPLES: usize = 100;
 const MIN_STALL_MILLIS: f64 = 3000.0;
 /// Fewer requests say so little that only a far longer wait is a stall.
 const MIN_SAMPLES_FOR_STALL: usize = 5;
@@ -71,6 +75,10 @@ impl Timing {
 pub struct Usual {
     pub median: f64,
     p99: f64,
+    /// The longest time in a typical part.
+    longest: f64,
+    /// The second longest of the latest times. The longest may be a stall that ended.
+    longest_lately: f64,
     samples: usize,
 }
 
@@ -80,12 +88,23 @@ impl Usual {
     pub(super) fn of(times: &[f64]) -> Option<Self> {
         let parts = blocks(times, (times.len() / MIN_PART_LENGTH).clamp(1, PARTS));
         let p99s = parts.clone().filter_map(|part| quantile(part.iter().copied(), 0.99));
+        let maxima = parts.clone().filter_map(|part| part.iter().copied().reduce(f64::max));
         let medians = parts.filter_map(|part| median(part.iter().copied()));
+        let mut latest = times[times.len().saturating_sub(LATEST_SAMPLES)..].to_vec();
+        latest.sort_by(|a, b| b.total_cmp(a));
         Some(Self {
             median: quantile(medians, 0.25)?,
             p99: quantile(p99s, 0.25)?,
+            longest: median(maxima)?,
+            longest_lately: latest.get(1).copied().unwrap_or_default(),
             samples: times.len(),
         })
+    }
+
+    fn stall_limit(self) -> f64 {
+        let is_certain = self.samples >= MIN_SAMPLES_FOR_STALL;
+        let least = if is_certain { MIN_STALL_MILLIS } else { MIN_UNCERTAIN_STALL_MILLIS };
+        least.max(STALL_FACTOR * self.p99).max(LONGEST_FACTOR * self.longest)
     }
 
     /// `None` if there were too few requests to call one slow.
@@ -121,27 +140,32 @@ impl UsualTimes {
         self.0.get(&record.route)?.get(&record.model)?[timing]
     }
 
-    /// The wait from which a request like this one is stalled.
+    /// The wait from which an open request like this one is stalled. While such waits end well, it
+    /// is only slow.
     pub fn stall_limit(&self, record: &RequestRecord, timing: Timing) -> Duration {
-        let millis = match self.get(record, timing) {
-            Some(Usual { p99, samples: MIN_SAMPLES_FOR_STALL.., .. }) => {
-                MIN_STALL_MILLIS.max(STALL_FACTOR * p99)
-            }
-            Some(Usual { p99, .. }) => MIN_UNCERTAIN_STALL_MILLIS.max(STALL_FACTOR * p99),
-            None => MIN_UNCERTAIN_STALL_MILLIS,
-        };
+        let limit = |usual: Usual| usual.stall_limit().max(LONGEST_FACTOR * usual.longest_lately);
+        let millis = self.get(record, timing).map_or(MIN_UNCERTAIN_STALL_MILLIS, limit);
         Duration::from_millis(millis as u64)
     }
 
-    /// Whether a request that has ended had a wait that made it stalled while it was open.
+    /// Whether a request that has ended had a wait far beyond the usual ones.
     pub fn has_stalled(&self, record: &RequestRecord) -> bool {
         [Timing::FirstToken, Timing::MaxGap, Timing::Response].into_iter().any(|timing| {
-            timing.of_record(record).is_some_and(|wait| {
-                wait >= MIN_STALL_MILLIS
-                    && self.get(record, timing).is_some()
-                    && wait >= as_millis(self.stall_limit(record, timing))
+            let wait = timing.of_record(record).filter(|wait| *wait >= MIN_STALL_MILLIS);
+            wait.is_some_and(|wait| {
+                self.get(record, timing).is_some_and(|usual| wait >= usual.stall_limit())
             })
         })
+    }
+
+    /// Whether the client left a stream that had stopped for longer than its model usually does.
+    pub fn was_left_in_gap(&self, record: &RequestRecord) -> bool {
+        let usual =
+            || self.get(record, Timing::MaxGap).and_then(Usual::slow_limit).unwrap_or_default();
+        let gap = record.max_gap_sample().map(|gap| gap.at_least());
+        record.outcome == Outcome::ClientCancelled
+            && record.max_gap_ended_by == Some(GapEndedBy::End)
+            && gap.is_some_and(|gap| gap >= NOTICEABLE_GAP && as_millis(gap) > usual())
     }
 
     /// `None` if the request cannot be compared with any.

@@ -56,7 +56,7 @@ fn describe_service(service: Service, is_worse: bool) -> String {
             if is_worse { "now have" } else { "used to have" },
             number.name(),
         ),
-        Service::Down => "It answered far fewer requests than usual.".into(),
+        Service::Down => "Far fewer requests than usual succeeded.".into(),
         Service::Failing => {
             "It had no more open requests than usual, so it was not overloaded.".into()
         }

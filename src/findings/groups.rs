@@ -13,6 +13,7 @@ use strum::VariantArray;
 
 /// A rarer fault is left to the tables. It is the budget of the default objective.
 const NOTABLE_SHARE: f64 = 0.01;
+const MIN_SLOW: u64 = 10;
 /// Fewer requests cannot show what 99% of them meet.
 const MIN_REQUESTS_FOR_THRESHOLDS: u64 = 100;
 
@@ -54,6 +55,19 @@ pub fn given_up(group: &Group) -> Option<Rated> {
          They are in no percentile, and miss only a threshold that is shorter than their wait."
     );
     Some(Rated { severity: group.severity(group.counts.given_up), text })
+}
+
+/// With no SLO, nothing else says that many requests were slow but made no incident.
+pub fn slow(group: &Group) -> Option<Rated> {
+    let outside_incidents = group.slow.saturating_sub(group.requests_in_incidents);
+    let is_notable = outside_incidents >= MIN_SLOW.max(group.counts.requests / 10);
+    let part = text::part_of(group.slow, group.counts.requests, "request");
+    (is_notable && missed_slos(group).is_none()).then(|| Rated {
+        severity: group.severity(group.slow),
+        text: format!(
+            "{part} took far longer than is usual for their model. To find whose they are, group them by a label with `--by`."
+        ),
+    })
 }
 
 /// Against the thresholds that were given, or else those that the proxy had.

@@ -36,7 +36,7 @@ pub fn severity(incident: &Incident) -> u64 {
 pub fn explain(incident: &Incident) -> String {
     let sentences = [
         Some(format!("In it, {}.", size(incident))),
-        slowdown(incident),
+        slowdown(incident, "Their"),
         incident.phase.map(|phase| format!("The phase that grew most was {}.", text::name(phase))),
         who_was_hit(incident),
         Some(cause(incident)),
@@ -46,26 +46,22 @@ pub fn explain(incident: &Incident) -> String {
 
 /// A clause that says how many requests were affected, and how.
 pub fn size(Incident { kind, requests, affected, failed, failure, .. }: &Incident) -> String {
-    let failure = name_failure(failure.as_deref().unwrap_or_default());
+    let how = match failure.as_deref().unwrap_or_default() {
+        "client_cancelled" => "got no answer, most often because the client gave up".into(),
+        failure => format!("failed, most often with {}", name_failure(failure)),
+    };
+    let slow = affected - failed;
+    let were_slow = if slow == 1 { "was slow" } else { "were slow" }.into();
     let (main, what, others, what_else) = match kind {
-        IncidentKind::Failed => (
-            *failed,
-            format!("failed, most often with {failure}"),
-            affected - failed,
-            if affected - failed == 1 { "was slow" } else { "were slow" }.into(),
-        ),
-        IncidentKind::Slow => (
-            affected - failed,
-            "were slow".into(),
-            *failed,
-            format!("failed, most often with {failure}"),
-        ),
+        IncidentKind::Failed => (*failed, how, slow, were_slow),
+        IncidentKind::Slow => (slow, were_slow, *failed, how),
     };
     let others = (others > 0).then(|| format!(", and {} more {what_else}", text::count(others)));
     format!("{} {what}{}", text::part_of(main, *requests, "request"), others.unwrap_or_default())
 }
 
-pub fn slowdown(incident: &Incident) -> Option<String> {
+/// `whose` stands for the slow requests, as "Their" does.
+pub fn slowdown(incident: &Incident, whose: &str) -> Option<String> {
     let (number, times) = incident.slowdown.filter(|_| incident.kind == IncidentKind::Slow)?;
     let [usual, slow] = times.map(|time| number.format(time));
     let (name, hung) = match incident.hung {
@@ -75,7 +71,7 @@ pub fn slowdown(incident: &Incident) -> Option<String> {
             format!(" {} of them got no output before the client left.", text::count(hung)),
         ),
     };
-    Some(format!("Their median {name} was {slow}, where {usual} is usual.{hung}"))
+    Some(format!("{whose} median {name} was {slow}, where {usual} is usual.{hung}"))
 }
 
 /// What the incident's key already says is left out.

@@ -99,6 +99,7 @@ pub fn find(analysis: &Analysis, warnings: &[String]) -> Vec<Finding> {
     findings.add_for_groups(Tone::Bad, groups::failures);
     findings.add_for_groups(Tone::Bad, groups::given_up);
     findings.add_for_groups(Tone::Bad, groups::missed_slos);
+    findings.add_for_groups(Tone::Warning, groups::slow);
     findings.add_for_groups(Tone::Warning, groups::retries);
     findings.add_for_groups(Tone::Warning, groups::capacity);
     findings.add_for_groups(Tone::Warning, groups::buffering);

@@ -32,7 +32,7 @@ pub struct WaitingRequests {
 #[derive(Default)]
 pub struct WaitingGroup {
     pub waits: Vec<Wait>,
-    /// Those that have waited longest. There is always one.
+    /// The requests that have waited longest. There is always one.
     pub longest: Vec<OpenRequest>,
 }
 

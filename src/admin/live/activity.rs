@@ -14,7 +14,7 @@ use crate::record::{Outcome, RequestRecord};
 use crate::request::SloResult;
 
 /// The metrics now, and earlier.
-pub struct Counts<'a> {
+pub struct WindowCounts<'a> {
     snapshot: &'a Snapshot,
     history: &'a History,
     now: Instant,
@@ -149,7 +149,7 @@ impl Traffic {
     }
 }
 
-impl<'a> Counts<'a> {
+impl<'a> WindowCounts<'a> {
     pub fn new(snapshot: &'a Snapshot, history: &'a History, now: Instant) -> Self {
         Self { snapshot, history, now }
     }

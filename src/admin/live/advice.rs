@@ -42,7 +42,7 @@ pub fn for_request(record: &RequestRecord, status: RequestStatus) -> String {
             "The stream ended early. If that always happens at the same duration, look for a total timeout on the way.",
         ),
         Outcome::ClientCancelled => Some(
-            "The client left before the end. If it had waited long, its own timeout may be why.",
+            "The client left before the end. If that always happens after the same wait, it is the client's timeout.",
         ),
         _ => record.error_reason.map(for_reason),
     };

@@ -57,11 +57,12 @@ impl<'a> Cause<'a> {
             SymptomKind::Failures(reason) => Some(advice::for_reason(reason).into()),
             SymptomKind::Buffering => self.buffering_advice(),
             SymptomKind::MissedSlos | SymptomKind::Slow => {
-                let times =
-                    self.carriers_ttft().or_else(|| self.incident.and_then(incidents::slowdown));
+                let times = self
+                    .carriers_ttft()
+                    .or_else(|| incidents::slowdown(self.incident?, "The slow requests'"));
                 Some(sentences([times, self.phase(), of_incident])).filter(|text| !text.is_empty())
             }
-            SymptomKind::GivenUp | SymptomKind::Stalls => of_incident,
+            SymptomKind::GivenUp | SymptomKind::LeftInGap | SymptomKind::Stalls => of_incident,
         };
         sentences([who, details])
     }
@@ -98,9 +99,14 @@ impl<'a> Cause<'a> {
 
     fn carriers_ttft(&self) -> Option<String> {
         let carrier = self.carrier.as_ref().filter(|_| self.late_first_tokens().is_some())?;
+        let starts = || {
+            self.affected().filter(|record| carrier.includes(record)).map(|record| record.time.0)
+        };
+        let during = starts().min()?..=starts().max()?;
         let [own, others] = [true, false].map(|is_own| {
-            let records =
-                self.requests.iter().filter(|(record, _)| carrier.includes(record) == is_own);
+            let records = self.requests.iter().filter(|(record, _)| {
+                during.contains(&record.time.0) && carrier.includes(record) == is_own
+            });
             Percentiles::from_iter(records.filter_map(|(record, _)| record.ttft.map(as_millis))).p50
         });
         let [own, others] = [own?, others?].map(text::millis);

@@ -34,7 +34,7 @@ pub enum RequestList {
 }
 
 /// The names by which a row or a request can be found.
-pub struct Names<'a> {
+pub struct RequestNames<'a> {
     pub route: &'a str,
     pub class: &'a str,
     pub model: &'a str,
@@ -43,7 +43,7 @@ pub struct Names<'a> {
     pub record: Option<&'a RequestRecord>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> RequestNames<'a> {
     pub fn of(record: &'a RequestRecord) -> Self {
         let RequestRecord { route, class, model, labels, .. } = record;
         Self { route, class, model, labels, record: Some(record) }
@@ -81,15 +81,15 @@ impl Filter {
         filter
     }
 
-    pub fn matches(&self, names: &Names) -> bool {
+    pub fn matches(&self, names: &RequestNames) -> bool {
         self.route.as_ref().is_none_or(|route| route == names.route)
             && self.model.as_ref().is_none_or(|model| model == names.model)
             && self.labels.iter().all(|(name, value)| names.label(name) == value)
             && (self.words.is_empty() || self.matches_words(names))
     }
 
-    fn matches_words(&self, names: &Names) -> bool {
-        let Names { route, class, model, labels, record } = names;
+    fn matches_words(&self, names: &RequestNames) -> bool {
+        let RequestNames { route, class, model, labels, record } = names;
         let labels =
             String::from_iter(labels.keys().map(|name| format!(" {name}={}", names.label(name))));
         let text = format!("{route} {class} {model}{labels}").to_lowercase();

@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::conclusions::LatestFreeze;
-use super::filter::{Filter, Names};
+use super::filter::{Filter, RequestNames};
 use super::problem::{HEALTH_WINDOW, Health, Problem, Prose, sentences};
 use super::request_row::{RequestRow, key_of};
-use super::sources::Sources;
+use super::sources::PageSources;
 use crate::admin::window::WINDOW;
 use crate::analysis::unix_millis;
 use crate::findings::incidents;
@@ -44,12 +44,12 @@ impl LatestFreeze {
 }
 
 /// The latest freeze within the page's window of which the filter leaves a request.
-pub fn latest_chart<'a>(sources: &Sources<'a>, filter: &Filter) -> Option<FreezeChart<'a>> {
+pub fn latest_chart<'a>(sources: &PageSources<'a>, filter: &Filter) -> Option<FreezeChart<'a>> {
     let is_shown = |(_, latest): &(&String, &LatestFreeze)| {
         let open = latest.open.iter().map(|request| &request.record);
         let mut records = open.chain(latest.ended.iter().map(|record| &**record));
         latest.end() >= sources.ago(WINDOW)
-            && records.any(|record| filter.matches(&Names::of(record)))
+            && records.any(|record| filter.matches(&RequestNames::of(record)))
     };
     let shown = sources.conclusions.freezes.iter().filter(is_shown);
     let (route, LatestFreeze { freeze, ended, open, .. }) =
@@ -68,7 +68,7 @@ pub fn latest_chart<'a>(sources: &Sources<'a>, filter: &Filter) -> Option<Freeze
     })
 }
 
-pub fn problem(route: &str, sources: &Sources) -> Option<Problem> {
+pub fn problem(route: &str, sources: &PageSources) -> Option<Problem> {
     let latest = sources
         .conclusions
         .freezes

@@ -18,6 +18,7 @@ mod requests;
 mod route_problems;
 mod routes;
 mod sources;
+mod stall_problem;
 mod stalls;
 mod symptoms;
 #[cfg(test)]
@@ -25,10 +26,10 @@ mod tests;
 
 use serde::Serialize;
 
-pub use activity::Counts;
+pub use activity::WindowCounts;
 pub use conclusions::Conclusions;
 pub use filter::Filter;
-pub use sources::Sources;
+pub use sources::PageSources;
 
 use super::window::WINDOW;
 use crate::analysis::unix_millis;
@@ -63,7 +64,7 @@ pub struct LivePage<'a> {
 }
 
 impl<'a> LivePage<'a> {
-    pub fn new(sources: &Sources<'a>, filter: &Filter) -> Self {
+    pub fn new(sources: &PageSources<'a>, filter: &Filter) -> Self {
         let (kept, stalls) = (sources.kept.all(), Stalls::of(sources));
         let routes = routes::rows(sources, &stalls);
         let mut models = models::rows(sources, &kept, &stalls, filter);

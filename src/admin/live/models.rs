@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::activity::Traffic;
-use super::filter::{Filter, Names};
-use super::sources::Sources;
+use super::filter::{Filter, RequestNames};
+use super::sources::PageSources;
 use super::stalls::Stalls;
 use crate::admin::window::{WINDOW, Windowed};
 use crate::analysis::Percentiles;
@@ -60,7 +60,7 @@ struct Latency {
 
 /// Those with requests that were not served come first, and then the busiest.
 pub fn rows(
-    sources: &Sources,
+    sources: &PageSources,
     kept: &[&RecentRequest],
     stalls: &Stalls,
     filter: &Filter,
@@ -97,7 +97,7 @@ pub fn rows(
 fn add_unlabelled<'a>(
     models: &mut BTreeMap<ModelKey, Figures>,
     records: impl Iterator<Item = &'a RequestRecord>,
-    sources: &Sources,
+    sources: &PageSources,
     stalls: &Stalls,
 ) {
     let ages = sources.counts.label_ages();
@@ -146,13 +146,14 @@ impl ModelKey {
         Self { route: route.clone(), class: class.clone(), model: model.clone(), labels }
     }
 
-    fn names(&self) -> Names<'_> {
+    fn names(&self) -> RequestNames<'_> {
         let Self { route, class, model, labels } = self;
-        Names { route, class, model, labels, record: None }
+        RequestNames { route, class, model, labels, record: None }
     }
 
     fn includes(&self, record: &RequestRecord) -> bool {
-        let has_label = |name: &String| self.names().label(name) == Names::of(record).label(name);
+        let has_label =
+            |name: &String| self.names().label(name) == RequestNames::of(record).label(name);
         (&self.route, &self.class, &self.model) == (&record.route, &record.class, &record.model)
             && record.labels.keys().all(has_label)
     }

@@ -1,7 +1,7 @@
 //! Warns of a rate limit that is nearly used up, before it refuses any request.
 
 use super::problem::{HEALTH_WINDOW, Health, Problem, Prose};
-use super::sources::Sources;
+use super::sources::PageSources;
 use crate::text;
 
 /// The alert `StreamgaugeRateLimitNear` has the same threshold.
@@ -9,7 +9,7 @@ const NEAR: f64 = 0.1;
 /// This many of the latest responses are looked at, since that is done each second on every route.
 const MAX_RESPONSES: usize = 500;
 
-pub fn problem(route: &str, sources: &Sources) -> Option<Problem> {
+pub fn problem(route: &str, sources: &PageSources) -> Option<Problem> {
     let latest = sources.latest(route, HEALTH_WINDOW).take(MAX_RESPONSES);
     let stated =
         Vec::from_iter(latest.filter_map(|record| Some((record, record.rate_limit_remaining?))));

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::filter::{Filter, Names, RequestList};
+use super::filter::{Filter, RequestList, RequestNames};
 use super::request_row::{RequestRow, status_of};
-use super::sources::Sources;
+use super::sources::PageSources;
 use super::stalls::Stalls;
 use crate::export::{LIST_LENGTH, RecentRequest, slowest_since};
 use crate::record::RequestStatus;
@@ -16,7 +16,7 @@ const MAX_WAITING: usize = 10;
 /// The stalled requests come first, and then the longest waits.
 pub fn waiting<'a>(stalls: &Stalls<'a>, filter: &Filter) -> Vec<RequestRow<'a>> {
     let matching =
-        stalls.longest().filter(|(request, _)| filter.matches(&Names::of(&request.record)));
+        stalls.longest().filter(|(request, _)| filter.matches(&RequestNames::of(&request.record)));
     let mut waiting = Vec::from_iter(matching);
     waiting.sort_by_key(|(request, is_stalled)| {
         Reverse((*is_stalled, request.wait.map(|wait| wait.length)))
@@ -28,14 +28,14 @@ pub fn waiting<'a>(stalls: &Stalls<'a>, filter: &Filter) -> Vec<RequestRow<'a>> 
 
 /// `kept` has the last to end first.
 pub fn ended<'a>(
-    sources: &Sources,
+    sources: &PageSources,
     kept: &[&'a RecentRequest],
     filter: &Filter,
 ) -> Vec<RequestRow<'a>> {
     let usual = &sources.conclusions.usual;
     let matching = kept.iter().copied().filter(|RecentRequest { record, .. }| {
         (filter.shows_other || record.operation.is_inference())
-            && filter.matches(&Names::of(record))
+            && filter.matches(&RequestNames::of(record))
     });
     let listed = match filter.list {
         RequestList::Latest => matching.take(MAX_ENDED).collect(),
@@ -72,7 +72,7 @@ fn latest_of_each_model<'a>(
 }
 
 pub fn opened<'a>(
-    sources: &Sources<'a>,
+    sources: &PageSources<'a>,
     kept: &[&'a RecentRequest],
     stalls: &Stalls<'a>,
     filter: &Filter,

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::activity::RouteActivity;
 use super::causes::{self, Cause};
 use super::problem::{HEALTH_WINDOW, Health, Problem, Prose};
-use super::sources::Sources;
+use super::sources::PageSources;
 use super::stalls::Stalls;
 use super::symptoms::{self, Symptom, SymptomKind};
-use super::{freezes, rate_limits};
+use super::{freezes, rate_limits, stall_problem};
 use crate::admin::window::{SNAPSHOT_INTERVAL, WINDOW};
 use crate::analysis::{Incident, IncidentKind, Recovery};
 use crate::findings::incidents;
@@ -25,19 +25,31 @@ pub struct RouteEvidence<'a> {
     pub latest: &'a RouteActivity,
     /// The counts of a longer time, which is usually the page's whole window.
     pub earlier: &'a RouteActivity,
-    pub sources: &'a Sources<'a>,
+    pub sources: &'a PageSources<'a>,
 }
 
 impl RouteEvidence<'_> {
     /// The worst comes first.
     pub fn problems(&self, stalls: &Stalls) -> Vec<Problem> {
-        let current = symptoms::of(self.latest);
-        let mut earlier = symptoms::of(self.earlier);
+        let (mut current, mut earlier) = (self.symptoms(self.latest), self.symptoms(self.earlier));
         earlier.retain(|old| current.iter().all(|symptom| !symptom.kind.is_like(old.kind)));
-        let has_missed =
-            current.iter().chain(&earlier).any(|symptom| symptom.kind == SymptomKind::MissedSlos);
+        let names_slow_requests = |symptom: &Symptom| {
+            matches!(
+                symptom.kind,
+                SymptomKind::MissedSlos | SymptomKind::GivenUp | SymptomKind::LeftInGap
+            )
+        };
+        let incident = self
+            .slow_incident()
+            .filter(|_| !current.iter().chain(&earlier).any(names_slow_requests));
+        if incident.is_none() && !current.iter().any(names_slow_requests) && !self.has_slo() {
+            current.extend(symptoms::slow(
+                &self.records(self.latest),
+                &self.sources.conclusions.usual,
+            ));
+        }
 
-        let mut problems = Vec::from_iter(stalls.problem(self.name, self.latest));
+        let mut problems = Vec::from_iter(stall_problem::problem(self.name, stalls, self.sources));
         for (symptoms, RouteActivity { period, .. }, is_current) in
             [(current, self.latest, true), (earlier, self.earlier, false)]
         {
@@ -48,7 +60,7 @@ impl RouteEvidence<'_> {
                     .map(|symptom| self.problem(symptom, lead(), *period, is_current)),
             );
         }
-        problems.extend(self.slowdown().filter(|_| !has_missed));
+        problems.extend(incident);
         problems.extend(freezes::problem(self.name, self.sources));
         problems.extend(rate_limits::problem(self.name, self.sources));
         problems.sort_by_key(|problem| problem.health);
@@ -61,8 +73,21 @@ impl RouteEvidence<'_> {
         problems
     }
 
-    /// With no SLO, only an incident shows that requests are slow.
-    fn slowdown(&self) -> Option<Problem> {
+    fn has_slo(&self) -> bool {
+        !self.latest.slos.is_empty()
+    }
+
+    fn records(&self, window: &RouteActivity) -> Vec<&RequestRecord> {
+        self.sources.latest(self.name, window.period).collect()
+    }
+
+    fn symptoms(&self, window: &RouteActivity) -> Vec<Symptom> {
+        let mut found = symptoms::of(window);
+        found.extend(symptoms::left_in_gap(&self.records(window), &self.sources.conclusions.usual));
+        found
+    }
+
+    fn slow_incident(&self) -> Option<Problem> {
         let incident = self
             .incident(IncidentKind::Slow)
             .filter(|incident| incident.end.0 >= self.sources.ago(WINDOW))?;
@@ -90,7 +115,7 @@ impl RouteEvidence<'_> {
         period: Duration,
         is_current: bool,
     ) -> Problem {
-        let (Symptom { kind, .. }, Sources { conclusions, now, .. }) = (&symptom, self.sources);
+        let (Symptom { kind, .. }, PageSources { conclusions, now, .. }) = (&symptom, self.sources);
         let records = self.sources.latest(self.name, WINDOW + SNAPSHOT_INTERVAL);
         let mut requests = Vec::from_iter(
             records.filter_map(|record| Some((record, kind.affects(record, &conclusions.usual)?))),
@@ -158,7 +183,9 @@ fn describe_recovery(
     requests: &[(&RequestRecord, bool)],
 ) -> String {
     let state = match kind {
-        SymptomKind::Failures(_) | SymptomKind::GivenUp => "Requests are succeeding again",
+        SymptomKind::Failures(_) | SymptomKind::GivenUp | SymptomKind::LeftInGap => {
+            "Requests are succeeding again"
+        }
         _ => "Requests are fine again",
     };
     let count = match (since.part, text::count(since.whole)) {

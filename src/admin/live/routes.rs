@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::activity::{RouteActivity, SloStatus};
 use super::problem::{HEALTH_WINDOW, Health, Problem};
 use super::route_problems::RouteEvidence;
-use super::sources::Sources;
+use super::sources::PageSources;
 use super::stalls::Stalls;
 use crate::admin::window::WINDOW;
 use crate::measure::ErrorReason;
@@ -33,7 +33,7 @@ pub struct RouteRow {
 }
 
 /// Those in trouble come first.
-pub fn rows(sources: &Sources, stalls: &Stalls) -> Vec<RouteRow> {
+pub fn rows(sources: &PageSources, stalls: &Stalls) -> Vec<RouteRow> {
     let row = |((name, whole), latest): ((&str, RouteActivity), RouteActivity)| {
         let until_quiet = until_quiet(name, &latest, sources);
         let earlier = until_quiet.as_ref().unwrap_or(&whole);
@@ -70,7 +70,11 @@ pub fn rows(sources: &Sources, stalls: &Stalls) -> Vec<RouteRow> {
 
 /// For a route that has gone quiet, these are its counts from a minute before its last request ended.
 /// Good traffic before that must not hide how the route fared last.
-fn until_quiet(route: &str, latest: &RouteActivity, sources: &Sources) -> Option<RouteActivity> {
+fn until_quiet(
+    route: &str,
+    latest: &RouteActivity,
+    sources: &PageSources,
+) -> Option<RouteActivity> {
     let last = sources.latest(route, WINDOW).next().filter(|_| latest.traffic.requests == 0)?;
     let length = sources.now.duration_since(last.end_time()).ok()? + HEALTH_WINDOW;
     sources.counts.by_route(length.min(WINDOW), Some(route)).remove(route)

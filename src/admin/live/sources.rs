@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::activity::Counts;
+use super::activity::WindowCounts;
 use super::conclusions::Conclusions;
 use crate::export::KeptRequests;
 use crate::proxy::WaitingRequests;
 use crate::record::RequestRecord;
 
-pub struct Sources<'a> {
-    pub counts: Counts<'a>,
+pub struct PageSources<'a> {
+    pub counts: WindowCounts<'a>,
     pub kept: &'a KeptRequests,
     pub waiting: &'a WaitingRequests,
     pub conclusions: &'a Conclusions,
@@ -21,7 +21,7 @@ pub struct Sources<'a> {
     pub uptime: Duration,
 }
 
-impl<'a> Sources<'a> {
+impl<'a> PageSources<'a> {
     pub fn ago(&self, length: Duration) -> SystemTime {
         self.now.checked_sub(length).unwrap_or(UNIX_EPOCH)
     }

@@ -2,16 +2,12 @@
 
 use std::time::Duration;
 
-use super::activity::RouteActivity;
-use super::problem::{Health, Problem, Prose, sentences};
-use super::sources::Sources;
-use super::symptoms::{MIN_COMMON_SHARE, health_of, reaches};
+use super::sources::PageSources;
 use crate::admin::window::WINDOW;
-use crate::analysis::{Timing, UsualTimes};
+use crate::analysis::Timing;
 use crate::proxy::WaitingGroup;
-use crate::record::{Outcome, RequestRecord, as_millis};
+use crate::record::{Outcome, RequestRecord};
 use crate::request::{Awaited, OpenRequest, Wait};
-use crate::text;
 
 /// A model has stopped answering if this many requests in a row have each waited for its response
 /// for twice the usual median, and for at least [`MIN_UNANSWERED_WAIT`].
@@ -20,7 +16,6 @@ const MIN_UNANSWERED_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Stalls<'a> {
     pub groups: Vec<JudgedGroup<'a>>,
-    usual: &'a UsualTimes,
 }
 
 pub struct JudgedGroup<'a> {
@@ -32,22 +27,18 @@ pub struct JudgedGroup<'a> {
     response_limit: Duration,
 }
 
-fn timing(awaited: Awaited) -> Timing {
-    match awaited {
-        Awaited::FirstToken => Timing::FirstToken,
-        Awaited::NextToken => Timing::MaxGap,
-        Awaited::Response => Timing::Response,
-    }
-}
-
 impl JudgedGroup<'_> {
-    pub fn is_stalled(&self, wait: &Wait) -> bool {
-        let limit = match wait.awaited {
+    /// The wait from which a request is stalled, unless `stall_after` is shorter.
+    pub fn limit(&self, awaited: Awaited) -> Duration {
+        match awaited {
             Awaited::FirstToken => self.first_token_limit,
             Awaited::NextToken => self.next_token_limit,
             Awaited::Response => self.response_limit,
-        };
-        wait.is_past_stall_after || wait.silence >= limit
+        }
+    }
+
+    pub fn is_stalled(&self, wait: &Wait) -> bool {
+        wait.is_past_stall_after || wait.silence >= self.limit(wait.awaited)
     }
 
     pub fn stalled(&self) -> impl Iterator<Item = &Wait> + Clone {
@@ -56,7 +47,7 @@ impl JudgedGroup<'_> {
 }
 
 impl<'a> Stalls<'a> {
-    pub fn of(sources: &Sources<'a>) -> Self {
+    pub fn of(sources: &PageSources<'a>) -> Self {
         let usual = &sources.conclusions.usual;
         let judge = |group: &'a WaitingGroup| {
             let names = &group.longest.first()?.record;
@@ -70,7 +61,7 @@ impl<'a> Stalls<'a> {
                     .map_or(response_limit, |limit| limit.min(response_limit)),
             })
         };
-        Self { groups: sources.waiting.groups.values().filter_map(judge).collect(), usual }
+        Self { groups: sources.waiting.groups.values().filter_map(judge).collect() }
     }
 
     /// The requests that have waited longest, each with whether it is stalled.
@@ -86,62 +77,11 @@ impl<'a> Stalls<'a> {
         let groups = self.groups.iter().filter(|judged| includes(judged.names));
         groups.map(|judged| judged.stalled().count() as u64).sum()
     }
-
-    pub fn problem(&self, route: &str, latest: &RouteActivity) -> Option<Problem> {
-        let groups = self.groups.iter().filter(|judged| judged.names.route == route);
-        let stalled = groups.flat_map(|judged| judged.stalled().map(|wait| (judged.names, wait)));
-        let (names, longest) = stalled.clone().max_by_key(|(_, wait)| wait.length)?;
-        let count = stalled.clone().count() as u64;
-        let wait = text::millis(as_millis(longest.length));
-        let awaited = match longest.awaited {
-            Awaited::FirstToken => "its first token",
-            Awaited::NextToken => "its next token",
-            Awaited::Response => "its response",
-        };
-        let what = match count {
-            1 => format!("1 request is stalled now, and has waited {wait} for {awaited}"),
-            _ => format!(
-                "{} requests are stalled now. The longest has waited {wait} for {awaited}",
-                text::count(count)
-            ),
-        };
-        let usual = self.usual.get(names, timing(longest.awaited));
-        let what = match usual {
-            Some(usual) => format!("{what}, where {} is usual.", text::millis(usual.median)),
-            None => format!("{what}."),
-        };
-        let is_certain = usual.is_some() || longest.is_past_stall_after;
-        let is_serving = latest.traffic.requests > latest.traffic.unserved();
-        let is_widespread = reaches(count, latest.traffic.in_flight, MIN_COMMON_SHARE);
-        let health = if is_widespread && (is_certain || !is_serving) {
-            health_of(count)
-        } else {
-            Health::Degraded
-        };
-
-        let model = stalled
-            .clone()
-            .all(|(other, _)| other.model == names.model)
-            .then(|| format!("model={}", names.model));
-        let labels = names.labels.iter().filter_map(|(label, value)| {
-            let is_shared =
-                stalled.clone().all(|(other, _)| other.labels.get(label) == Some(value));
-            Some(format!("{label}={}", value.as_ref().filter(|_| is_shared)?))
-        });
-        let shared = text::list(model.into_iter().chain(labels));
-        let why = sentences([
-            (!shared.is_empty())
-                .then(|| format!("{} {shared}.", if count == 1 { "It has" } else { "All have" })),
-            (!is_certain)
-                .then(|| "No such request has succeeded yet, so this wait may be usual.".into()),
-        ]);
-        Some(Problem::new(health, "stalled requests".into(), Prose::new(what), why))
-    }
 }
 
 /// Responses can vary so much that one must wait for minutes to stand out. Many that wait while none
 /// is answered stand out far sooner, and this returns the wait from which they do.
-fn unanswered_limit(names: &RequestRecord, sources: &Sources) -> Option<Duration> {
+fn unanswered_limit(names: &RequestRecord, sources: &PageSources) -> Option<Duration> {
     let median = sources.conclusions.usual.get(names, Timing::Response)?.median;
     let twice_median = Duration::from_millis(2 * median as u64);
     let limit = twice_median.max(MIN_UNANSWERED_WAIT);

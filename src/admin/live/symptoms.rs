@@ -1,10 +1,10 @@
-//! Reads from a route's counters what has gone wrong, and says it in a clause.
+//! Reads from a route's counters and its latest records what has gone wrong, and says it in a clause.
 
 use std::cmp::Reverse;
 
 use super::activity::{RouteActivity, SloStatus};
 use super::problem::Health;
-use crate::analysis::UsualTimes;
+use crate::analysis::{Carrier, UsualTimes};
 use crate::config::DEFAULT_CLASS;
 use crate::measure::{Delivery, ErrorReason};
 use crate::record::{Outcome, RequestRecord};
@@ -12,17 +12,23 @@ use crate::request::SloResult;
 use crate::text;
 
 /// The share of requests that a fault must affect. It is the budget of the default objective.
-const MIN_FAULT_SHARE: f64 = 0.01;
-/// The share for what is common on a healthy route: bad requests, buffering, a stall among many.
-pub const MIN_COMMON_SHARE: f64 = 0.1;
+pub const MIN_FAULT_SHARE: f64 = 0.01;
+/// The share for what is common on a healthy route: bad requests, buffering, slow requests.
+const MIN_COMMON_SHARE: f64 = 0.1;
 /// Clients that give up sooner on average have only changed their minds, as code completion does.
 const MIN_MEAN_HANG_SECONDS: f64 = 1.0;
+/// A person may stop a stream during any pause, so it takes this many to be a symptom.
+const MIN_LEFT_IN_GAP: u64 = 3;
+/// With no SLO and no incident, it takes this many slow requests.
+const MIN_SLOW: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SymptomKind {
     /// The commonest reason is given. Bad requests count only if they are that.
     Failures(ErrorReason),
     GivenUp,
+    /// Clients left streams that had stopped.
+    LeftInGap,
     Stalls,
     Buffering,
     MissedSlos,
@@ -52,6 +58,10 @@ impl SymptomKind {
             Self::GivenUp => or_served(
                 record.was_given_up() && record.duration.as_secs_f64() >= MIN_MEAN_HANG_SECONDS,
             ),
+            Self::LeftInGap => {
+                let was_left = usual.was_left_in_gap(record);
+                (was_left || record.outcome == Outcome::Ok).then_some(was_left)
+            }
             Self::Stalls => record.ttft.map(|_| record.stalled),
             Self::Buffering => match record.delivery? {
                 Delivery::Undetermined => None,
@@ -60,7 +70,9 @@ impl SymptomKind {
             Self::MissedSlos => {
                 or_served(!record.slo_missed.is_empty() && !record.outcome.is_failure())
             }
-            Self::Slow => usual.is_slow(record).filter(|_| record.outcome == Outcome::Ok),
+            Self::Slow => usual
+                .is_slow(record)
+                .filter(|is_slow| record.outcome == Outcome::Ok || (*is_slow && is_served)),
         }
     }
 
@@ -134,6 +146,40 @@ fn given_up(RouteActivity { traffic, slos, .. }: &RouteActivity) -> Option<Sympt
         title: "clients giving up".into(),
         health: if is_serious { health_of(traffic.given_up) } else { Health::Degraded },
         clause: format!("{part} got no output before the client gave up"),
+    })
+}
+
+/// The counters do not tell these requests from others that were cancelled.
+pub fn left_in_gap(records: &[&RequestRecord], usual: &UsualTimes) -> Option<Symptom> {
+    let left = records.iter().filter(|record| usual.was_left_in_gap(record)).count() as u64;
+    let all = records.len() as u64;
+    let part = text::part_of(left, all, "request");
+    (left >= MIN_LEFT_IN_GAP && reaches(left, all, MIN_FAULT_SHARE)).then(|| Symptom {
+        kind: SymptomKind::LeftInGap,
+        title: "streams that stop part way".into(),
+        health: if reaches(left, all, MIN_COMMON_SHARE) {
+            Health::Failing
+        } else {
+            Health::Degraded
+        },
+        clause: format!("{part} stopped getting tokens, and the client left"),
+    })
+}
+
+/// A queue makes some requests slow by chance, but seldom most of them, or only those of one backend.
+pub fn slow(records: &[&RequestRecord], usual: &UsualTimes) -> Option<Symptom> {
+    let kind = SymptomKind::Slow;
+    let compared =
+        records.iter().filter_map(|record| Some((*record, kind.affects(record, usual)?)));
+    let compared = Vec::from_iter(compared);
+    let slow = compared.iter().filter(|(_, is_slow)| *is_slow).count() as u64;
+    let all = compared.len() as u64;
+    let is_notable = slow >= MIN_SLOW && reaches(slow, all, MIN_COMMON_SHARE);
+    (is_notable && (2 * slow > all || Carrier::find(&compared).is_some())).then(|| Symptom {
+        kind,
+        title: "slow requests".into(),
+        health: Health::Degraded,
+        clause: format!("{} took far longer than usual", text::part_of(slow, all, "request")),
     })
 }
 

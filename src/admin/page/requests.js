@@ -27,7 +27,7 @@ const STATUSES = {
 /** @param {Request} request */
 export function statusOf({ status, log }) {
   const [mark, tone] = STATUSES[status];
-  const how = log.outcome === "http_error" ? `HTTP ${log.status}` : words(log.outcome);
+  const how = log.outcome === "http_error" ? `HTTP ${log.status}` : words(log.outcome).replace("upstream failed", "no response");
   return element("span", { class: `verdict ${tone}`, "data-mark": mark }, status === "failed" ? `failed: ${how}` : status);
 }
 

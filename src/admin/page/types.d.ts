@@ -1,6 +1,6 @@
 // The shape of `live.json`, which `src/admin/live` writes. Times are in milliseconds.
 
-export type Counts = Record<string, number>;
+export type WindowCounts = Record<string, number>;
 export type Tone = "good" | "warn" | "bad" | "quiet";
 
 export interface Live {
@@ -48,7 +48,7 @@ export interface Route {
   in_flight: number;
   stalled: number;
   given_up: number;
-  errors: Counts;
+  errors: WindowCounts;
   slos: Slo[];
 }
 
@@ -57,7 +57,7 @@ export interface Slo {
   slo: string;
   threshold_ms: number;
   objective: number;
-  results: Counts;
+  results: WindowCounts;
   is_met: boolean | null;
 }
 
@@ -72,8 +72,8 @@ export interface Model {
   model: string;
   labels: Record<string, string>;
   requests: number;
-  failed: Counts;
-  statuses: Counts;
+  failed: WindowCounts;
+  statuses: WindowCounts;
   given_up: number;
   in_flight: number;
   stalled: number;

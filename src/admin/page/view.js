@@ -101,7 +101,7 @@ export function percent(part, whole) {
   return `${isRound ? value.toFixed(0) : Math.min(99.9, Math.max(0.1, value)).toFixed(1)}%`;
 }
 
-/** @param {import("./types.js").Counts} counts */
+/** @param {import("./types.js").WindowCounts} counts */
 export const sum = (counts) => Object.values(counts).reduce((total, value) => total + value, 0);
 
 /** @param {string} name A name from the log or the metrics, such as `rate_limit`. */

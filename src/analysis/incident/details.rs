@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Spell;
 use super::chance::span;
-use super::diagnosis::{Diagnosis, Symptom, by_themselves, of_groups};
+use super::diagnosis::{Diagnosis, IncidentSymptom, by_themselves, of_groups};
 use super::trouble::{Trouble, TroubleRules};
 use crate::analysis::cause::{Explanation, Factor, Load};
 use crate::analysis::key::GroupKey;
@@ -128,9 +128,9 @@ impl RouteRequests<'_> {
 
         let throttled = failed.iter().filter(|row| row.is_throttled).count();
         let symptom = match kind {
-            IncidentKind::Slow => Symptom::Slow,
-            IncidentKind::Failed if 2 * throttled > failed.len() => Symptom::Throttled,
-            IncidentKind::Failed => Symptom::Failed,
+            IncidentKind::Slow => IncidentSymptom::Slow,
+            IncidentKind::Failed if 2 * throttled > failed.len() => IncidentSymptom::Throttled,
+            IncidentKind::Failed => IncidentSymptom::Failed,
         };
         let alone = by_themselves(self.rows, positions.clone(), &hit);
         let alone = Vec::from_iter(alone.iter().flatten());

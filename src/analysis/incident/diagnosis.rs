@@ -23,7 +23,7 @@ const MAX_COPIED_REQUESTS: usize = 50_000;
 
 /// What the affected requests of an incident had, for the most part.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Symptom {
+pub enum IncidentSymptom {
     Slow,
     Throttled,
     Failed,
@@ -42,11 +42,11 @@ impl<'a> Diagnosis<'a> {
         route: &'a [&'a Row],
         incident: Range<usize>,
         hit: &BTreeSet<u16>,
-        symptom: Symptom,
+        symptom: IncidentSymptom,
     ) -> Self {
         let (rows, usual) = (&route[incident.clone()], baseline(route, incident.clone()));
         let nearest = Self::against(usual, rows, hit, symptom, false);
-        if symptom == Symptom::Failed
+        if symptom == IncidentSymptom::Failed
             || !nearest.may_be_workload()
             || !nearest.explanation.measures.is_empty()
         {
@@ -69,7 +69,7 @@ impl<'a> Diagnosis<'a> {
         usual: &'a [&'a Row],
         rows: &'a [&'a Row],
         hit: &BTreeSet<u16>,
-        symptom: Symptom,
+        symptom: IncidentSymptom,
         is_distant: bool,
     ) -> Self {
         let (own_usual, own) = (of_groups(usual, hit), of_groups(rows, hit));
@@ -83,7 +83,8 @@ impl<'a> Diagnosis<'a> {
             onsets(rows).map(workload_of).max_by(|a, b| a.1.evidence().total_cmp(&b.1.evidence()));
         let (onset, mut workload) = clearest.unwrap_or((rows, Workload::default()));
         let explain = |workload: &Workload| Explanation::of([&own_usual, &own], workload, true);
-        let of_speed = (symptom == Symptom::Slow && !is_distant).then(|| explain(&workload));
+        let of_speed =
+            (symptom == IncidentSymptom::Slow && !is_distant).then(|| explain(&workload));
         if let Some(explanation) = of_speed.filter(|explanation| !explanation.service.is_at_fault())
         {
             return Self { compared: [usual, onset], workload, explanation };
@@ -93,11 +94,11 @@ impl<'a> Diagnosis<'a> {
         let is_fuller = workload.is_queue_longer() == Some(true)
             || !workload.0.contains_key(&Measure::Concurrency);
         let explanation = match symptom {
-            Symptom::Throttled if has_stopped => Explanation::of_fault(Service::Throttling),
-            Symptom::Throttled => Explanation::of_throttling(&workload),
-            Symptom::Failed if has_stopped => Explanation::of_fault(Service::Down),
-            Symptom::Failed if !is_fuller => Explanation::of_fault(Service::Failing),
-            Symptom::Failed | Symptom::Slow => explain(&workload),
+            IncidentSymptom::Throttled if has_stopped => Explanation::of_fault(Service::Throttling),
+            IncidentSymptom::Throttled => Explanation::of_throttling(&workload),
+            IncidentSymptom::Failed if has_stopped => Explanation::of_fault(Service::Down),
+            IncidentSymptom::Failed if !is_fuller => Explanation::of_fault(Service::Failing),
+            IncidentSymptom::Failed | IncidentSymptom::Slow => explain(&workload),
         };
         Self { compared: [usual, onset], workload, explanation }
     }

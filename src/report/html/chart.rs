@@ -24,7 +24,7 @@ pub struct Chart {
     pub axis: Axis,
     /// The time that the lines show. With `None`, the series count requests, and are drawn as stacked bars.
     pub number: Option<Number>,
-    pub series: Vec<Series>,
+    pub series: Vec<ChartSeries>,
     /// The threshold of the SLO for the number.
     pub threshold: Option<f64>,
 }
@@ -47,7 +47,7 @@ pub struct Marker {
     pub row: usize,
 }
 
-pub struct Series {
+pub struct ChartSeries {
     pub name: &'static str,
     /// The CSS class that colours it.
     pub class: &'static str,
@@ -174,7 +174,7 @@ impl Chart {
 }
 
 /// The line breaks at a bin with no value, and a value with no neighbour is a dot.
-fn line(Series { class, values, .. }: &Series, y: impl Fn(f64) -> f64) -> Markup {
+fn line(ChartSeries { class, values, .. }: &ChartSeries, y: impl Fn(f64) -> f64) -> Markup {
     let has_value = |bin: Option<usize>| bin.and_then(|bin| *values.get(bin)?).is_some();
     let are_few = values.iter().flatten().count() <= MAX_DOTTED_POINTS;
     let (mut path, mut dots) = (String::new(), String::new());

@@ -14,6 +14,8 @@ use crate::text;
 
 /// The worst incidents, which are shown. The JSON has them all.
 const MAX_INCIDENTS: usize = 50;
+/// This many of the others still get a mark on the timeline.
+const MAX_UNNUMBERED_INCIDENTS: usize = 500;
 /// More incidents have only their numbers on the timeline, and their times in the list under it.
 const MAX_LABELLED_INCIDENTS: usize = 4;
 /// A week gets a bin for each hour, unless it has too few requests to fill them.
@@ -31,6 +33,19 @@ pub fn worst(analysis: &Analysis) -> Vec<&Incident> {
     incidents
 }
 
+/// The timeline's list is short enough to compare a few incidents, so only one among many is named.
+pub fn name_worst(shown: &[&Incident]) -> Markup {
+    let worst = shown.iter().zip(1..).max_by_key(|(incident, _)| incidents::severity(incident));
+    html! {
+        @if let Some((incident, number)) = worst.filter(|_| shown.len() > MAX_LABELLED_INCIDENTS) {
+            p {
+                "The worst was " a href={ "#incident-" (number) } { "incident " (number) } ", from " (when(incident)) ". "
+                "In it, " (Isolated(&incidents::size(incident))) "."
+            }
+        }
+    }
+}
+
 fn times_of(incident: &Incident) -> Range<u64> {
     unix_millis(incident.start.0)..unix_millis(incident.end.0) + 1
 }
@@ -41,6 +56,11 @@ fn bins_for(requests: u64, bins: Range<u64>) -> u64 {
 
 pub fn timeline(analysis: &Analysis, incidents: &[&Incident]) -> Markup {
     let mut time = TimeAxis::new(&analysis.period, bins_for(analysis.requests, TIMELINE_BINS));
+    let is_left_out =
+        |incident: &&Incident| !incidents.iter().any(|shown| std::ptr::eq(*shown, *incident));
+    for incident in analysis.incidents.iter().filter(is_left_out).take(MAX_UNNUMBERED_INCIDENTS) {
+        time.mark(times_of(incident), String::new(), 0);
+    }
     for (index, times) in incidents.iter().map(|incident| times_of(incident)).enumerate() {
         let (number, [from, to]) = (index + 1, [times.start, times.end - 1].map(clock));
         let (label, row) = match incidents.len() {
@@ -55,7 +75,7 @@ pub fn timeline(analysis: &Analysis, incidents: &[&Incident]) -> Markup {
     let note = match analysis.incidents.len() {
         ..=MAX_INCIDENTS => "Times are in UTC.".into(),
         all => format!(
-            "Times are in UTC. These are the {MAX_INCIDENTS} worst of {} incidents.",
+            "Times are in UTC. The {MAX_INCIDENTS} worst of {} incidents have numbers.",
             text::count(all as u64)
         ),
     };

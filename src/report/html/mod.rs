@@ -37,7 +37,7 @@ pub fn render(report: &Report) -> String {
             }
             body {
                 header { h1 { "streamgauge report" } p { (report.scope()) } }
-                (summary::verdict(report))
+                (summary::verdict(report, &incidents))
                 @if analysis.requests > 0 {
                     (incidents::timeline(analysis, &incidents))
                     (summary::terms())

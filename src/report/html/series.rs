@@ -1,6 +1,6 @@
 //! Puts requests into the bins of a chart.
 
-use super::chart::{Axis, Chart, Series};
+use super::chart::{Axis, Chart, ChartSeries};
 use super::time_axis::TimeAxis;
 use crate::analysis::{Analysis, Group, Number, OutcomeKind, Percentiles, Row};
 use crate::config::Slo;
@@ -28,7 +28,7 @@ pub fn requests_over_time<'a>(
     }
     let present =
         KINDS.into_iter().zip(counts).filter(|(_, counts)| counts.iter().any(|count| *count > 0.0));
-    let series = present.map(|((name, class), counts)| Series {
+    let series = present.map(|((name, class), counts)| ChartSeries {
         name,
         class,
         values: counts.into_iter().map(Some).collect(),
@@ -75,7 +75,11 @@ pub fn percentiles(
                 bins.iter().map(|bin| bin.get(name).filter(|_| bin.count >= min_count)),
             );
             let drawn = values.iter().flatten().count();
-            (drawn > 0 && 3 * drawn >= used_bins).then_some(Series { name, class: name, values })
+            (drawn > 0 && 3 * drawn >= used_bins).then_some(ChartSeries {
+                name,
+                class: name,
+                values,
+            })
         });
     let (series, threshold) = (Vec::from_iter(series), shared_threshold(number, groups));
     (!series.is_empty()).then_some(Chart { title, axis, number: Some(number), series, threshold })

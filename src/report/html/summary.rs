@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::{Isolated, section};
-use crate::analysis::{Analysis, Group};
+use super::{Isolated, incidents, section};
+use crate::analysis::{Analysis, Group, Incident};
 use crate::findings::{Finding, Topic, verdict};
 use crate::report::Report;
 use crate::text::{self, Tone};
@@ -32,7 +32,8 @@ const TERMS: [(&str, &str); 6] = [
     ),
 ];
 
-pub fn verdict(Report { analysis, findings, .. }: &Report) -> Markup {
+/// `shown` are the incidents that have numbers.
+pub fn verdict(Report { analysis, findings, .. }: &Report, shown: &[&Incident]) -> Markup {
     let graded = analysis.options.grading.is_given() && analysis.requests > 0;
     let slo = graded.then(|| verdict::describe(analysis));
     let (tone, headline) = headline(analysis, slo.as_ref().map(|(tone, _)| *tone));
@@ -40,6 +41,7 @@ pub fn verdict(Report { analysis, findings, .. }: &Report) -> Markup {
         section.card.verdict data-tone=(text::name(tone)) {
             h2 { (headline) }
             @if analysis.requests > 0 { p { (outcomes(analysis)) } }
+            (incidents::name_worst(shown))
             @match &slo {
                 Some((_, sentences)) => @for sentence in sentences { p { (Isolated(sentence)) } },
                 None => p.quiet { "No SLO was given. For a verdict on one, add " code { "--slo" } " or " code { "--config" } "." },
@@ -60,8 +62,14 @@ fn headline(analysis: &Analysis, slo: Option<Tone>) -> (Tone, String) {
         _ => format!("there were {} incidents", text::count(count)),
     };
     let harmed = total(analysis, Group::harmed) as f64 / analysis.requests as f64;
+    let unanswered = total(analysis, |group| group.counts.failed() + group.counts.given_up) as f64
+        / analysis.requests as f64;
     let (tone, headline) = match slo {
         _ if analysis.requests == 0 => (Tone::Warning, "there is no request to report on".into()),
+        _ if unanswered > 0.5 => (
+            Tone::Bad,
+            format!("{} of the requests failed or were given up", text::percent(unanswered)),
+        ),
         Some(Tone::Good) if count > 0 => {
             (Tone::Warning, format!("the SLO was met, but {incidents}"))
         }
@@ -70,7 +78,7 @@ fn headline(analysis: &Analysis, slo: Option<Tone>) -> (Tone, String) {
             (Tone::Bad, "the SLO was missed, though not through any one incident".into())
         }
         Some(Tone::Bad) => (Tone::Bad, format!("the SLO was missed, and {incidents}")),
-        Some(tone) => (tone, format!("the SLO cannot be judged for every group, and {incidents}")),
+        Some(tone) => (tone, format!("the SLO cannot be fully judged, and {incidents}")),
         None if count > 0 => (Tone::Bad, incidents),
         None if harmed >= NOTABLE_SHARE => (
             Tone::Warning,

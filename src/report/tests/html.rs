@@ -89,3 +89,28 @@ fn three_requests_are_three_dots_and_leave_no_empty_box() {
         assert!(!page.contains(empty), "{empty}");
     }
 }
+
+#[test]
+fn the_headline_says_that_most_requests_failed_and_names_the_worst_of_many_incidents() {
+    let failure = || unanswered(Outcome::HttpError, Some(503), 5.0);
+    let page = page_of((0..50).map(|time| starting(time.into(), failure())), by_model());
+    assert!(page.contains("<h2>100% of the requests failed or were given up"));
+
+    let records = (0..30_000).map(|time| {
+        let is_failed = time % 500 < if time / 500 == 7 { 200 } else { 20 };
+        starting(time.into(), if is_failed { failure() } else { stream("m", 100.0) })
+    });
+    let page = page_of(records, by_model());
+    assert_has_in_order(
+        &page,
+        &["60 incidents", ">incident 8</a>", "200 of 200", "The 50 worst of 60"],
+    );
+    assert_eq!(page.split_once("</figure>").unwrap().0.matches("marker incident").count(), 60);
+}
+
+#[test]
+fn slow_requests_that_make_no_incident_are_a_finding() {
+    let ttft = |index: u32| if index > 300 && index.is_multiple_of(3) { 2000.0 } else { 200.0 };
+    let records = (0..900).map(|index| starting(index.into(), stream("m", ttft(index))));
+    assert!(page_of(records, by_model()).contains("199 of 900 requests (22%) took far longer"));
+}

@@ -61,6 +61,30 @@ fn a_backend_that_was_always_slow_is_named_and_one_that_is_like_the_others_is_no
 }
 
 #[test]
+fn a_backend_that_becomes_slow_is_named_with_its_present_ttft_even_with_no_slo() {
+    for route in ["graded", "r"] {
+        let mut page = TestPage::new();
+        for (index, backend) in ["gpu-1", "gpu-2", "gpu-3"].repeat(400).into_iter().enumerate() {
+            let ttft = if backend == "gpu-2" && index > 500 { 2000.0 } else { 200.0 };
+            page.end(
+                1,
+                &labelled(
+                    "backend",
+                    backend,
+                    RequestRecord { route: route.into(), ..stream("m", ttft) },
+                ),
+            );
+            if index == 700 || index == 1199 {
+                page.assert_says(
+                    "",
+                    &["Slow requests on backend=gpu-2", "2.00 s there, and 200 ms"],
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn a_freeze_is_named_with_its_prompt_and_its_streams_are_charted() {
     let setup =
         at_load(0.3).with(|setup| (setup.output_tokens, setup.hardware.slots) = (150.0, 24));

@@ -115,3 +115,23 @@ fn results_from_before_a_reload_do_not_count_against_a_new_threshold() {
     page.end(1, &graded(ok("m")));
     assert_eq!(page.json("")["routes"][0]["slos"][0]["results"], json!({"met": 1}));
 }
+
+#[test]
+fn streams_that_stop_until_their_clients_leave_keep_the_route_red_until_they_succeed() {
+    let left_after = |gap| RequestRecord {
+        outcome: Outcome::ClientCancelled,
+        max_gap: Some(millis(gap)),
+        max_gap_ended_by: Some(crate::measure::GapEndedBy::End),
+        ..ok("m")
+    };
+    let mut page = TestPage::new();
+    page.end(100, &ok("m"));
+    page.end(50, &left_after(30.0));
+    assert_eq!(page.lead(), "healthy");
+    for _ in 0..10 {
+        page.end(100, &left_after(2500.0));
+        page.assert_says("failing Streams that stop part way", &["stopped getting tokens"]);
+    }
+    page.end(40, &ok("m"));
+    page.assert_says("recovered", &["Requests are succeeding again"]);
+}

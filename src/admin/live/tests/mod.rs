@@ -104,8 +104,8 @@ impl TestPage {
     fn json(&self, query: &str) -> Value {
         let (snapshot, kept, now) =
             (self.metrics.snapshot(), self.recent.copy(), self.start + self.uptime);
-        let sources = Sources {
-            counts: Counts::new(&snapshot, &self.history, now),
+        let sources = PageSources {
+            counts: WindowCounts::new(&snapshot, &self.history, now),
             kept: &kept,
             waiting: &self.waiting,
             conclusions: &Conclusions::new(&kept, &self.waiting, now),

@@ -46,7 +46,7 @@ fn responses_that_all_hang_turn_the_route_red_and_are_counted() {
     (0..57).for_each(|_| page.add_waiting(Awaited::Response, 4.0));
     page.assert_says(
         "failing Stalled requests | 57 requests are stalled now. The longest has waited 4.00 s for \
-         its response, where 400 ms is usual.",
+         its response, where 400 ms is usual. The latest wait began at [10].",
         &[],
     );
     assert_eq!(page.json("")["waiting"][0]["status"], "stalled");
@@ -90,4 +90,37 @@ fn streams_that_froze_together_are_a_freeze_before_any_of_them_ends() {
         &[],
     );
     assert_eq!(page.json("")["freeze"]["requests"].as_array().unwrap().len(), 4);
+}
+
+#[test]
+fn a_hang_is_over_once_later_requests_succeed_though_the_stalled_ones_stay_open() {
+    let mut page = TestPage::new();
+    page.end(100, &response(400.0));
+    page.wait(Duration::from_secs(15));
+    page.end(40, &response(400.0));
+    (5..19).for_each(|seconds| page.add_waiting(Awaited::Response, seconds.into()));
+    page.assert_says(
+        "degraded Earlier requests that are still stalled | 14 requests are stalled now.",
+        &["The latest wait began at [24]. Requests are succeeding again: 13 in a row"],
+    );
+}
+
+#[test]
+fn a_hang_of_a_few_requests_among_many_is_red_and_not_over() {
+    let mut page = TestPage::new();
+    page.end(300, &response(400.0));
+    (7..30).for_each(|halves| page.add_waiting(Awaited::Response, f64::from(halves) / 2.0));
+    page.assert_says("failing Stalled requests | 23 requests", &[]);
+    assert!(!page.lead().contains("All have"), "there is no other model");
+}
+
+#[test]
+fn some_long_responses_among_short_ones_do_not_turn_a_new_proxy_red() {
+    let mut page = TestPage::new();
+    page.end(140, &response(500.0));
+    [4.0, 7.0, 11.0, 13.5].into_iter().for_each(|wait| page.add_waiting(Awaited::Response, wait));
+    page.assert_says("degraded", &["this wait may be usual for some"]);
+    page.wait(Duration::from_secs(5));
+    page.end(2, &response(18_000.0));
+    assert_eq!(page.lead(), "healthy");
 }

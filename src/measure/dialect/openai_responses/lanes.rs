@@ -29,14 +29,14 @@ pub const SOCKET_API: SocketApi = SocketApi {
 #[derive(Default)]
 struct Lanes {
     /// Those of all lanes, in the order in which they were sent.
-    requests: Vec<OpenRequest>,
+    requests: Vec<LaneRequest>,
     /// The latest that was named.
     model: Option<String>,
     /// The ids of responses that ended with an `error`, which a `response.failed` may repeat.
     failed_responses: VecDeque<String>,
 }
 
-struct OpenRequest {
+struct LaneRequest {
     lane: Option<String>,
     state: State,
     /// Present once the server has created its response. It is empty if that has no id.
@@ -52,7 +52,7 @@ enum State {
     TimedOut,
 }
 
-impl OpenRequest {
+impl LaneRequest {
     fn has_timed_out(&self) -> bool {
         matches!(self.state, State::TimedOut)
     }
@@ -70,7 +70,7 @@ impl Lanes {
     }
 
     fn push(&mut self, lane: Option<String>, state: State, turns: &mut Turns) {
-        self.requests.push(OpenRequest { lane: lane.clone(), state, response_id: None });
+        self.requests.push(LaneRequest { lane: lane.clone(), state, response_id: None });
         self.start_next(&lane, turns);
     }
 
@@ -88,7 +88,7 @@ impl Lanes {
 
     /// Takes a request out of its lane, ends its turn with `end`, and starts the next.
     fn remove(&mut self, index: usize, end: fn(&mut Turns, TurnId), turns: &mut Turns) {
-        let OpenRequest { lane, state, .. } = self.requests.remove(index);
+        let LaneRequest { lane, state, .. } = self.requests.remove(index);
         if let State::Running(turn) = state {
             end(turns, turn);
         }
@@ -102,7 +102,7 @@ impl Lanes {
             && self.requests[oldest].response_id.as_ref().is_some_and(|last| *last != id)
         {
             let next = self.requests[oldest + 1..].iter_mut().find(|open| open.lane == *lane);
-            if let Some(OpenRequest { state: State::Queued(request), .. }) = next {
+            if let Some(LaneRequest { state: State::Queued(request), .. }) = next {
                 request.is_start_unknown = true;
             }
             self.remove(oldest, Turns::end, turns);
@@ -195,7 +195,7 @@ impl TurnTracker for Lanes {
     }
 
     fn on_timeout(&mut self, turn: TurnId, turns: &mut Turns) {
-        let has_turn = |request: &&mut OpenRequest| matches!(request.state, State::Running(own) if own == turn);
+        let has_turn = |request: &&mut LaneRequest| matches!(request.state, State::Running(own) if own == turn);
         if let Some(request) = self.requests.iter_mut().find(has_turn) {
             request.state = State::TimedOut;
             let lane = request.lane.clone();
