@@ -24,6 +24,11 @@ const MIN_EXCESS_MILLIS: f64 = 50.0;
 const STALL_FACTOR: f64 = 3.0;
 /// A stall must also be this multiple of the longest waits that usually end well, or lately have.
 const LONGEST_FACTOR: f64 = 1.5;
+/// Of times that vary widely, the p99 is not known for long. A log-normal distribution has one time in
+/// 16,000 beyond its median times this power of the ratio of its p90 to its median.
+const SPREAD_POWER: i32 = 3;
+/// The spread raises the limit to this multiple of the p99 at most.
+const MAX_STALL_FACTOR: f64 = 10.0;
 const LATEST_SAMPLES: usize = 100;
 const MIN_STALL_MILLIS: f64 = 3000.0;
 /// Fewer requests say so little that only a far longer wait is a stall.
@@ -74,6 +79,7 @@ impl Timing {
 #[derive(Clone, Copy)]
 pub struct Usual {
     pub median: f64,
+    p90: f64,
     p99: f64,
     /// The longest time in a typical part.
     longest: f64,
@@ -88,12 +94,14 @@ impl Usual {
     pub(super) fn of(times: &[f64]) -> Option<Self> {
         let parts = blocks(times, (times.len() / MIN_PART_LENGTH).clamp(1, PARTS));
         let p99s = parts.clone().filter_map(|part| quantile(part.iter().copied(), 0.99));
+        let p90s = parts.clone().filter_map(|part| quantile(part.iter().copied(), 0.9));
         let maxima = parts.clone().filter_map(|part| part.iter().copied().reduce(f64::max));
         let medians = parts.filter_map(|part| median(part.iter().copied()));
         let mut latest = times[times.len().saturating_sub(LATEST_SAMPLES)..].to_vec();
         latest.sort_by(|a, b| b.total_cmp(a));
         Some(Self {
             median: quantile(medians, 0.25)?,
+            p90: median(p90s)?,
             p99: quantile(p99s, 0.25)?,
             longest: median(maxima)?,
             longest_lately: latest.get(1).copied().unwrap_or_default(),
@@ -101,10 +109,18 @@ impl Usual {
         })
     }
 
-    fn stall_limit(self) -> f64 {
+    fn stall_limit(self, timing: Timing) -> f64 {
         let is_certain = self.samples >= MIN_SAMPLES_FOR_STALL;
         let least = if is_certain { MIN_STALL_MILLIS } else { MIN_UNCERTAIN_STALL_MILLIS };
-        least.max(STALL_FACTOR * self.p99).max(LONGEST_FACTOR * self.longest)
+        let limit = least.max(STALL_FACTOR * self.p99).max(LONGEST_FACTOR * self.longest);
+        match timing {
+            // A whole response varies with the length of its output, far more than a wait for a token does.
+            Timing::Response => {
+                let by_spread = self.median * (self.p90 / self.median).powi(SPREAD_POWER);
+                limit.max(by_spread.min(MAX_STALL_FACTOR * self.p99))
+            }
+            _ => limit,
+        }
     }
 
     /// `None` if there were too few requests to call one slow.
@@ -143,7 +159,8 @@ impl UsualTimes {
     /// The wait from which an open request like this one is stalled. While such waits end well, it
     /// is only slow.
     pub fn stall_limit(&self, record: &RequestRecord, timing: Timing) -> Duration {
-        let limit = |usual: Usual| usual.stall_limit().max(LONGEST_FACTOR * usual.longest_lately);
+        let limit =
+            |usual: Usual| usual.stall_limit(timing).max(LONGEST_FACTOR * usual.longest_lately);
         let millis = self.get(record, timing).map_or(MIN_UNCERTAIN_STALL_MILLIS, limit);
         Duration::from_millis(millis as u64)
     }
@@ -153,7 +170,7 @@ impl UsualTimes {
         [Timing::FirstToken, Timing::MaxGap, Timing::Response].into_iter().any(|timing| {
             let wait = timing.of_record(record).filter(|wait| *wait >= MIN_STALL_MILLIS);
             wait.is_some_and(|wait| {
-                self.get(record, timing).is_some_and(|usual| wait >= usual.stall_limit())
+                self.get(record, timing).is_some_and(|usual| wait >= usual.stall_limit(timing))
             })
         })
     }

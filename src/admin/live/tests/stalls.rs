@@ -1,6 +1,7 @@
 //! What is said of requests that are still open.
 
 use super::*;
+use crate::analysis::tests::starting;
 use crate::request::{Awaited, OpenRequest, Wait};
 
 impl TestPage {
@@ -123,4 +124,30 @@ fn some_long_responses_among_short_ones_do_not_turn_a_new_proxy_red() {
     page.wait(Duration::from_secs(5));
     page.end(2, &response(18_000.0));
     assert_eq!(page.lead(), "healthy");
+}
+
+#[test]
+fn a_new_proxy_seldom_marks_healthy_responses_whose_times_vary_widely() {
+    let mut marks = Vec::new();
+    for seed in 0..20 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        // The times are log-normal around 4 s, and one in a hundred is over 40 s.
+        let mut seconds = || 4.0 * ((0..12).map(|_| rng.f64()).sum::<f64>() - 6.0).exp();
+        let requests = Vec::from_iter((0..900).map(|index| (f64::from(index) / 3.0, seconds())));
+        for now in [30.0, 60.0, 120.0, 300.0] {
+            let begun = requests.iter().copied().filter(|(start, _)| *start < now);
+            let (mut ended, open): (Vec<_>, Vec<_>) =
+                begun.partition(|(start, time)| start + time <= now);
+            ended.sort_by(|a, b| (a.0 + a.1).total_cmp(&(b.0 + b.1)));
+            let mut page = TestPage::new();
+            page.play(ended.iter().map(|(start, time)| starting(*start, response(1000.0 * time))));
+            open.iter().for_each(|(start, _)| page.add_waiting(Awaited::Response, now - start));
+            marks.push(page.lead());
+        }
+    }
+    marks.retain(|mark| mark != "healthy");
+    assert!(
+        marks.len() <= 2 && marks.iter().all(|mark| mark.starts_with("degraded")),
+        "{marks:#?}"
+    );
 }
