@@ -102,7 +102,9 @@ fn describe_wait(
         1 => "1 request is stalled now, and".into(),
         _ => format!("{} requests are stalled now. The longest", text::count(count)),
     };
+    // A short `stall_after` can make a usual wait a stall.
     let usual = sources.conclusions.usual.get(names, timing);
+    let usual = usual.filter(|usual| usual.median < as_millis(longest.length) / 2.0);
     let usual = usual.map(|usual| format!(", where {} is usual", text::millis(usual.median)));
     let wait = text::length(as_millis(longest.length));
     format!("{subject} has waited {wait} for {awaited}{}.", usual.unwrap_or_default())

@@ -24,7 +24,7 @@ use ring::Ring;
 const OTHER_LIST_LENGTH: usize = 100;
 /// The ring holds the most records, unless `max_memory` is small.
 const RING_RECORDS: RangeInclusive<usize> = 500..=10_000;
-/// A record takes up to 2 KiB, so the ring takes a thirty-second of `max_memory` at most.
+/// A record takes about 2 KiB, so the ring takes about a thirty-second of `max_memory` at most.
 const MAX_MEMORY_PER_RECORD: usize = 64 << 10;
 /// The short lists are kept for one name for each ten records of the ring.
 const RECORDS_PER_NAME: usize = 10;
