@@ -67,7 +67,7 @@ def test_the_demos_providers_show_with_their_statuses_and_the_headline_names_the
     for title in ("Slow requests on backend=gpu-3", "A freeze, caused by a long prompt from team=batch"):
         expect(page.locator("#health").get_by_role("heading", name=title)).to_be_visible(timeout=60_000)
     expect(page.locator("#freeze").get_by_text("the cause")).to_be_visible()
-    assert page.locator("#freeze [role=button]").count() > 3
+    expect(page.locator("#freeze [role=button]").nth(3)).to_be_visible()
 
     page.locator("#problems").get_by_role("link", name="buffering").click()
     expect(rows(page, "stalling")).to_have_count(0)
